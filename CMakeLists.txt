@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(knn_mpi VERSION 0.1.0 DESCRIPTION "Exact k-nearest-neighbour search for HPC clusters" LANGUAGES C CXX)
+
+set(KNN_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set_property(CACHE KNN_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(KNN_TESTS "Build the tests (needs GoogleTest and RapidCheck)" OFF)
+option(KNN_BENCHMARKS "Build the library that the benchmarks load" OFF)
+option(KNN_WERROR "Treat compiler warnings as errors" OFF)
+option(KNN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Cuda.cmake)
+include(cmake/CompileOptions.cmake)
+
+add_subdirectory(src/core)
+add_subdirectory(src/backend/cuda)
+
+if(KNN_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,14 @@
+find_package(fmt REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+
+add_library(knn_core STATIC
+    frame.cpp
+    in_memory.cpp
+    merge.cpp
+    metric.cpp
+    reference.cpp
+    rows.cpp
+    units.cpp
+    validate.cpp)
+target_link_libraries(knn_core PUBLIC knn_options fmt::fmt OpenMP::OpenMP_CXX Threads::Threads)

@@ -1,0 +1,66 @@
+#pragma once
+
+// The one definition of the distance. Every back end performs exactly these float64 operations in exactly
+// this order, so a change here changes stored results and needs a new format version.
+//
+//   1. Under cosine, each value is first replaced by unit_component().
+//   2. Column j goes by accumulate() into partial sum j % distance_lanes. Sums start at +0, and columns
+//      arrive in ascending order. A column that is zero on both sides changes no key, so padding is free.
+//   3. For width = 8, 4, 2, 1: partial[i] = combine(partial[i], partial[i + width]), for i < width.
+//   4. key_of_total(partial[0]) is the key by which rows are ordered.
+//   5. distance_of_key() is what the result file stores.
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/host_device.hpp"
+#include "core/metric.hpp"
+
+namespace knn {
+
+inline constexpr int distance_lanes = 16;
+
+/// Larger values could overflow a sum of squares over max_columns.
+inline constexpr double max_magnitude = 1e150;
+
+KNN_HOST_DEVICE inline double accumulate(Metric metric, double partial, double query, double train) {
+    if (metric == Metric::inner_product) return std::fma(query, train, partial);
+    const double difference = query - train;
+    if (metric == Metric::manhattan) return partial + std::fabs(difference);
+    if (metric == Metric::chebyshev) return std::fmax(partial, std::fabs(difference));
+    return std::fma(difference, difference, partial);
+}
+
+KNN_HOST_DEVICE inline double combine(Metric metric, double a, double b) {
+    return metric == Metric::chebyshev ? std::fmax(a, b) : a + b;
+}
+
+/// Never −0: subtracting either zero from +0 gives +0.
+KNN_HOST_DEVICE inline double key_of_total(Metric metric, double total) {
+    if (metric == Metric::inner_product) return 0.0 - total;
+    return metric == Metric::cosine ? 0.5 * total : total;
+}
+
+KNN_HOST_DEVICE inline double distance_of_key(Metric metric, double key) {
+    return metric == Metric::euclidean ? std::sqrt(key) : key;
+}
+
+/// The power of two that brings a row's largest magnitude into [1/2, 1), capped at 2^1000. 1 for zero.
+KNN_HOST_DEVICE inline double unit_scale(double largest_magnitude) {
+    int exponent = 0;
+    std::frexp(largest_magnitude, &exponent);
+    return std::ldexp(1.0, exponent < -1000 ? 1000 : -exponent);
+}
+
+/// How a row becomes a unit vector. `scale` is unit_scale(); `norm` is the root of the scaled row's dot
+/// product with itself, summed by steps 2 and 3.
+struct UnitFactors {
+    double scale;
+    double norm;
+};
+
+KNN_HOST_DEVICE inline double unit_component(double value, UnitFactors factors) {
+    return value * factors.scale / factors.norm;
+}
+
+}  // namespace knn

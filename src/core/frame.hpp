@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/metric.hpp"
+#include "core/rows.hpp"
+
+namespace knn {
+
+/// The coordinates in which filters work: a point p becomes (p − centre) · scale.
+/// Any centre of valid values and any power of two in [2^-600, 2^900] give the same result. Good ones make
+/// the filter sharp, by bringing a typical row to about unit length.
+struct Frame {
+    std::vector<double> centre;
+    double scale = 1;
+};
+
+/// Uses medians, so that outliers do not move it. Ignores invalid rows; the sample may be empty.
+Frame choose_frame(Metric metric, RowsView sample);
+
+}  // namespace knn

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace knn {
+
+enum class Metric { euclidean, sqeuclidean, cosine, inner_product, manhattan, chebyshev };
+
+inline constexpr std::array all_metrics{Metric::euclidean,     Metric::sqeuclidean, Metric::cosine,
+                                        Metric::inner_product, Metric::manhattan,   Metric::chebyshev};
+
+/// The name on the command line and in the result file.
+std::string_view metric_name(Metric metric);
+
+/// Throws InputError, listing the known names.
+Metric parse_metric(std::string_view name);
+
+}  // namespace knn

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "core/host_device.hpp"
+
+namespace knn {
+
+/// One entry of a query's list. `key` is what distance.hpp defines, before distance_of_key().
+/// A list has k entries in ascending order, padded with no_neighbor(); lists lie one after another.
+struct alignas(16) Neighbor {
+    double key;
+    int64_t row;
+
+    bool operator==(const Neighbor&) const = default;
+};
+
+/// The order of the result: by key, then by row number.
+KNN_HOST_DEVICE constexpr bool operator<(const Neighbor& a, const Neighbor& b) {
+    return a.key < b.key || (a.key == b.key && a.row < b.row);
+}
+
+/// Sorts after every real neighbour.
+KNN_HOST_DEVICE constexpr Neighbor no_neighbor() {
+    return {std::numeric_limits<double>::infinity(), std::numeric_limits<int64_t>::max()};
+}
+
+}  // namespace knn

@@ -1,0 +1,102 @@
+#include "core/reference.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "core/distance.hpp"
+#include "core/units.hpp"
+
+// Without the instruction, each fused multiply-add is a library call with the same result.
+#if defined(__x86_64__) && !defined(__clang__)
+#define KNN_WITH_FMA __attribute__((target_clones("fma", "default")))
+#else
+#define KNN_WITH_FMA
+#endif
+
+namespace knn {
+namespace {
+
+KNN_WITH_FMA double total(Metric metric, std::span<const double> query, std::span<const double> train) {
+    std::array<double, distance_lanes> partial{};
+    for (size_t column = 0; column < query.size(); ++column) {
+        double& sum = partial[column % distance_lanes];
+        sum = accumulate(metric, sum, query[column], train[column]);
+    }
+    for (size_t width = distance_lanes / 2; width > 0; width /= 2) {
+        for (size_t i = 0; i < width; ++i) partial[i] = combine(metric, partial[i], partial[i + width]);
+    }
+    return partial[0];
+}
+
+std::vector<std::vector<double>> load_points(Metric metric, RowsView rows) {
+    std::vector<std::vector<double>> points(rows.rows, std::vector<double>(rows.columns));
+    for (int64_t i = 0; i < rows.rows; ++i) load_point(metric, rows, i, points[i]);
+    return points;
+}
+
+void offer(std::vector<Neighbor>& heap, Neighbor neighbor) {
+    if (!(neighbor < heap.front())) return;
+    std::pop_heap(heap.begin(), heap.end());
+    heap.back() = neighbor;
+    std::push_heap(heap.begin(), heap.end());
+}
+
+}  // namespace
+
+void load_point(Metric metric, RowsView rows, int64_t index, std::span<double> out) {
+    widen(rows.row(index), rows.type, out);
+    if (metric != Metric::cosine) return;
+    double largest = 0;
+    for (const double value : out) largest = std::max(largest, std::fabs(value));
+    UnitFactors factors{unit_scale(largest), 0};
+    std::vector<double> scaled(out.begin(), out.end());
+    for (double& value : scaled) value *= factors.scale;
+    factors.norm = std::sqrt(total(Metric::inner_product, scaled, scaled));
+    for (double& value : out) value = unit_component(value, factors);
+}
+
+double reference_key(Metric metric, std::span<const double> query, std::span<const double> train) {
+    return key_of_total(metric, total(metric, query, train));
+}
+
+ReferenceSearch::ReferenceSearch(Question question, RowsView queries, std::vector<int64_t> query_numbers)
+    : question_(question),
+      query_numbers_(std::move(query_numbers)),
+      points_(load_points(question.metric, queries)),
+      heaps_(queries.rows, std::vector<Neighbor>(question.k, no_neighbor())) {}
+
+void ReferenceSearch::add(RowsView train, int64_t first_row, int threads) {
+    const int64_t block_rows = divide_up(32768, train.columns);  // as float64, a block stays in cache
+    for (int64_t begin = 0; begin < train.rows; begin += block_rows) {
+        const RowRange range{begin, std::min(begin + block_rows, train.rows)};
+        const auto block = load_points(question_.metric, train.slice(range));
+#pragma omp parallel for num_threads(threads)
+        for (size_t query = 0; query < points_.size(); ++query) {
+            for (int64_t i = 0; i < range.size(); ++i) {
+                const int64_t row = first_row + begin + i;
+                if (question_.exclude_self && row == query_numbers_[query]) continue;
+                offer(heaps_[query], {reference_key(question_.metric, points_[query], block[i]), row});
+            }
+        }
+    }
+}
+
+std::vector<Neighbor> ReferenceSearch::lists() const {
+    std::vector<Neighbor> lists;
+    for (std::vector<Neighbor> heap : heaps_) {
+        std::sort_heap(heap.begin(), heap.end());
+        lists.insert(lists.end(), heap.begin(), heap.end());
+    }
+    return lists;
+}
+
+std::vector<Neighbor> reference_search(Question question, RowsView train, RowsView queries) {
+    std::vector<int64_t> numbers(queries.rows);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    ReferenceSearch search(question, queries, std::move(numbers));
+    search.add(train, 0);
+    return search.lists();
+}
+
+}  // namespace knn

@@ -1,0 +1,46 @@
+#include "core/validate.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace knn {
+
+bool is_valid_row(Metric metric, std::span<const double> values) {
+    return std::ranges::all_of(values, is_valid_value) &&
+           (metric != Metric::cosine || std::ranges::any_of(values, [](double value) { return value != 0; }));
+}
+
+InvalidRow::InvalidRow(Side side, int64_t row)
+    : InputError(fmt::format("{} row {} has no distance", side == Side::train ? "training" : "query", row)),
+      side_(side),
+      row_(row) {}
+
+InputError explain_invalid_row(Metric metric, const RowSource& source, int64_t row) {
+    std::vector<std::byte> stored(source.row_bytes());
+    source.read({row, row + 1}, stored.data(), 1);
+    std::vector<double> values(source.columns());
+    widen(stored.data(), source.type(), values);
+
+    const std::string place = source.locate(row);
+    if (is_valid_row(metric, values)) {
+        return InputError(
+            fmt::format("{} changed during the search. Run it again once the file is whole.", place));
+    }
+    const auto bad = std::ranges::find_if_not(values, is_valid_value);
+    if (bad == values.end()) {
+        return InputError(fmt::format(
+            "{} is a zero vector, which has no cosine. Remove the row, or use another --metric.", place));
+    }
+    const auto column = bad - values.begin();
+    if (std::isfinite(*bad)) {
+        return InputError(
+            fmt::format("{} holds {} in column {}, and the largest magnitude is {}. Rescale the data.", place,
+                        *bad, column, max_magnitude));
+    }
+    return InputError(fmt::format("{} holds {} in column {}. Remove the row, or give it a finite value.",
+                                  place, std::isnan(*bad) ? "NaN" : "infinity", column));
+}
+
+}  // namespace knn

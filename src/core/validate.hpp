@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cmath>
+#include <span>
+
+#include "core/distance.hpp"
+#include "core/error.hpp"
+#include "core/row_source.hpp"
+
+namespace knn {
+
+/// False for NaN, infinity and magnitudes above max_magnitude.
+KNN_HOST_DEVICE inline bool is_valid_value(double value) {
+    return std::fabs(value) <= max_magnitude;
+}
+
+/// Every value is valid and, under cosine, one of them is not zero.
+bool is_valid_row(Metric metric, std::span<const double> values);
+
+enum class Side { train, query };
+
+/// Thrown by code that sees rows but not where they came from. Whoever holds the source passes it to
+/// explain_invalid_row().
+class InvalidRow : public InputError {
+public:
+    InvalidRow(Side side, int64_t row);
+
+    [[nodiscard]] Side side() const { return side_; }
+    [[nodiscard]] int64_t row() const { return row_; }
+
+private:
+    Side side_;
+    int64_t row_;
+};
+
+/// Reads the row again, and names its place, its fault and the remedy.
+InputError explain_invalid_row(Metric metric, const RowSource& source, int64_t row);
+
+}  // namespace knn
