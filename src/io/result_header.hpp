@@ -1,0 +1,41 @@
+#pragma once
+
+// Everything in a result file but the lists. docs/results.md describes the format.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/question.hpp"
+#include "io/catalogue.hpp"
+
+namespace knn {
+
+inline constexpr int64_t result_format_version = 1;
+
+/// One entry a shard.
+struct ShardTable {
+    std::vector<std::string> files;  ///< ShardName::text(); parse_stored_names() reads them
+    std::vector<int64_t> first_row;
+    std::vector<int64_t> rows;
+
+    [[nodiscard]] int64_t total_rows() const { return rows.empty() ? 0 : first_row.back() + rows.back(); }
+    bool operator==(const ShardTable&) const = default;
+};
+
+ShardTable shard_table(const Catalogue& catalogue);
+
+struct ResultHeader {
+    Question question;
+    ReadOptions read_options;
+    std::string knn_mpi_version;
+    ShardTable train;
+    std::optional<ShardTable> query;  ///< absent when the training rows are the queries
+
+    [[nodiscard]] int64_t queries() const { return (query ? *query : train).total_rows(); }
+};
+
+/// Opens the shards that a result names. Throws InputError if one is gone or has another number of rows.
+Catalogue reopen_catalogue(const ShardTable& table, ReadOptions options);
+
+}  // namespace knn

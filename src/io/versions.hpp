@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace knn {
+
+/// Of the libraries loaded, such as "1.10.8".
+std::string hdf5_version();
+std::string zlib_version();
+
+}  // namespace knn
