@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "comm/group.hpp"
+#include "core/error.hpp"
+
+namespace knn {
+
+/// Owns MPI. A process makes at most one, before it starts any thread, and calls MPI from that thread alone.
+/// It must outlive every group that comes from it. With no launcher, the world is one rank.
+class MpiRuntime {
+public:
+    /// Throws Error if the library cannot serve a process that has threads.
+    MpiRuntime();
+    /// Collective.
+    ~MpiRuntime();
+    MpiRuntime(const MpiRuntime&) = delete;
+    MpiRuntime& operator=(const MpiRuntime&) = delete;
+
+    [[nodiscard]] const Group& world() const { return world_; }
+
+    /// Ends every rank, for a failure that could not be agreed on. Not collective.
+    [[noreturn]] void abort(ExitCode code) const;
+
+private:
+    Group world_;
+};
+
+/// The MPI library's name and version, in one line. It needs no MpiRuntime.
+std::string mpi_description();
+
+}  // namespace knn

@@ -1,0 +1,87 @@
+#pragma once
+
+// The search as a library call. For one process and arrays in memory:
+//
+//     const Group group = Group::solo();
+//     const PlacedRank rank = place_rank(group, {});
+//     search(group, *rank.backend, MemorySource(train), MemorySource(queries), &sink, question,
+//            {.budget = rank.placement.budget});
+
+#include <functional>
+#include <string>
+
+#include "backend/backend.hpp"
+#include "comm/group.hpp"
+#include "core/result_sink.hpp"
+#include "core/row_source.hpp"
+#include "search/plan.hpp"
+
+namespace knn {
+
+struct SearchOptions {
+    /// This rank's own.
+    Budget budget;
+    /// The same on every rank.
+    PlanOverrides overrides;
+};
+
+/// Each is the slowest rank's. Phases overlap, so they do not add up to the total.
+struct PhaseSeconds {
+    /// The whole call.
+    double total = 0;
+    /// Planning, sampling and Backend::configure().
+    double setup = 0;
+    /// The back end had nothing to do because training rows or queries had not been read.
+    double read_wait = 0;
+    /// Inside Backend::scan().
+    double scan = 0;
+    /// Exchanging and merging lists.
+    double merge = 0;
+    /// Inside ResultSink::write().
+    double write = 0;
+};
+
+/// Pairs of a query and a training row, summed over the ranks.
+struct PairCounts {
+    int64_t total = 0;
+    /// Finished before this call.
+    int64_t resumed = 0;
+    /// Skipped without being filtered.
+    int64_t pruned = 0;
+    /// Those whose float64 distance was computed.
+    int64_t reranked = 0;
+};
+
+/// The same on every rank.
+struct SearchReport {
+    PhaseSeconds seconds;
+    PairCounts pairs;
+    /// On any rank's device.
+    double longest_launch_seconds = 0;
+    /// Backend::filter_name() on rank 0.
+    std::string filter_name;
+};
+
+/// Receives the share of this rank's work that is done, from 0 to 1, which stands for that of the whole
+/// search. It is called on the calling thread, a few times a second, and with 1 on success. Ranks need not
+/// all have one. If it throws, the search fails.
+using ProgressCallback = std::function<void(double share_done)>;
+
+/// Collective. Checks k and the widths, and plans. It reads no rows and allocates no buffers.
+/// Every rank has sources for the same two tables; in a self-join they may be one object. Throws AgreedError.
+Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
+                 Question question, const SearchOptions& options);
+
+/// Collective. Carries out what plan_search() returned for the same arguments. Rank 0's sink receives every
+/// query's list, in order and on another thread; other ranks may pass null. Throws AgreedError, after which
+/// the sink holds only some lists and the back end can be used again.
+SearchReport run_search(const Group& group, Backend& backend, const RowSource& train,
+                        const RowSource& queries, ResultSink* sink, const Plan& plan,
+                        const ProgressCallback& progress = {});
+
+/// plan_search(), then run_search().
+SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
+                    ResultSink* sink, Question question, const SearchOptions& options,
+                    const ProgressCallback& progress = {});
+
+}  // namespace knn
