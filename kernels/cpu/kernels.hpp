@@ -1,0 +1,85 @@
+#pragma once
+
+// The CPU's vectorised loops, compiled once for each instruction set.
+//
+// A filter reads both sides as 32-bit *words*, each of one, two or four columns. Rows are interleaved word by
+// word: queries in *tiles* of tile_queries, training rows in *panels* of Kernels::panel_rows.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/certificate.hpp"
+#include "core/rows.hpp"
+#include "core/validate.hpp"
+
+namespace knn::cpu {
+
+inline constexpr int64_t tile_queries = 6;
+
+/// Beyond this, float32's error bound is as wide as the spread of distances, and a filter drops little.
+inline constexpr int64_t max_filter_columns = 32768;
+
+/// Arrays of coordinates are padded with zeros to a multiple of this.
+inline constexpr int64_t column_multiple = distance_lanes;
+
+/// Valid rows, as the distance sees them. `factors` has an entry a row, and only cosine reads it.
+struct Points {
+    Metric metric;
+    RowsView rows;
+    const UnitFactors* factors;
+};
+
+/// One panel and some tiles.
+struct FilterJob {
+    int64_t words;
+    int64_t queries;
+    const uint32_t* tiles;
+    /// One a query, padded to whole tiles.
+    const CutTerms* query_terms;
+    const uint32_t* panel;
+    /// The four members of CutTerms in order, each as an array over the panel's rows.
+    const float* train_terms;
+};
+
+/// A pair that cut() does not drop. It may involve the padding of a tile or a panel.
+struct Hit {
+    uint16_t query;
+    uint16_t row;
+    float accumulator;
+};
+
+struct Filter {
+    int64_t columns_per_word;
+    /// Rounds padded coordinates, which it may overwrite, to words.
+    RoundedRow (*round)(Metric metric, Side side, std::span<double> coordinates, uint32_t* words);
+    /// Appends to `hits`, which has room for every pair, and returns their new end.
+    Hit* (*run)(const FilterJob& job, Hit* hits);
+};
+
+struct Kernels {
+    /// In lower case: "avx2".
+    std::string name;
+    int64_t panel_rows;
+
+    /// Whether the row is valid. Under cosine it also sets `factors`.
+    bool (*inspect)(Metric metric, RowsView rows, int64_t index, UnitFactors& factors);
+    /// What load_point() gives, padded.
+    void (*load)(const Points& points, int64_t index, double* out);
+    /// Replaces padded values p by (p − centre) · scale.
+    void (*to_frame)(std::span<double> values, const double* centre, double scale);
+    /// The keys of distance.hpp, bit for bit.
+    void (*keys)(const Points& queries, int64_t query, const Points& train, std::span<const int32_t> rows,
+                 double* keys);
+
+    Filter dot;
+    Filter squared_difference;
+    Filter absolute_difference;
+    Filter largest_difference;
+};
+
+/// Those that this processor can run, fastest first. Never empty.
+const std::vector<Kernels>& supported_kernels();
+
+}  // namespace knn::cpu

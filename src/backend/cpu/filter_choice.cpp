@@ -1,0 +1,69 @@
+#include "backend/cpu/filter_choice.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/units.hpp"
+
+namespace knn::cpu {
+namespace {
+
+/// Up to here differences cost little more than dot products, and they stay sharp in dense data.
+constexpr int64_t few_columns = 4;
+
+/// Testing an accumulator against its cut.
+constexpr double cut_cost = 8;
+
+double rerank_cost(int64_t columns) {
+    return 1500 + 16 * static_cast<double>(columns);
+}
+
+/// Every filter that is valid for the search.
+std::vector<FilterChoice> valid_filters(const Kernels& kernels, Metric metric, int64_t columns) {
+    std::vector<FilterChoice> choices;
+    const auto add = [&](CpuFilter kind, const Filter& filter, Score score, float error, double column_cost) {
+        choices.push_back({kind, &filter, Certificate{metric, score, error},
+                           divide_up(columns, filter.columns_per_word),
+                           cut_cost + column_cost * static_cast<double>(columns)});
+    };
+    const auto add_difference = [&](const Filter& filter) {
+        add(CpuFilter::difference, filter, Score::negated_difference, float32_error(columns), 2);
+    };
+    if (metric == Metric::manhattan) {
+        add_difference(kernels.absolute_difference);
+    } else if (metric == Metric::chebyshev) {
+        add_difference(kernels.largest_difference);
+    } else {
+        add(CpuFilter::float32, kernels.dot, Score::dot, float32_error(columns), 1);
+        if (metric != Metric::inner_product) add_difference(kernels.squared_difference);
+    }
+    return choices;
+}
+
+}  // namespace
+
+std::vector<FilterChoice> filter_ladder(const Kernels& kernels, const Shape& shape,
+                                        std::optional<CpuFilter> forced) {
+    if (forced == CpuFilter::exact || shape.columns > max_filter_columns) {
+        return {FilterChoice{.pair_cost = rerank_cost(shape.columns)}};
+    }
+    std::vector<FilterChoice> ladder = valid_filters(kernels, shape.question.metric, shape.columns);
+    CpuFilter first = CpuFilter::int8;
+    if (shape.columns <= few_columns) first = CpuFilter::difference;
+    while (ladder.size() > 1 && ladder.front().kind < forced.value_or(first)) ladder.erase(ladder.begin());
+    if (forced) ladder.resize(1);
+    return ladder;
+}
+
+bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t columns, int64_t pairs,
+                  int64_t wasted) {
+    return static_cast<double>(wasted) * rerank_cost(columns) >
+           static_cast<double>(pairs) * (next.pair_cost - current.pair_cost);
+}
+
+std::string_view filter_label(CpuFilter kind) {
+    constexpr std::array labels{"int8", "float32", "float32 difference", "exact"};
+    return labels.at(static_cast<size_t>(kind));
+}
+
+}  // namespace knn::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/cpu/cpu_backend.hpp"
+#include "kernels/cpu/kernels.hpp"
+
+namespace knn::cpu {
+
+/// One way to filter a search.
+struct FilterChoice {
+    CpuFilter kind = CpuFilter::exact;
+    /// Null for CpuFilter::exact.
+    const Filter* filter = nullptr;
+    Certificate certificate{};
+    /// In a row.
+    int64_t words = 0;
+    /// The rough cost of a pair, in units of one column of a float32 dot product.
+    double pair_cost = 0;
+};
+
+/// The filters worth trying, from the fastest to the sharpest; or the one that is forced. Never empty.
+std::vector<FilterChoice> filter_ladder(const Kernels& kernels, const Shape& shape,
+                                        std::optional<CpuFilter> forced);
+
+/// Whether the `wasted` re-ranks that `current` let through among `pairs` cost more than `next` would add.
+bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t columns, int64_t pairs,
+                  int64_t wasted);
+
+std::string_view filter_label(CpuFilter kind);
+
+}  // namespace knn::cpu

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+
+#include "backend/cpu/prepared_rows.hpp"
+
+namespace knn::cpu {
+
+/// The batch's lists. With few queries, several threads serve one list.
+struct SharedLists {
+    std::span<const Neighbor> limits;
+    std::span<Neighbor> lists;
+    std::array<std::mutex, 256> locks;
+
+    std::mutex& lock(int64_t query) { return locks[query % locks.size()]; }
+};
+
+struct Tally {
+    int64_t pairs = 0;
+    int64_t reranked = 0;
+    /// Re-ranked and found too far: what a sharper filter could have saved.
+    int64_t wasted = 0;
+
+    void operator+=(const Tally& other) {
+        pairs += other.pairs;
+        reranked += other.reranked;
+        wasted += other.wasted;
+    }
+};
+
+/// One thread's search of a block of queries. Pairs that pass the filter wait as candidates, whose upper
+/// bounds tighten the threshold; only those still in doubt at the end, or when room runs out, are re-ranked.
+class alignas(64) Worker {
+public:
+    /// `max_queries` is a multiple of tile_queries.
+    Worker(const Setting& setting, const PreparedRows& queries, const PreparedRows& train, SharedLists& lists,
+           int64_t max_queries);
+
+    static int64_t fixed_bytes(int64_t k);
+    static int64_t bytes_per_query(int64_t k, int64_t panel_rows);
+
+    /// Merges the rows into the lists of the block. The block starts at a tile, and the rows at a panel.
+    Tally search(RowRange block, RowRange rows);
+
+private:
+    struct Candidate {
+        LevelBounds bounds;
+        int32_t row;
+    };
+
+    /// The state of one query of the block.
+    struct Slot {
+        int64_t query;
+        /// Its own index among the prepared training rows, if it is to be left out.
+        int64_t self;
+        Candidate* candidates;
+        int64_t count;
+        /// The count at which to tighten next.
+        int64_t review_count;
+        float threshold;
+    };
+
+    static int64_t capacity_for(int64_t k);
+
+    void search_exactly(RowRange rows);
+    void search_filtered(RowRange rows);
+    void filter_panel(int64_t first_row);
+    void review(Slot& slot);
+    void schedule_review(Slot& slot) const;
+    void tighten(Slot& slot);
+    void lower_threshold(Slot& slot, float threshold);
+    void drain(Slot& slot);
+    void rerank_up_to(Slot& slot, float upper);
+    Neighbor rerank(int64_t query, int64_t count);
+    [[nodiscard]] float level(const Slot& slot, double key) const;
+    [[nodiscard]] int64_t self_of(int64_t query) const;
+    [[nodiscard]] std::span<Neighbor> list_of(int64_t query) const;
+    /// What a new neighbour must sort before. Needs the query's lock.
+    [[nodiscard]] Neighbor bar_of(int64_t query) const;
+
+    const Setting& setting_;
+    const PreparedRows& queries_;
+    const PreparedRows& train_;
+    SharedLists& lists_;
+    int64_t k_;
+    int64_t capacity_;
+    RowRange block_;
+    Tally tally_;
+    Buffer<Slot> slots_;
+    Buffer<CutTerms> cut_terms_;
+    Buffer<Candidate> candidates_;
+    Buffer<Hit> hits_;
+    Buffer<float> levels_;
+    Buffer<int32_t> rows_;
+    Buffer<double> keys_;
+    Buffer<Neighbor> found_;
+};
+
+}  // namespace knn::cpu
