@@ -9,3 +9,6 @@ function(knn_add_test name)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 900)
 endfunction()
+
+add_subdirectory(support)
+add_subdirectory(backend)

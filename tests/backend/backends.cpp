@@ -1,0 +1,99 @@
+// The back ends that the suite runs on. Choose some with, say, --gtest_filter='*/cuda_mma_*'.
+
+#include <cstdlib>
+#include <map>
+
+#include "backend/cpu/cpu_backend.hpp"
+#include "backend/cuda/cuda_backend.hpp"
+#include "core/error.hpp"
+#include "tests/backend/harness.hpp"
+
+namespace knn::test {
+namespace {
+
+BackendVariant cpu(const std::string& name, int threads, const CpuOptions& options) {
+    return {.name = "cpu_" + name,
+            .make = [=] { return make_cpu_backend(threads, options); },
+            .has_filter = options.filter != CpuFilter::exact};
+}
+
+std::unique_ptr<Backend> make_on_first_gpu(CudaOptions options) {
+    const CudaSurvey survey = survey_cuda();
+    for (const CudaDevice& device : survey.devices) {
+        if (device.obstacle.empty()) return make_cuda_backend(device.index, options);
+    }
+    throw Error(survey.devices.empty() ? survey.obstacle : survey.devices.front().obstacle);
+}
+
+BackendVariant cuda(const std::string& name, CudaOptions options) {
+    return {.name = "cuda_" + name,
+            .make = [=] { return make_on_first_gpu(options); },
+            .needs_gpu = true,
+            .has_filter = options.kernel != CudaKernel::exact};
+}
+
+std::vector<BackendVariant> all_variants() {
+    std::vector<BackendVariant> variants{cpu("auto", 3, {}), cpu("exact", 2, {.filter = CpuFilter::exact})};
+    for (const std::string& set : cpu_instruction_sets()) {
+        variants.push_back(cpu(set + "_int8", 2, {set, CpuFilter::int8}));
+        variants.push_back(cpu(set + "_float32", 2, {set, CpuFilter::float32}));
+        variants.push_back(cpu(set + "_difference", 1, {set, CpuFilter::difference}));
+    }
+    variants.push_back(cuda("wgmma_float16", {CudaKernel::wgmma, CudaOperand::float16}));
+    variants.push_back(cuda("wgmma_int8", {CudaKernel::wgmma, CudaOperand::int8}));
+    variants.push_back(cuda("mma_float16", {CudaKernel::mma, CudaOperand::float16}));
+    variants.push_back(cuda("mma_int8", {CudaKernel::mma, CudaOperand::int8}));
+    variants.push_back(cuda("float32", {.kernel = CudaKernel::float32}));
+    variants.push_back(cuda("exact", {.kernel = CudaKernel::exact}));
+    variants.push_back(cuda("auto", {}));
+    return variants;
+}
+
+/// Makes each back end once. They go before main() returns, while the GPU's runtime is still there.
+class Backends : public testing::Environment {
+public:
+    struct Entry {
+        std::unique_ptr<Backend> backend;
+        std::string obstacle;
+    };
+
+    const Entry& get(const BackendVariant& variant) {
+        Entry& entry = entries_[variant.name];
+        try {
+            if (!entry.backend && entry.obstacle.empty()) entry.backend = variant.make();
+        } catch (const Error& error) {
+            entry.obstacle = error.what();
+        }
+        return entry;
+    }
+
+    void TearDown() override { entries_.clear(); }
+
+private:
+    std::map<std::string, Entry> entries_;
+};
+
+auto* const backends = static_cast<Backends*>(testing::AddGlobalTestEnvironment(new Backends));
+
+bool is_gpu_required() {
+    const char* value = std::getenv("KNN_REQUIRE_GPU");
+    return value != nullptr && std::string_view(value) == "1";
+}
+
+}  // namespace
+
+void PrintTo(const BackendVariant& variant, std::ostream* out) {
+    *out << variant.name;
+}
+
+void BackendTest::SetUp() {
+    const Backends::Entry& entry = backends->get(GetParam());
+    backend_ = entry.backend.get();
+    if (backend_ != nullptr) return;
+    if (GetParam().needs_gpu && !is_gpu_required()) GTEST_SKIP() << entry.obstacle;
+    FAIL() << entry.obstacle;
+}
+
+INSTANTIATE_TEST_SUITE_P(, BackendTest, testing::ValuesIn(all_variants()), testing::PrintToStringParamName());
+
+}  // namespace knn::test

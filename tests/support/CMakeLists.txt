@@ -1,0 +1,2 @@
+add_library(knn_test_support STATIC data.cpp table.cpp)
+target_link_libraries(knn_test_support PUBLIC knn_core)
