@@ -17,8 +17,10 @@ include(cmake/Cuda.cmake)
 include(cmake/CompileOptions.cmake)
 
 add_subdirectory(src/core)
+add_subdirectory(src/comm)
 add_subdirectory(src/backend/cpu)
 add_subdirectory(src/backend/cuda)
+add_subdirectory(src/search)
 
 if(KNN_TESTS)
     enable_testing()

@@ -87,7 +87,7 @@ public:
     void all_gather_in_place(std::byte* buffer, std::span<const Extent> parts) const;
 
     /// Rank r's `part` lands at `parts[r]` of rank 0's `whole`, which other ranks do not use.
-    /// `parts` is the same everywhere.
+    /// `parts` is as for all_gather_in_place().
     void gather(const std::byte* part, std::byte* whole, std::span<const Extent> parts) const;
 
     /// `sent[r]` of `source` goes to rank r, and what rank r sends here lands at `received[r]` of `target`.
@@ -110,8 +110,6 @@ public:
     static std::vector<Extent> packed(const std::vector<int64_t>& sizes);
 
 private:
-    friend class MpiRuntime;
-
     void broadcast_from(int root, std::span<std::byte> bytes) const;
     [[nodiscard]] std::string broadcast_from(int root, std::string text) const;
 

@@ -1,0 +1,83 @@
+#include "comm/runtime.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string_view>
+
+#include "comm/communicator.hpp"
+
+namespace knn {
+namespace {
+
+std::string_view variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+/// Alone, Open MPI starts a daemon and probes every network, only to find one rank. It learns of other ranks
+/// through these variables and no other way. Other libraries start quickly, and are always asked.
+bool is_certainly_alone() {
+#ifdef OPEN_MPI
+    constexpr std::array<std::string_view, 9> launchers{
+        "OMPI_COMM_WORLD_", "PMIX_RANK=", "PMIX_NAMESPACE=",  "PMI_", "ALPS_APP_", "PALS_",
+        "FLUX_JOB_",        "JSM_",       "OMPI_PARENT_PORT="};
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+        const std::string_view text = *entry;
+        if (std::ranges::any_of(launchers, [&](auto prefix) { return text.starts_with(prefix); }))
+            return false;
+    }
+    const std::string_view tasks = variable("SLURM_STEP_NUM_TASKS");
+    return tasks.empty() || tasks == "1";
+#else
+    return false;
+#endif
+}
+
+void prepare_environment() {
+    // hwloc would load the OpenCL drivers, and PoCL replaces the process's signal handlers.
+    setenv("HWLOC_COMPONENTS", "-opencl", 0);
+    // On one node shared memory serves, and probing for network fabrics is most of Open MPI's start-up.
+    const std::string_view ranks = variable("OMPI_COMM_WORLD_SIZE");
+    if (!ranks.empty() && ranks == variable("OMPI_COMM_WORLD_LOCAL_SIZE")) setenv("OMPI_MCA_pml", "ob1", 0);
+}
+
+}  // namespace
+
+MpiRuntime::MpiRuntime() {
+    prepare_environment();
+    if (is_certainly_alone()) return;
+    int provided = MPI_THREAD_SINGLE;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    if (provided < MPI_THREAD_FUNNELED) {
+        MPI_Finalize();
+        throw Error("this MPI library does not allow threads. Build with one that has MPI_THREAD_FUNNELED.");
+    }
+    world_ = Group(std::make_shared<Communicator>(MPI_COMM_WORLD));
+}
+
+MpiRuntime::~MpiRuntime() {
+    if (!world_.uses_mpi()) return;
+    // Some libraries spin in MPI_Finalize until the last rank arrives.
+    world_.barrier();
+    MPI_Finalize();
+}
+
+void MpiRuntime::abort(ExitCode code) const {
+    if (world_.uses_mpi()) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(code));
+    std::_Exit(static_cast<int>(code));
+}
+
+std::string mpi_description() {
+    std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+    int length = 0;
+    MPI_Get_library_version(text.data(), &length);
+    std::string line = text.data();
+    line.resize(std::min(line.size(), line.find_first_of(",\n")));
+    std::ranges::replace(line, '\t', ' ');
+    return line;
+}
+
+}  // namespace knn

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "core/row_source.hpp"
+#include "search/lazy_buffer.hpp"
+#include "search/plan.hpp"
+#include "search/worker.hpp"
+
+namespace knn {
+
+/// Reads a rank's part ahead of its scans, into a ring of buffers or, if the plan caches the part, into
+/// memory that keeps it. Chunks lie on a grid that starts where the part does, and a run clips those at its
+/// ends.
+class ChunkStream {
+public:
+    ChunkStream(const RowSource& source, Backend& backend, const RankPlan& plan);
+
+    /// Some of the part's rows. A stream serves one run at a time, and must outlive it.
+    class Run final : public ChunkRun {
+    public:
+        Run(ChunkStream& stream, RowRange rows) : stream_(stream), rows_(rows), next_row_(rows.begin) {}
+        /// Waits for the read in progress, and starts no other.
+        ~Run() override;
+
+        [[nodiscard]] RowRange rows() const override { return rows_; }
+        std::optional<Chunk> next() override;
+
+    private:
+        struct Pending {
+            Chunk chunk;
+            std::future<void> read;
+        };
+
+        void read_ahead();
+
+        ChunkStream& stream_;
+        RowRange rows_;
+        int64_t next_row_;
+        /// The reader fills these in place, which a deque allows.
+        std::deque<Pending> pending_;
+        std::atomic<bool> abandoned_ = false;
+    };
+
+private:
+    [[nodiscard]] int64_t chunk_of(int64_t row) const;
+    [[nodiscard]] RowRange rows_of(int64_t chunk) const;
+
+    // On the reader's thread. `rows` lie within one chunk.
+    const std::byte* read_into_ring(RowRange rows);
+    const std::byte* read_into_cache(RowRange rows);
+
+    const RowSource& source_;
+    RankPlan plan_;
+    /// The ring's chunks, or the cache in blocks of block_chunks_.
+    std::vector<LazyBuffer<std::byte>> buffers_;
+    int64_t block_chunks_ = 1;
+    std::vector<bool> is_cached_;
+    /// Last, so that it ends before anything that it uses.
+    std::optional<Worker> reader_;
+};
+
+}  // namespace knn

@@ -1,0 +1,50 @@
+#pragma once
+
+// What the operating system and the scheduler let this process use.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace knn {
+
+/// An amount that is divided among the node's ranks that name the same pool.
+struct Limit {
+    std::string pool;
+    double amount = 0;
+
+    bool operator==(const Limit&) const = default;
+};
+
+struct Resources {
+    /// The affinity mask, ascending.
+    std::vector<int> cpus;
+    /// How many the job could use on this node, were it not bound. 0 if unknown.
+    int allowed_cpus = 0;
+    /// In CPUs.
+    std::vector<Limit> cpu_limits;
+    /// In bytes still to be had.
+    std::vector<Limit> memory_limits;
+    bool gpus_allocated = false;
+
+    bool operator==(const Resources&) const = default;
+};
+
+/// Where detection looks. Tests give it a machine of their own.
+struct Machine {
+    /// Holds proc/ and sys/.
+    std::filesystem::path root;
+    std::function<std::optional<std::string>(const char* name)> variable;
+    std::vector<int> cpus;
+};
+
+Machine this_machine();
+
+/// A file that is missing or makes no sense sets no limit.
+Resources detect_resources(const Machine& machine);
+
+}  // namespace knn
