@@ -17,6 +17,7 @@ include(cmake/Cuda.cmake)
 include(cmake/CompileOptions.cmake)
 
 add_subdirectory(src/core)
+add_subdirectory(src/io)
 add_subdirectory(src/comm)
 add_subdirectory(src/backend/cpu)
 add_subdirectory(src/backend/cuda)

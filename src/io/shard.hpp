@@ -42,9 +42,10 @@ struct FileStamp {
 struct Origin {
     std::string path;
     FileStamp stamp;
-    std::string object;  ///< tells the file's datasets apart, under any name; empty if none is read
-    RowRange taken;      ///< the rows of that dataset that are read
-    RowRange serves;     ///< the rows of the shard that need the file
+    RowRange serves;            ///< the rows of the shard that need the file
+    std::string object;         ///< tells the file's datasets apart, under any name; empty if none is read
+    std::vector<RowRange> box;  ///< bounds what is read of that dataset, on each axis
+    bool whole_box = true;      ///< all of the box is read
 
     bool operator==(const Origin&) const = default;
 };

@@ -1,0 +1,157 @@
+#include "io/catalogue.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <tuple>
+
+#include "io/box.hpp"
+#include "io/file.hpp"
+#include "io/format.hpp"
+
+namespace knn {
+namespace {
+
+/// Keeps every byte count of a table, even in float64, within 63 bits.
+constexpr int64_t max_elements = std::numeric_limits<int64_t>::max() / 16;
+
+InputError no_columns(const Shard& shard) {
+    return InputError(fmt::format("{} has zero columns. Give each point at least one.", shard.name.text()));
+}
+
+/// One way by which a shard comes to a stored dataset.
+struct Reach {
+    const Shard* shard;
+    const Origin* origin;
+
+    [[nodiscard]] auto dataset() const { return std::tie(origin->stamp.inode, origin->object); }
+};
+
+/// True only where it is certain: two strided selections may interleave.
+bool repeats(Reach a, Reach b) {
+    const Origin& x = *a.origin;
+    const Origin& y = *b.origin;
+    // A virtual dataset that repeats a column repeats no point.
+    if (a.shard == b.shard && overlap(x.serves, y.serves)) return false;
+    const bool shared = (x.whole_box && y.whole_box && overlap(x.box, y.box)) ||
+                        (x.whole_box && contains(x.box, y.box)) || (y.whole_box && contains(y.box, x.box));
+    // Inode numbers repeat between file systems.
+    return shared && same_file(x.path, y.path);
+}
+
+InputError reached_twice(Reach a, Reach b) {
+    if (a.shard == b.shard) {
+        return InputError(
+            fmt::format("The virtual dataset {} reaches the same rows of {} twice. Map them once.",
+                        a.shard->name.text(), a.origin->path));
+    }
+    if (b.shard < a.shard) std::swap(a, b);
+    const bool is_virtual = a.shard->layout == "virtual" || b.shard->layout == "virtual";
+    return InputError(fmt::format(
+        "A dataset of {} is reached twice{}: as {} and as {}. Leave one of them out.", a.origin->path,
+        is_virtual ? ", through a virtual dataset" : "", a.shard->name.text(), b.shard->name.text()));
+}
+
+void check_distinct(const std::vector<Shard>& shards) {
+    std::vector<Reach> reaches;
+    for (const Shard& shard : shards) {
+        for (const Origin& origin : shard.origins) {
+            if (!origin.object.empty() && !origin.box.empty()) reaches.push_back({&shard, &origin});
+        }
+    }
+    std::ranges::stable_sort(reaches, [](Reach a, Reach b) {
+        if (a.dataset() != b.dataset()) return a.dataset() < b.dataset();
+        return a.origin->box.front().begin < b.origin->box.front().begin;
+    });
+    for (auto a = reaches.begin(); a != reaches.end(); ++a) {
+        for (auto b = a + 1; b != reaches.end() && b->dataset() == a->dataset(); ++b) {
+            if (b->origin->box.front().begin >= a->origin->box.front().end) break;
+            if (repeats(*a, *b)) throw reached_twice(*a, *b);
+        }
+    }
+}
+
+/// A missing group is a mistyped name, unless some shard has the dataset.
+std::vector<std::string> check_missing_groups(const std::vector<Shard>& shards) {
+    std::set<std::string_view> present;
+    for (const Shard& shard : shards) {
+        if (!shard.lacks_group) present.insert(shard.name.dataset);
+    }
+    std::vector<const Shard*> lacking;
+    for (const Shard& shard : shards) {
+        if (!shard.lacks_group) continue;
+        if (!present.contains(shard.name.dataset)) throw no_such_dataset(shard.name);
+        lacking.push_back(&shard);
+    }
+    if (lacking.empty()) return {};
+    const ShardName& first = lacking.front()->name;
+    return {fmt::format("{} lacks the whole group of {}, and counts as empty{}.", first.path, first.dataset,
+                        lacking.size() == 1 ? "" : fmt::format(" ({} shards do)", lacking.size()))};
+}
+
+/// The shard that sets the width. Empty shards are often saved with a careless shape and type.
+const Shard& leading_shard(const std::vector<Shard>& shards) {
+    auto leader = std::ranges::find_if(shards, [](const Shard& shard) { return shard.rows > 0; });
+    if (leader == shards.end()) leader = std::ranges::max_element(shards, {}, &Shard::columns);
+    if (leader->columns == 0) throw no_columns(*leader);
+    return *leader;
+}
+
+}  // namespace
+
+Shard probe_shard(const ShardName& name, ReadOptions options) {
+    Shard shard = format_of(name.path).probe(name, options);
+    if (shard.columns == 0 && shard.rows > 0) throw no_columns(shard);
+    if (shard.columns > max_columns) {
+        throw InputError(fmt::format("{} has {} columns, and the limit is {}. Store one point a row.",
+                                     name.text(), shard.columns, max_columns));
+    }
+    return shard;
+}
+
+Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
+    : shards_(std::move(shards)), options_(options), first_rows_{0} {
+    if (shards_.empty()) throw InputError("No source was given. Name at least one file.");
+    warnings_ = check_missing_groups(shards_);
+    const Shard& leader = leading_shard(shards_);
+    columns_ = leader.columns;
+    type_ = leader.type;
+    for (const Shard& shard : shards_) {
+        if (shard.rows > 0 && shard.columns != columns_) {
+            throw InputError(fmt::format("{} has {} columns, but {} has {}. Give shards of one width.",
+                                         shard.name.text(), shard.columns, leader.name.text(), columns_));
+        }
+        if (shard.rows > max_elements / columns_ - rows()) {
+            throw InputError(
+                fmt::format("{} claims {} rows, which is more than can be addressed. Check the file.",
+                            shard.name.text(), shard.rows));
+        }
+        if (shard.rows > 0) type_ = common_type(type_, shard.type);
+        first_rows_.push_back(rows() + shard.rows);
+    }
+    check_distinct(shards_);
+}
+
+size_t Catalogue::shard_of(int64_t row) const {
+    return std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
+}
+
+std::vector<std::string> Catalogue::files() const {
+    std::set<std::string> paths;
+    for (const Shard& shard : shards_) {
+        paths.insert(shard.name.path);
+        for (const Origin& origin : shard.origins) paths.insert(origin.path);
+    }
+    return {paths.begin(), paths.end()};
+}
+
+Catalogue open_catalogue(std::span<const ShardName> names, ReadOptions options) {
+    std::vector<Shard> shards;
+    shards.reserve(names.size());
+    for (const ShardName& name : names) shards.push_back(probe_shard(name, options));
+    return {std::move(shards), options};
+}
+
+}  // namespace knn

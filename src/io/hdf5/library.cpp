@@ -1,0 +1,154 @@
+#include "io/hdf5/library.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <limits>
+
+#include "core/error.hpp"
+#include "io/file.hpp"
+#include "io/hdf5/format.hpp"
+#include "io/versions.hpp"
+
+namespace knn::hdf5 {
+namespace {
+
+// This runs before main(), while there is one thread and the library has not started.
+[[maybe_unused]] const bool configured = [] {
+    // The variable overrides the access property, and unlike it reaches virtual sources in every release.
+    ::setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
+    // The library's clean-up at exit crashes after a close that failed, as on a full disk.
+    H5dont_atexit();
+    return true;
+}();
+
+std::recursive_mutex& library_mutex() {
+    static std::recursive_mutex mutex;
+    return mutex;
+}
+
+Handle lockless_access(const Checker& check) {
+    Handle access = check.own(H5Pcreate(H5P_FILE_ACCESS));
+    check(H5Pset_fapl_sec2(access.id()));
+    check(H5Pset_file_locking(access.id(), false, true));
+    return access;
+}
+
+}  // namespace
+
+Lock::Lock() : guard_(library_mutex()) {
+    // A thread-safe build keeps this setting for each thread.
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+Handle::~Handle() {
+    if (!valid()) return;
+    const Lock lock;
+    H5Idec_ref(id_);
+}
+
+std::string last_reason() {
+    std::string reason;
+    const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* out) -> herr_t {
+        if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(out) = error->desc;
+        return 0;
+    };
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
+
+    // A failed system call comes with a dump of the driver's state, of which one field matters.
+    constexpr std::string_view field = "error message = '";
+    if (const size_t start = reason.find(field); start != std::string::npos) {
+        reason.erase(0, start + field.size());
+        reason = reason.substr(0, reason.find('\''));
+    }
+    std::ranges::replace(reason, '\n', ' ');
+    return reason.empty() ? "HDF5 gives no reason" : reason;
+}
+
+void Checker::fail() const {
+    const std::string reason = last_reason();
+    if (access_ == Access::write) {
+        throw Error(
+            fmt::format("Cannot write {}: {}. Check the free space and the quota.", subject_, reason));
+    }
+    throw InputError(
+        fmt::format("Cannot read {}: {}. If the file is damaged, copy or write it again.", subject_, reason));
+}
+
+bool has_signature(const InputFile& file) {
+    constexpr std::string_view signature = "\x89HDF\r\n\x1a\n";
+    std::array<char, signature.size()> found{};
+    for (int64_t offset = 0; offset + std::ssize(found) <= file.stamp().bytes;
+         offset = std::max<int64_t>(512, 2 * offset)) {
+        file.read(offset, std::ssize(found), reinterpret_cast<std::byte*>(found.data()));
+        if (std::ranges::equal(found, signature)) return true;
+    }
+    return false;
+}
+
+Handle open_file(const std::string& path) {
+    const Handle access = lockless_access(Checker(path));
+    Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
+    if (file.valid()) return file;
+
+    const std::string reason = last_reason();
+    const InputFile plain(path);  // It has the better message for a file that is gone or forbidden.
+    if (reason.find("truncated") != std::string::npos) {
+        throw InputError(fmt::format("{} is truncated: it ends after {} bytes. Copy or write it again.", path,
+                                     plain.stamp().bytes));
+    }
+    throw InputError(fmt::format(
+        "{} is truncated, damaged, still being written, or too new for HDF5 {} ({}). Copy or write it again.",
+        path, hdf5_version(), reason));
+}
+
+Handle create_file(const std::string& path, const Checker& check) {
+    const Handle creation = check.own(H5Pcreate(H5P_FILE_CREATE));
+    check(H5Pset_obj_track_times(creation.id(), false));
+    const Handle access = lockless_access(check);
+    check(H5Pset_libver_bounds(access.id(), H5F_LIBVER_EARLIEST, H5F_LIBVER_LATEST));
+    return check.own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.id(), access.id()));
+}
+
+Handle open_dataset(hid_t file, const std::string& name, hid_t access) {
+    return Handle(H5Dopen2(file, name.c_str(), access));
+}
+
+Box extent_of(hid_t space, const Checker& check) {
+    std::array<hsize_t, H5S_MAX_RANK> shape{};
+    Box box(check(H5Sget_simple_extent_dims(space, shape.data(), nullptr)));
+    constexpr hsize_t longest = std::numeric_limits<int64_t>::max() / 2;
+    for (size_t axis = 0; axis < box.size(); ++axis) {
+        box[axis].end = static_cast<int64_t>(std::min(shape[axis], longest));
+    }
+    return box;
+}
+
+Box dataset_extent(hid_t dataset, const Checker& check) {
+    return extent_of(check.own(H5Dget_space(dataset)).id(), check);
+}
+
+Handle make_space(const std::vector<int64_t>& shape, const Checker& check) {
+    const std::vector<hsize_t> sizes(shape.begin(), shape.end());
+    return check.own(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+}
+
+RowSelection::RowSelection(hid_t dataset, RowRange rows, int64_t columns, const Checker& check)
+    : in_memory(make_space({rows.size(), columns}, check)), in_file(check.own(H5Dget_space(dataset))) {
+    const std::array<hsize_t, 2> start{static_cast<hsize_t>(rows.begin), 0};
+    const std::array count{static_cast<hsize_t>(rows.size()), static_cast<hsize_t>(columns)};
+    check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+}
+
+}  // namespace knn::hdf5
+
+std::string knn::hdf5_version() {
+    const hdf5::Lock lock;
+    unsigned major = 0;
+    unsigned minor = 0;
+    unsigned release = 0;
+    H5get_libversion(&major, &minor, &release);
+    return fmt::format("{}.{}.{}", major, minor, release);
+}

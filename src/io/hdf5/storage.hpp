@@ -1,0 +1,50 @@
+#pragma once
+
+// Proves that a dataset's values are all there. HDF5 reads a missing virtual source, an absent storage chunk
+// and the far side of a short file as fill values, and reports success. The lock must be held.
+
+#include <string>
+#include <vector>
+
+#include "io/hdf5/library.hpp"
+#include "io/shard.hpp"
+
+namespace knn::hdf5 {
+
+struct Filter {
+    H5Z_filter_t id;
+    std::string name;
+    unsigned first_parameter;
+};
+
+/// In the order in which they were applied. `creation` is a dataset's creation property list.
+std::vector<Filter> filters_of(hid_t creation, const Checker& check);
+
+/// "shuffle+gzip", or "none".
+std::string describe(const std::vector<Filter>& filters);
+
+/// Of a chunked dataset.
+std::vector<int64_t> storage_chunk_shape(hid_t creation, const Checker& check);
+
+/// The part of a dataset that a shard needs: its own, or a virtual source at any depth.
+struct Need {
+    hid_t dataset;
+    Checker check;  ///< names the dataset
+    Box box;
+    bool whole_box;
+    RowRange serves;  ///< rows of the shard
+    int depth;        ///< how many virtual datasets lie above
+};
+
+/// Throws InputError for what is missing. Adds to the shard's origins, and sets its `unwritten` and the sizes
+/// of its storage chunks.
+void check_storage(const Need& need, ReadOptions options, Shard& shard);
+
+/// check_storage() for the sources of a virtual dataset that lies in the file `path`.
+void check_virtual(const Need& need, hid_t creation, const std::string& path, ReadOptions options,
+                   Shard& shard);
+
+/// Refuses the dataset, which "is `how`", unless the options allow it.
+void report_unwritten(const Need& need, const std::string& how, ReadOptions options, Shard& shard);
+
+}  // namespace knn::hdf5

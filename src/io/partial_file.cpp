@@ -1,0 +1,105 @@
+#include "io/partial_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "core/error.hpp"
+#include "io/output_path.hpp"
+
+namespace knn {
+namespace {
+
+/// Returns errno, or 0.
+int rename_file(const std::string& from, const std::string& to, bool replace) {
+    if (!replace) {
+        if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return 0;
+        // NFS and Lustre lack the flag.
+        if (errno == EEXIST || stamp_of(to)) return EEXIST;
+    }
+    return std::rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+PartialFile::PartialFile(std::string out, bool overwrite)
+    : out_(std::move(out)), path_(partial_path(out_)), overwrite_(overwrite) {
+    // The last holder may rename or remove the file between our open and our lock.
+    for (int attempt = 0; attempt < 8; ++attempt) {
+        descriptor_ = Descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+        if (descriptor_.number() < 0) fail(errno);
+        locked_ = ::flock(descriptor_.number(), LOCK_EX | LOCK_NB) == 0;
+        if (!locked_ && errno == EWOULDBLOCK) break;
+        if (is_at_path()) return;
+    }
+    throw InputError(fmt::format(
+        "Another search is writing {}: it holds the lock on {}. Wait for it to end, or choose another name.",
+        out_, path_));
+}
+
+PartialFile::~PartialFile() {
+    if (!keep_ && is_at_path()) ::unlink(path_.c_str());
+}
+
+bool PartialFile::is_at_path() const {
+    struct stat held {};
+    struct stat named {};
+    return ::fstat(descriptor_.number(), &held) == 0 && ::lstat(path_.c_str(), &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+void PartialFile::fail(int cause) const {
+    const bool is_full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+    throw Error(fmt::format("Cannot write {}: {}. {}", path_, system_reason(cause),
+                            is_full ? "Make room on the disk or in the quota, or write elsewhere."
+                                    : "Check the folder, or write elsewhere."));
+}
+
+void PartialFile::reserve() {
+    struct stat status {};
+    if (::fstat(descriptor_.number(), &status) != 0) fail(errno);
+    // Not posix_fallocate(), which falls back on writing to every block.
+    while (::fallocate(descriptor_.number(), 0, 0, status.st_size) != 0) {
+        if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail(errno);
+        if (errno != EINTR) return;
+    }
+}
+
+void PartialFile::write(int64_t offset, const void* data, int64_t bytes) const {
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t count = ::pwrite(descriptor_.number(), static_cast<const char*>(data) + done,
+                                       bytes - done, offset + done);
+        if (count > 0) {
+            done += count;
+        } else if (count == 0 || errno != EINTR) {
+            fail(count == 0 ? ENOSPC : errno);
+        }
+    }
+}
+
+void PartialFile::start_flush() const {
+    ::sync_file_range(descriptor_.number(), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+void PartialFile::commit() {
+    if (::fsync(descriptor_.number()) != 0 && errno != EINVAL) fail(errno);
+    if (!is_at_path()) {
+        throw Error(fmt::format("{} was removed or replaced while it was being written. Run again.", path_));
+    }
+    // The file is whole now, and worth keeping whatever follows.
+    keep_ = true;
+    if (const int cause = rename_file(path_, out_, overwrite_); cause != 0) {
+        throw Error(fmt::format("Cannot rename {} to {}: {}. It is complete, so rename it yourself.", path_,
+                                out_, system_reason(cause)));
+    }
+    // Makes the rename durable. Not every file system can, and the file is in place regardless.
+    const Descriptor folder(::open(folder_of(out_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (folder.number() >= 0) ::fsync(folder.number());
+}
+
+}  // namespace knn

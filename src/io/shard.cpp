@@ -1,0 +1,108 @@
+#include "io/shard.hpp"
+
+#include <cstring>
+#include <type_traits>
+
+#include "core/error.hpp"
+
+namespace knn {
+namespace {
+
+/// Shows each field to `coder`. One list serves both directions, so they cannot disagree.
+template <typename Coder, typename T>
+void visit_fields(Coder& coder, T& value) {
+    using Plain = std::remove_const_t<T>;
+    const auto each = [&](auto&... fields) { (coder(fields), ...); };
+    if constexpr (std::is_same_v<Plain, ShardName>) {
+        each(value.path, value.dataset);
+    } else if constexpr (std::is_same_v<Plain, Origin>) {
+        each(value.path, value.stamp, value.serves, value.object, value.box, value.whole_box);
+    } else {
+        each(value.name, value.rows, value.columns, value.type, value.lacks_group, value.unwritten,
+             value.stored_type, value.layout, value.compression, value.method, value.offset,
+             value.storage_chunk_bytes, value.storage_chunks, value.band_bytes, value.missing_marks,
+             value.origins);
+    }
+}
+
+template <typename T>
+concept Sequence = requires(T sequence) {
+    sequence.resize(0);
+};
+
+struct Encoder {
+    std::string bytes;
+
+    template <typename T>
+    void operator()(const T& value) {
+        if constexpr (std::is_trivially_copyable_v<T>) {
+            bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+        } else if constexpr (Sequence<T>) {
+            (*this)(uint64_t{value.size()});
+            for (const auto& item : value) (*this)(item);
+        } else {
+            visit_fields(*this, value);
+        }
+    }
+};
+
+struct Decoder {
+    std::string_view bytes;
+
+    void need(uint64_t count) const {
+        if (count > bytes.size())
+            throw Error("A list of shards arrived damaged. Run one build on every rank.");
+    }
+
+    template <typename T>
+    void operator()(T& value) {
+        if constexpr (std::is_trivially_copyable_v<T>) {
+            need(sizeof value);
+            std::memcpy(&value, bytes.data(), sizeof value);
+            bytes.remove_prefix(sizeof value);
+        } else if constexpr (Sequence<T>) {
+            uint64_t size = 0;
+            (*this)(size);
+            need(size);
+            value.resize(size);
+            for (auto& item : value) (*this)(item);
+        } else {
+            visit_fields(*this, value);
+        }
+    }
+};
+
+template <typename T>
+std::string encode_all(std::span<const T> items) {
+    Encoder encoder;
+    for (const T& item : items) encoder(item);
+    return std::move(encoder.bytes);
+}
+
+template <typename T>
+std::vector<T> decode_all(std::string_view bytes) {
+    Decoder decoder{bytes};
+    std::vector<T> items;
+    while (!decoder.bytes.empty()) decoder(items.emplace_back());
+    return items;
+}
+
+}  // namespace
+
+std::string encode(std::span<const ShardName> names) {
+    return encode_all(names);
+}
+
+std::string encode(std::span<const Shard> shards) {
+    return encode_all(shards);
+}
+
+std::vector<ShardName> decode_names(std::string_view bytes) {
+    return decode_all<ShardName>(bytes);
+}
+
+std::vector<Shard> decode_shards(std::string_view bytes) {
+    return decode_all<Shard>(bytes);
+}
+
+}  // namespace knn
