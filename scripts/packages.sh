@@ -1,0 +1,11 @@
+# shellcheck shell=bash disable=SC2034
+# Debian and Ubuntu packages, by what needs them. Sourced by common.sh.
+
+build_packages=(
+    g++ cmake ninja-build pkg-config
+    libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev liblzf-dev
+    libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev
+)
+quickstart_packages=(dataset-fashion-mnist python3-h5py python3-numpy)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev python3-h5py python3-numpy python3-pytest)
+lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
