@@ -6,7 +6,6 @@
 #include "search/pipeline.hpp"
 
 namespace knn {
-namespace {
 
 void check_question(const RowSource& train, const RowSource& queries, Question question) {
     if (train.columns() != queries.columns()) {
@@ -31,6 +30,8 @@ void check_question(const RowSource& train, const RowSource& queries, Question q
             fmt::format("k is {}, but there are only {} training rows. Lower -k.", question.k, train.rows()));
     }
 }
+
+namespace {
 
 /// Turns each rank's own numbers into the group's.
 void combine(const Group& group, SearchReport& report) {

@@ -67,7 +67,10 @@ struct SearchReport {
 /// all have one. If it throws, the search fails.
 using ProgressCallback = std::function<void(double share_done)>;
 
-/// Collective. Checks k and the widths, and plans. It reads no rows and allocates no buffers.
+/// Throws InputError if k or the widths do not suit the tables. It needs no back end, so it can come first.
+void check_question(const RowSource& train, const RowSource& queries, Question question);
+
+/// Collective. Runs check_question(), and plans. It reads no rows and allocates no buffers.
 /// Every rank has sources for the same two tables; in a self-join they may be one object. Throws AgreedError.
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
                  Question question, const SearchOptions& options);
