@@ -22,6 +22,7 @@ add_subdirectory(src/comm)
 add_subdirectory(src/backend/cpu)
 add_subdirectory(src/backend/cuda)
 add_subdirectory(src/search)
+add_subdirectory(src/cli)
 
 if(KNN_TESTS)
     enable_testing()

@@ -1,0 +1,31 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+# The parts that need no ranks, files or devices, and have unit tests.
+add_library(knn_cli_text STATIC config_text.cpp progress.cpp values.cpp)
+target_link_libraries(knn_cli_text PUBLIC knn_core)
+
+add_executable(knn_mpi
+    about.cpp
+    comparison.cpp
+    console.cpp
+    devices.cpp
+    generate.cpp
+    inputs.cpp
+    inspect.cpp
+    main.cpp
+    options.cpp
+    plan_text.cpp
+    ranks.cpp
+    recompute.cpp
+    report.cpp
+    search.cpp
+    self_check.cpp
+    synthetic.cpp
+    verify.cpp
+    write_shard.cpp)
+target_compile_definitions(knn_mpi PRIVATE KNN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(knn_mpi PRIVATE knn_cli_text knn_io knn_search CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# These two are mostly library templates that run once: optimising them only lengthens the build.
+set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,0 +1,37 @@
+// --help and --version.
+
+#include <fmt/format.h>
+
+#include "backend/cpu/cpu_backend.hpp"
+#include "backend/cuda/cuda_backend.hpp"
+#include "cli/commands.hpp"
+#include "cli/report.hpp"
+#include "comm/runtime.hpp"
+#include "io/result_header.hpp"
+#include "io/versions.hpp"
+
+namespace knn::cli {
+
+void run(const Context& context, const HelpCommand& command) {
+    context.console.print(command.text);
+}
+
+void run(const Context& context, const VersionCommand& /*command*/) {
+    const std::string cuda = cuda_build_description();
+    const std::string fmt_version =
+        fmt::format("{}.{}.{}", FMT_VERSION / 10000, FMT_VERSION / 100 % 100, FMT_VERSION % 100);
+    context.console.print(fmt::format("knn_mpi {}, result format {}", KNN_VERSION, result_format_version));
+    context.console.print(format_table({{"Back ends:"},
+                                        {"  cpu", cpu_description()},
+                                        {"  cuda", cuda.empty() ? "not built in" : cuda},
+                                        {"Libraries:"},
+                                        {"  MPI", mpi_description()},
+                                        {"  HDF5", hdf5_version()},
+                                        {"  zlib", zlib_version()},
+                                        {"  fmt", fmt_version},
+                                        {"  CLI11", option_parser_version()},
+                                        {"  nlohmann-json", json_library_version()}},
+                                       "<<"));
+}
+
+}  // namespace knn::cli

@@ -1,0 +1,52 @@
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "cli/ranks.hpp"
+
+namespace knn::cli {
+namespace {
+
+std::string rank_table(const std::vector<Placement>& placements) {
+    std::vector<std::vector<std::string>> rows{{"rank", "host", "back end", "threads", "memory", "device"}};
+    for (const Placement& place : placements) {
+        std::vector<std::string>& row = rows.emplace_back();
+        row = {std::to_string(rows.size() - 2), place.host, place.backend};
+        if (!place.obstacle.empty()) continue;
+        std::string device = place.device;
+        if (!place.device_uuid.empty()) {
+            device += fmt::format(", {} for this rank, {}", format_bytes(place.budget.device_bytes),
+                                  place.device_uuid);
+        }
+        row.insert(row.end(),
+                   {std::to_string(place.budget.threads), format_bytes(place.budget.memory_bytes), device});
+    }
+    return format_table(rows, "><<>><");
+}
+
+void print_section(const Console& console, std::string_view heading, const RankTexts& texts) {
+    if (texts.entries().empty()) return;
+    console.print(fmt::format("\n{}", heading));
+    for (const RankTexts::Entry& entry : texts.entries()) {
+        console.print(fmt::format("  {}: {}", format_ranks(entry.ranks), entry.text));
+    }
+}
+
+}  // namespace
+
+void run(const Context& context, const DevicesCommand& command) {
+    const std::vector<Placement> placements = describe_ranks(context.world, command.placement);
+    RankTexts unusable;
+    RankTexts obstacles;
+    RankTexts notes;
+    for (int rank = 0; rank < std::ssize(placements); ++rank) {
+        for (const std::string& line : placements[rank].unusable) unusable.add(rank, line);
+        obstacles.add(rank, placements[rank].obstacle);
+        notes.add(rank, placements[rank].note);
+    }
+    context.console.print(rank_table(placements));
+    print_section(context.console, "Unusable:", unusable);
+    print_section(context.console, "A search would fail:", obstacles);
+    print_section(context.console, "Advice:", notes);
+}
+
+}  // namespace knn::cli

@@ -1,0 +1,89 @@
+#pragma once
+
+// What the command line asks for.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cli/synthetic.hpp"
+#include "core/metric.hpp"
+#include "search/placement.hpp"
+#include "search/plan.hpp"
+
+namespace knn::cli {
+
+struct SearchCommand {
+    std::vector<std::string> train;
+    /// Empty if the training rows are the queries.
+    std::vector<std::string> query;
+    int64_t k = 0;
+    Metric metric = Metric::euclidean;
+    bool include_self = false;
+    bool allow_unwritten = false;
+
+    std::string output;
+    /// Empty for none.
+    std::string report;
+    /// The file that some of these options came from, if any.
+    std::string config;
+    bool overwrite = false;
+    bool dry_run = false;
+
+    PlacementOptions placement;
+    PlanOverrides overrides;
+};
+
+struct SelfCheckCommand {
+    PlacementOptions placement;
+};
+
+struct DevicesCommand {
+    PlacementOptions placement;
+};
+
+struct InspectCommand {
+    std::vector<std::string> sources;
+};
+
+struct GenerateCommand {
+    std::string folder;
+    int64_t rows = 0;
+    int64_t queries = 0;
+    int64_t shards = 1;
+    Recipe recipe;
+    std::optional<int> threads;
+    bool overwrite = false;
+};
+
+struct VerifyCommand {
+    std::string result;
+    /// Empty for the inputs that the result names.
+    std::vector<std::string> train;
+    std::vector<std::string> query;
+    int64_t sample = 100;
+    std::optional<int> threads;
+};
+
+struct HelpCommand {
+    std::string text;
+};
+
+struct VersionCommand {};
+
+struct Invocation {
+    std::variant<HelpCommand, VersionCommand, SelfCheckCommand, SearchCommand, DevicesCommand, InspectCommand,
+                 GenerateCommand, VerifyCommand>
+        command;
+    bool quiet = false;
+};
+
+/// `arguments` leaves out the program's name. Throws InputError.
+Invocation parse_command_line(const std::vector<std::string>& arguments);
+
+/// For --version.
+std::string option_parser_version();
+
+}  // namespace knn::cli

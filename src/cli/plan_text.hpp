@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "search/placement.hpp"
+#include "search/plan.hpp"
+
+namespace knn::cli {
+
+/// For --dry-run: the batches, and a line a rank with its rows, passes and memory.
+std::string format_plan(const Plan& plan, std::span<const Placement> ranks);
+
+}  // namespace knn::cli

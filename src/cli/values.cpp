@@ -1,0 +1,77 @@
+#include "cli/values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "core/error.hpp"
+
+namespace knn::cli {
+
+int64_t parse_integer(std::string_view option, std::string_view text, IntegerRange range) {
+    std::string digits(text);
+    std::erase(digits, '_');
+    const char* const last = digits.data() + digits.size();
+    int64_t value = 0;
+    const auto [end, error] = std::from_chars(digits.data(), last, value);
+    if (error == std::errc{} && end == last && value >= range.least && value <= range.most) return value;
+
+    const std::string bounds = range.most == IntegerRange{}.most && error != std::errc::result_out_of_range
+                                   ? fmt::format("of at least {}", range.least)
+                                   : fmt::format("from {} to {}", range.least, range.most);
+    throw InputError(fmt::format("{} takes a whole number {}, not '{}'.", option, bounds, text));
+}
+
+int64_t parse_size(std::string_view option, std::string_view text) {
+    const char* const last = text.data() + text.size();
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), last, number, std::chars_format::fixed);
+
+    std::string unit(end, last);
+    std::erase(unit, ' ');
+    std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::toupper(letter); });
+    const size_t prefix = unit.empty() ? std::string::npos : std::string_view("KMGT").find(unit.front());
+    if (prefix != std::string::npos) {
+        number = std::ldexp(number, 10 * (static_cast<int>(prefix) + 1));
+        unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+    }
+    if (error != std::errc{} || !(unit.empty() || unit == "B") || !(number >= 1 && number <= 0x1p60)) {
+        throw InputError(fmt::format("{} takes a size such as 512M or 8G, not '{}'.", option, text));
+    }
+    return static_cast<int64_t>(number);
+}
+
+std::string format_count(int64_t count) {
+    std::string text = std::to_string(count);
+    const size_t sign = count < 0 ? 1 : 0;
+    for (size_t end = text.size(); end > 3 + sign; end -= 3) text.insert(end - 3, 1, ',');
+    return text;
+}
+
+std::string count_of(int64_t count, std::string_view singular, std::string_view plural) {
+    if (count == 1) return fmt::format("1 {}", singular);
+    if (plural.empty()) return fmt::format("{} {}s", format_count(count), singular);
+    return fmt::format("{} {}", format_count(count), plural);
+}
+
+std::string format_duration(double seconds) {
+    if (seconds < 10) return fmt::format("{:.2f} s", seconds);
+    const int64_t whole = std::llround(std::min(seconds, 1e12));
+    if (whole < 60) return fmt::format("{} s", whole);
+    if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
+    return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+std::string format_rate(double per_second) {
+    if (per_second < 1000) return fmt::format("{:.0f}", per_second);
+    constexpr std::array prefixes{'k', 'M', 'G', 'T', 'P', 'E'};
+    size_t prefix = 0;
+    for (per_second /= 1000; per_second >= 1000 && prefix + 1 < prefixes.size(); ++prefix) per_second /= 1000;
+    return fmt::format("{:.1f} {}", per_second, prefixes.at(prefix));
+}
+
+}  // namespace knn::cli

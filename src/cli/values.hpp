@@ -1,0 +1,35 @@
+#pragma once
+
+// Numbers as people type and read them.
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+
+namespace knn::cli {
+
+struct IntegerRange {
+    int64_t least = 1;
+    int64_t most = std::numeric_limits<int64_t>::max();
+};
+
+/// Decimal, with or without underscores: 010 is ten. Throws InputError, naming `option`.
+int64_t parse_integer(std::string_view option, std::string_view text, IntegerRange range);
+
+/// "512M", "1.5G", "8GiB": powers of 1024, and bytes if there is no unit. Throws InputError, naming `option`.
+int64_t parse_size(std::string_view option, std::string_view text);
+
+/// "1,234,567"
+std::string format_count(int64_t count);
+
+/// "1 row", "60,000 rows". The default plural adds an s.
+std::string count_of(int64_t count, std::string_view singular, std::string_view plural = {});
+
+/// "0.25 s", "42 s", "3 min 05 s", "2 h 10 min"
+std::string format_duration(double seconds);
+
+/// "950", "12.3 k", "4.5 G"
+std::string format_rate(double per_second);
+
+}  // namespace knn::cli
