@@ -1,2 +1,21 @@
-add_library(knn_cuda STATIC options.cpp absent.cpp)
+add_library(knn_cuda STATIC options.cpp)
 target_link_libraries(knn_cuda PUBLIC knn_core)
+
+if(NOT KNN_HAVE_CUDA)
+    target_sources(knn_cuda PRIVATE absent.cpp)
+    return()
+endif()
+
+add_subdirectory("${PROJECT_SOURCE_DIR}/kernels/cuda" kernels)
+target_sources(knn_cuda PRIVATE
+    cuda_backend.cpp
+    error_model.cpp
+    filter.cpp
+    gpu.cpp
+    pinned_pool.cpp
+    runtime.cpp
+    survey.cpp
+    sweep.cpp
+    uploader.cpp
+    workspace.cpp)
+target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels)

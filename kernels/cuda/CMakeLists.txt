@@ -1,0 +1,16 @@
+# wgmma exists on sm_90a alone, whatever else is being compiled for.
+add_library(knn_hopper_kernels OBJECT filter_wgmma.cu)
+set_target_properties(knn_hopper_kernels PROPERTIES CUDA_ARCHITECTURES OFF)
+target_compile_options(knn_hopper_kernels PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+target_link_libraries(knn_hopper_kernels PRIVATE knn_options)
+
+add_library(knn_cuda_kernels STATIC
+    architectures.cu
+    exact.cu
+    filter_float32.cu
+    filter_mma.cu
+    lists.cu
+    prepare.cu
+    settle.cu
+    $<TARGET_OBJECTS:knn_hopper_kernels>)
+target_link_libraries(knn_cuda_kernels PUBLIC knn_options CUDA::cudart_static)

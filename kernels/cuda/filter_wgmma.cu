@@ -1,0 +1,328 @@
+// The Hopper filter. A persistent block has one warp that loads panels by bulk copy, and warpgroups that each
+// multiply 64 queries with a tile and test the sums. While one tests, the others keep the tensor cores busy.
+
+#include <cstdlib>
+
+#include "kernels/cuda/epilogue.cuh"
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/schedule.cuh"
+
+namespace knn::cuda {
+namespace {
+
+constexpr int warpgroup_threads = 128;
+constexpr int tile_panels = tile_rows / panel_rows;
+constexpr int max_stages = 6;
+constexpr int swizzle_alignment = 1024;
+
+template <int groups_, int cluster_>
+struct Config {
+    static constexpr int groups = groups_;
+    /// Blocks that have different queries and share each tile by multicast.
+    static constexpr int cluster = cluster_;
+    static constexpr int threads = (groups + 1) * warpgroup_threads;
+    static constexpr int block_queries = groups * panel_rows;
+    static constexpr int loader_registers = groups == 3 ? 32 : 40;
+    static constexpr int worker_registers = groups == 3 ? 160 : 232;
+    static_assert(query_multiple % (block_queries * cluster) == 0);
+    static_assert((groups * worker_registers + loader_registers) * warpgroup_threads <= 65536);
+};
+
+/// Narrow queries stay in shared memory for a whole item. Wide ones pass through the ring with the tile.
+struct SharedLayout {
+    int slices;
+    int last_steps;
+    bool queries_stay;
+    int stages;
+    int stage_bytes;
+    int ring_offset;
+
+    [[nodiscard]] int bytes() const { return ring_offset + stages * stage_bytes + swizzle_alignment; }
+};
+
+struct Barriers {
+    uint64_t filled[max_stages];
+    uint64_t emptied[max_stages];
+    uint64_t queries_filled;
+    uint64_t queries_emptied;
+};
+
+SharedLayout make_layout(Operand operand, int groups, int shared_bytes) {
+    const int room = (shared_bytes - swizzle_alignment - static_cast<int>(sizeof(Barriers))) / panel_bytes;
+    const int slices = operand.slices();
+    const bool stay = room - slices * groups >= 4 * tile_panels;
+    const int resident_panels = stay ? slices * groups : 0;
+    const int stage_panels = tile_panels + (stay ? 0 : groups);
+    return {slices,
+            operand.steps() - (slices - 1) * slice_steps,
+            stay,
+            std::min(max_stages, (room - resident_panels) / stage_panels),
+            stage_panels * panel_bytes,
+            resident_panels * panel_bytes};
+}
+
+/// A place in the ring of stages.
+struct Cursor {
+    int stage = 0;
+    int parity = 0;
+
+    __device__ void advance(int stages) {
+        if (++stage < stages) return;
+        stage = 0;
+        parity ^= 1;
+    }
+};
+
+/// What the loader and the workers both know.
+struct Pipeline {
+    const FilterWork& work;
+    const Schedule& schedule;
+    const SharedLayout& layout;
+    uint32_t buffers;
+    uint32_t barriers;
+
+    [[nodiscard]] __device__ uint32_t stage(int index) const {
+        return buffers + layout.ring_offset + index * layout.stage_bytes;
+    }
+    [[nodiscard]] __device__ uint32_t filled(int stage) const {
+        return barriers + offsetof(Barriers, filled) + 8 * stage;
+    }
+    [[nodiscard]] __device__ uint32_t emptied(int stage) const {
+        return barriers + offsetof(Barriers, emptied) + 8 * stage;
+    }
+    [[nodiscard]] __device__ uint32_t queries_filled() const {
+        return barriers + offsetof(Barriers, queries_filled);
+    }
+    [[nodiscard]] __device__ uint32_t queries_emptied() const {
+        return barriers + offsetof(Barriers, queries_emptied);
+    }
+};
+
+template <typename C>
+__device__ int first_member(const Schedule& schedule, int item) {
+    return (schedule.block(item) * C::cluster + static_cast<int>(blockIdx.x % C::cluster)) * C::block_queries;
+}
+
+template <typename C>
+__device__ void load(const Pipeline& pipeline) {
+    const FilterWork& work = pipeline.work;
+    const SharedLayout& layout = pipeline.layout;
+    Cursor cursor;
+    int item_parity = 0;
+    for (int item = blockIdx.x / C::cluster; item < pipeline.schedule.items();
+         item += gridDim.x / C::cluster) {
+        const int query_panel = (work.set.first + first_member<C>(pipeline.schedule, item)) / panel_rows;
+        const auto load_queries = [&](uint32_t to, int slice, uint32_t barrier) {
+#pragma unroll 1
+            for (int i = 0; i < C::groups; ++i) {
+                ptx::bulk_copy(to + i * panel_bytes, work.query_operand.panel(query_panel + i, slice),
+                               panel_bytes, barrier);
+            }
+        };
+        if (layout.queries_stay) {
+            ptx::barrier_wait(pipeline.queries_emptied(), item_parity ^= 1);
+            ptx::barrier_expect(pipeline.queries_filled(), layout.ring_offset);
+#pragma unroll 1
+            for (int slice = 0; slice < layout.slices; ++slice) {
+                load_queries(pipeline.buffers + slice * C::groups * panel_bytes, slice,
+                             pipeline.queries_filled());
+            }
+        }
+
+        const TileSet tiles = work.tiles.part(pipeline.schedule.parts, pipeline.schedule.part(item));
+        for (int left = tiles.count, tile = tiles[0]; left > 0; --left, tile = work.tiles.after(tile)) {
+#pragma unroll 1
+            for (int slice = 0; slice < layout.slices; ++slice, cursor.advance(layout.stages)) {
+                const uint32_t to = pipeline.stage(cursor.stage);
+                const uint32_t filled = pipeline.filled(cursor.stage);
+                ptx::barrier_wait(pipeline.emptied(cursor.stage), cursor.parity ^ 1);
+                ptx::barrier_expect(filled, layout.stage_bytes);
+#pragma unroll 1
+                for (int i = blockIdx.x % C::cluster; i < tile_panels; i += C::cluster) {
+                    const std::byte* from = work.train.operand.panel(tile * tile_panels + i, slice);
+                    if constexpr (C::cluster == 1) {
+                        ptx::bulk_copy(to + i * panel_bytes, from, panel_bytes, filled);
+                    } else {
+                        ptx::bulk_multicast(to + i * panel_bytes, from, panel_bytes, filled,
+                                            (1 << C::cluster) - 1);
+                    }
+                }
+                if (!layout.queries_stay) load_queries(to + tile_panels * panel_bytes, slice, filled);
+            }
+        }
+    }
+}
+
+template <OperandType type, int steps>
+__device__ void multiply_slice(int (&sums)[128], uint32_t queries, uint32_t rows, bool add) {
+    ptx::wgmma_begin();
+#pragma unroll
+    for (int step = 0; step < steps; ++step) {
+        ptx::wgmma<type>(sums, queries + step * step_bytes / 16, rows + step * step_bytes / 16,
+                         add || step > 0);
+    }
+    ptx::wgmma_commit();
+}
+
+template <typename C, OperandType type, int last_steps>
+__device__ void multiply_and_test(const Pipeline& pipeline, int group) {
+    const FilterWork& work = pipeline.work;
+    const SharedLayout& layout = pipeline.layout;
+    const int lane = threadIdx.x % 32;
+    const uint32_t barriers = ptx::opaque(pipeline.barriers);
+    const auto release = [&](int stage) {
+        const uint32_t emptied = barriers + offsetof(Barriers, emptied) + 8 * stage;
+        if constexpr (C::cluster == 1) {
+            if (lane == 0) ptx::barrier_arrive(emptied);
+        } else {
+            if (lane < C::cluster) ptx::barrier_arrive_at(emptied, lane);
+        }
+    };
+    // Time between a tile's last instruction and the next tile's first may idle the tensor cores, so all that
+    // can be is worked out here.
+    const uint32_t first_rows = ptx::opaque(ptx::wgmma_descriptor(pipeline.stage(0)));
+    const uint32_t query_panels =
+        layout.queries_stay ? pipeline.buffers : pipeline.stage(0) + tile_panels * panel_bytes;
+    const uint32_t first_queries = ptx::opaque(ptx::wgmma_descriptor(query_panels + group * panel_bytes));
+    const uint32_t stage_step = ptx::opaque(layout.stage_bytes / 16);
+    const uint32_t query_stage_step = ptx::opaque(layout.queries_stay ? 0 : stage_step);
+    const uint32_t query_slice_step = ptx::opaque(layout.queries_stay ? C::groups * panel_bytes / 16 : 0);
+    const auto rows_at = [&](Cursor at) { return first_rows + at.stage * stage_step; };
+    const auto queries_at = [&](Cursor at, int slice) {
+        return first_queries + at.stage * query_stage_step + slice * query_slice_step;
+    };
+    const auto wait_until_filled = [&](Cursor at) {
+        ptx::barrier_wait(barriers + offsetof(Barriers, filled) + 8 * at.stage, at.parity);
+    };
+
+    int sums[128] = {};
+    HitFinder<type> finder;
+    Cursor cursor;
+    int item_parity = 1;
+    for (int item = blockIdx.x / C::cluster; item < pipeline.schedule.items();
+         item += gridDim.x / C::cluster) {
+        const int member =
+            first_member<C>(pipeline.schedule, item) + static_cast<int>(threadIdx.x / 32) * 16 + lane / 4;
+        Watch<type> watches[2] = {watch<type>(work.set, member), watch<type>(work.set, member + 8)};
+        const CutTerms terms[2] = {watches[0].terms(work.queries), watches[1].terms(work.queries)};
+        if (layout.queries_stay) ptx::barrier_wait(pipeline.queries_filled(), item_parity ^= 1);
+
+        const TileSet tiles = work.tiles.part(pipeline.schedule.parts, pipeline.schedule.part(item));
+        for (int left = tiles.count, tile = tiles[0]; left > 0; --left, tile = work.tiles.after(tile)) {
+            const CutTerms tile_terms = work.train.tile_terms[tile];
+            int previous = 0;
+#pragma unroll 1
+            for (int slice = 0; slice + 1 < layout.slices; ++slice, cursor.advance(layout.stages)) {
+                wait_until_filled(cursor);
+                multiply_slice<type, slice_steps>(sums, queries_at(cursor, slice), rows_at(cursor),
+                                                  slice > 0);
+                ptx::wgmma_wait<1>();
+                if (slice > 0) release(previous);
+                previous = cursor.stage;
+            }
+            wait_until_filled(cursor);
+            multiply_slice<type, last_steps>(sums, queries_at(cursor, layout.slices - 1), rows_at(cursor),
+                                             layout.slices > 1);
+            for (int i = 0; i < 2; ++i) watches[i].aim(terms[i], tile_terms);
+            finder.flush(watches, work.queries);
+            ptx::wgmma_wait<1>();
+            if (layout.slices > 1) release(previous);
+            ptx::wgmma_wait<0>();
+            ptx::pin_registers(sums);
+            release(cursor.stage);
+            cursor.advance(layout.stages);
+            if (left == 1 && layout.queries_stay && lane == 0)
+                ptx::barrier_arrive(pipeline.queries_emptied());
+
+            finder.search(sums, watches, tile * tile_rows, work.queries);
+        }
+        finder.flush(watches, work.queries);
+    }
+}
+
+template <typename C, OperandType type, int last_steps>
+__global__ void __launch_bounds__(C::threads, 1)
+    wgmma_kernel(const __grid_constant__ FilterWork work, const __grid_constant__ Schedule schedule,
+                 const __grid_constant__ SharedLayout layout) {
+    extern __shared__ std::byte buffers[];
+    __shared__ Barriers barriers;
+    const uint32_t aligned =
+        (ptx::shared_address(buffers) + swizzle_alignment - 1) & ~(swizzle_alignment - 1);
+    const Pipeline pipeline{work, schedule, layout, aligned, ptx::shared_address(&barriers)};
+
+    if (threadIdx.x == 0) {
+        constexpr int worker_warps = 4 * C::groups;
+        for (int stage = 0; stage < layout.stages; ++stage) {
+            ptx::barrier_init(pipeline.filled(stage), 1);
+            ptx::barrier_init(pipeline.emptied(stage), worker_warps * C::cluster);
+        }
+        ptx::barrier_init(pipeline.queries_filled(), 1);
+        ptx::barrier_init(pipeline.queries_emptied(), worker_warps);
+        ptx::publish_barriers();
+    }
+    __syncthreads();
+    if constexpr (C::cluster > 1) ptx::sync_cluster();
+
+    // The shuffle tells the compiler that a warp agrees on it.
+    const int group = __shfl_sync(~0U, static_cast<int>(threadIdx.x / warpgroup_threads), 0);
+    if (group == C::groups) {
+        ptx::release_registers<C::loader_registers>();
+        if (threadIdx.x % warpgroup_threads == 0) load<C>(pipeline);
+        __syncwarp();
+        // A block must outlive its partner's arrivals at its barriers.
+        if constexpr (C::cluster > 1) ptx::sync_cluster();
+    } else {
+        ptx::claim_registers<C::worker_registers>();
+        multiply_and_test<C, type, last_steps>(pipeline, group);
+        if constexpr (C::cluster > 1) ptx::sync_cluster();
+    }
+}
+
+template <typename C, OperandType type>
+void launch_kernel(Launch launch, const FilterWork& work) {
+    const SharedLayout layout = make_layout(work.train.operand, C::groups, launch.shared_bytes_per_block);
+    const auto kernel = layout.last_steps <= 2   ? wgmma_kernel<C, type, 2>
+                        : layout.last_steps == 3 ? wgmma_kernel<C, type, 3>
+                                                 : wgmma_kernel<C, type, 4>;
+    const int clusters = launch.multiprocessors / C::cluster;
+    const Schedule schedule =
+        make_schedule(work, C::block_queries * C::cluster, clusters, layout.queries_stay);
+
+    cudaLaunchAttribute cluster{};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {C::cluster, 1, 1};
+    cudaLaunchConfig_t config{};
+    config.gridDim = std::min(clusters, schedule.items()) * C::cluster;
+    config.blockDim = C::threads;
+    config.dynamicSmemBytes = layout.bytes();
+    config.stream = launch.stream;
+    config.attrs = &cluster;
+    config.numAttrs = C::cluster > 1 ? 1 : 0;
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, layout.bytes());
+    cudaLaunchKernelEx(&config, kernel, work, schedule, layout);
+}
+
+template <typename C>
+void launch_config(Launch launch, const FilterWork& work) {
+    if (work.train.operand.type == OperandType::int8)
+        return launch_kernel<C, OperandType::int8>(launch, work);
+    launch_kernel<C, OperandType::float16>(launch, work);
+}
+
+}  // namespace
+
+int wgmma_wave_queries(Launch launch) {
+    return launch.multiprocessors / 2 * 2 * 128;
+}
+
+void filter_wgmma(Launch launch, const FilterWork& work) {
+    const char* variant = std::getenv("KNN_VARIANT");
+    switch (variant != nullptr ? std::atoi(variant) : 22) {
+        case 21:
+            return launch_config<Config<2, 1>>(launch, work);
+        default:
+            return launch_config<Config<2, 2>>(launch, work);
+    }
+}
+
+}  // namespace knn::cuda

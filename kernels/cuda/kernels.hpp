@@ -1,0 +1,95 @@
+#pragma once
+
+// Each function enqueues its kernels and returns. The caller checks cudaGetLastError(), and keeps launches
+// short.
+
+#include <cuda_runtime_api.h>
+
+#include <span>
+
+#include "kernels/cuda/layout.hpp"
+
+namespace knn::cuda {
+
+/// Where kernels run.
+struct Launch {
+    cudaStream_t stream = nullptr;
+    int multiprocessors = 0;
+    int shared_bytes_per_block = 0;
+};
+
+/// The architectures compiled in, as in __CUDA_ARCH__.
+std::span<const int> compiled_architectures();
+
+/// The architecture whose source the current device would run, as in __CUDA_ARCH__. Makes a context.
+cudaError_t query_running_architecture(int& architecture);
+
+// Preparation
+
+/// Each array has one entry for each row that is prepared at once.
+struct PrepareScratch {
+    float* peaks = nullptr;
+    float* lengths = nullptr;
+    float* sorted_lengths = nullptr;
+    int* unsorted_slots = nullptr;
+    std::byte* sort_space = nullptr;
+    size_t sort_bytes = 0;
+};
+
+cudaError_t query_sort_bytes(int rows, size_t& bytes);
+
+/// A row's scale is at least `min_scale`, so that whole numbers can be kept as they are.
+/// An operand with no data asks only for what the exact scan needs.
+cudaError_t prepare_train(Launch launch, Space space, Train train, int first_slot, int rows, float min_scale,
+                          PrepareScratch scratch, Tally* tally);
+
+/// The set has no `ids`, and begins at a multiple of query_multiple.
+void prepare_queries(Launch launch, Space space, Queries queries, Operand operand, QuerySet set,
+                     float min_scale, Tally* tally);
+
+/// Copies the operand rows of a set next to each other.
+void gather_queries(Launch launch, Operand all, QuerySet set, Operand gathered);
+
+// Filters: append to each query's candidates the rows of the tiles that the certificate cannot drop.
+
+struct FilterWork {
+    /// Row `set.first + i` is the operand of set[i]. `set.first` is a multiple of query_multiple.
+    Operand query_operand;
+    QuerySet set;
+    Queries queries;
+    Train train;
+    TileSet tiles;
+};
+
+/// Queries that keep every multiprocessor busy once.
+int wgmma_wave_queries(Launch launch);
+void filter_wgmma(Launch launch, const FilterWork& work);
+void filter_mma(Launch launch, const FilterWork& work);
+void filter_float32(Launch launch, Certificate certificate, const FilterWork& work);
+
+// Selection
+
+/// Empties the lists and candidates. Without `has_limits` the limits are reset too. Thresholds follow the
+/// limits.
+void reset_lists(Launch launch, Space space, Queries queries, QuerySet set, bool has_limits);
+
+/// Bounds the new candidates, lowers each threshold to the k-th upper bound, and drops what lies above it.
+/// A query whose list overflowed loses its new candidates, and is appended to `overflowed`.
+void settle(Launch launch, Space space, Queries queries, QuerySet set, Train train, int* overflowed,
+            Tally* tally);
+
+/// Computes the keys of settled candidates, for queries that have at least `min_count`.
+void rerank(Launch launch, Space space, Queries queries, QuerySet set, Train train, int min_count,
+            Tally* tally);
+
+/// Computes the key of every pair, and makes candidates of those before the limit. The queries must have no
+/// candidates, and room for all the rows.
+void exact_scan(Launch launch, Space space, Queries queries, QuerySet set, Train train, TileSet tiles,
+                Tally* tally);
+
+/// Merges re-ranked candidates [begin, end) into the lists of queries that have at least `min_count`.
+/// When `end` is the capacity, it also empties their candidates and lowers their limits and thresholds.
+void merge_candidates(Launch launch, Space space, Queries queries, QuerySet set, int64_t row_offset,
+                      int min_count, int begin, int end);
+
+}  // namespace knn::cuda

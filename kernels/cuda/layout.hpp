@@ -1,0 +1,177 @@
+#pragma once
+
+// How a search lies in device memory. Every pointer here is a device pointer, and owns nothing.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/certificate.hpp"
+#include "core/neighbor.hpp"
+#include "core/rows.hpp"
+#include "core/units.hpp"
+
+namespace knn::cuda {
+
+/// Training rows are filtered in tiles that share one scale and one CutTerms.
+inline constexpr int tile_rows = 256;
+/// An operand's row is cut into slices, and one slice of 64 rows is a contiguous panel.
+inline constexpr int slice_bytes = 128;
+inline constexpr int panel_rows = 64;
+inline constexpr int panel_bytes = panel_rows * slice_bytes;
+/// What one tensor-core instruction consumes of a row.
+inline constexpr int step_bytes = 32;
+inline constexpr int slice_steps = slice_bytes / step_bytes;
+/// Query operands are padded with zero rows to a multiple of this, which every kernel's block divides.
+inline constexpr int query_multiple = 256;
+
+enum class OperandType { float16, int8, float32 };
+
+KNN_HOST_DEVICE constexpr int operand_element_bytes(OperandType type) {
+    if (type == OperandType::int8) return 1;
+    return type == OperandType::float16 ? 2 : 4;
+}
+
+/// Where a byte of a slice lies among slices stored one after another. Its 16-byte pieces are permuted by
+/// the row, as wgmma's 128-byte swizzle expects, which also keeps ldmatrix free of bank conflicts.
+KNN_HOST_DEVICE constexpr int swizzled_offset(int row, int byte) {
+    return row * slice_bytes + (byte ^ (row % 8 * 16));
+}
+
+/// Rounded rows, padded with zeros to whole slices. Global memory holds them just as shared memory will, so a
+/// panel arrives by one linear copy.
+struct Operand {
+    std::byte* data = nullptr;
+    OperandType type = OperandType::float16;
+    int columns = 0;
+
+    [[nodiscard]] KNN_HOST_DEVICE int steps() const {
+        return (columns * operand_element_bytes(type) + step_bytes - 1) / step_bytes;
+    }
+    [[nodiscard]] KNN_HOST_DEVICE int slices() const { return (steps() + slice_steps - 1) / slice_steps; }
+    [[nodiscard]] KNN_HOST_DEVICE int64_t row_bytes() const { return int64_t{slices()} * slice_bytes; }
+    [[nodiscard]] KNN_HOST_DEVICE std::byte* panel(int index, int slice) const {
+        return data + (int64_t{index} * slices() + slice) * panel_bytes;
+    }
+    [[nodiscard]] KNN_HOST_DEVICE std::byte* at(int row, int byte) const {
+        return panel(row / panel_rows, byte / slice_bytes) +
+               swizzled_offset(row % panel_rows, byte % slice_bytes);
+    }
+};
+
+/// What every kernel knows of the search.
+struct Space {
+    Certificate certificate{};
+    const double* centre = nullptr;
+    double frame_scale = 1;
+    int64_t k = 1;
+};
+
+/// Rows as they were stored.
+struct Points {
+    RowsView rows;
+    UnitFactors* unit_factors = nullptr;  ///< filled under cosine only
+};
+
+/// The training rows on the device. A *slot* indexes `points`. A *position* indexes the rest, where rows are
+/// sorted by length: the rows of a tile are then so alike that one cut serves them all.
+struct Train {
+    Points points;
+    Operand operand;
+    RoundedRow* rounded = nullptr;
+    int* slots = nullptr;  ///< by position; −1 where a tile is padded
+    CutTerms* tile_terms = nullptr;
+    /// A slot plus this is the row number, for all rows that are being scanned.
+    int64_t row_offset = 0;
+};
+
+/// A candidate's value passes through three states.
+union alignas(8) CandidateValue {
+    float accumulator;   ///< from a filter
+    LevelBounds bounds;  ///< once settled
+    double key;          ///< once re-ranked
+};
+
+/// A batch and its state. Everything is indexed by a query's place in the batch.
+struct Queries {
+    Points points;
+    RoundedRow* rounded = nullptr;
+    KeyMap* key_maps = nullptr;
+    /// The first query's training row number if queries are left out of their own lists, else −1.
+    int64_t first_self_row = -1;
+
+    float* thresholds = nullptr;
+    CutTerms* terms = nullptr;   ///< follow the thresholds
+    Neighbor* limits = nullptr;  ///< only what sorts before this can enter the list
+    Neighbor* lists = nullptr;   ///< k a query
+
+    int capacity = 0;                  ///< candidates a query
+    int* counts = nullptr;             ///< above the capacity after an overflow
+    int* settled_counts = nullptr;     ///< how many at the front are settled
+    int* places = nullptr;             ///< a filter writes a position, which settling turns into a slot
+    CandidateValue* values = nullptr;  ///< beside `places`
+
+    [[nodiscard]] KNN_HOST_DEVICE int64_t first_candidate(int query) const {
+        return int64_t{query} * capacity;
+    }
+    [[nodiscard]] KNN_HOST_DEVICE bool is_self(int query, int64_t row) const {
+        return first_self_row >= 0 && row == first_self_row + query;
+    }
+};
+
+/// Some queries of the batch: members [first, first + count) of `ids`, or of all queries if that is null.
+struct QuerySet {
+    const int* ids = nullptr;
+    int first = 0;
+    int count = 0;
+
+    [[nodiscard]] KNN_HOST_DEVICE int operator[](int i) const {
+        return ids != nullptr ? ids[first + i] : first + i;
+    }
+};
+
+/// Visits [first, first + count) of an order that strides through `span_tiles` tiles. The stride is coprime
+/// to their number and near its golden section, so that any stretch of the order samples the whole span.
+struct TileSet {
+    int span_first = 0;
+    int span_tiles = 1;
+    int stride = 1;
+    int first = 0;
+    int count = 0;
+
+    [[nodiscard]] KNN_HOST_DEVICE int operator[](int i) const {
+        return span_first + static_cast<int>(int64_t{first + i} * stride % span_tiles);
+    }
+    /// The tile that follows `tile`, without a division.
+    [[nodiscard]] KNN_HOST_DEVICE int after(int tile) const {
+        return tile + stride - (tile + stride >= span_first + span_tiles ? span_tiles : 0);
+    }
+    [[nodiscard]] KNN_HOST_DEVICE TileSet slice(int begin, int size) const {
+        return {span_first, span_tiles, stride, first + begin, size};
+    }
+    /// One of `parts` stretches of nearly equal size.
+    [[nodiscard]] KNN_HOST_DEVICE TileSet part(int parts, int index) const {
+        const int size = count / parts;
+        const int longer = count % parts;
+        return slice(size * index + (index < longer ? index : longer), size + (index < longer ? 1 : 0));
+    }
+};
+
+/// What settling tells the host about a stage.
+struct StageTally {
+    unsigned long long hits = 0;  ///< new candidates; an overflow counts as a full list
+    int most_hits = 0;            ///< of any one query
+    int overflows = 0;
+    int most_kept = 0;  ///< candidates left in any one list
+};
+
+inline constexpr long long no_invalid_row = INT64_MAX;
+
+/// What kernels tell the host. The types are those of CUDA's atomic functions.
+struct Tally {
+    StageTally stage;
+    unsigned long long reranked_pairs = 0;
+    long long first_invalid_query = no_invalid_row;
+    long long first_invalid_train_row = no_invalid_row;
+};
+
+}  // namespace knn::cuda

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/cuda_backend.hpp"
+#include "backend/cuda/runtime.hpp"
+#include "kernels/cuda/kernels.hpp"
+
+namespace knn::cuda {
+
+/// How much one launch may do, in pairs or rows times columns. Each is about 25 ms of work by a cautious
+/// estimate from the GPU's size and clock, so that a launch stays well under a display watchdog's patience.
+struct LaunchBudget {
+    double tensor_cores;
+    double float32;
+    double float64;
+    /// For kernels that read a row for each use of it.
+    double memory;
+};
+
+/// A device, and the streams for its kernels and their results.
+class Gpu {
+public:
+    explicit Gpu(int index);
+
+    /// Makes it the calling thread's device.
+    void select() const { check(cudaSetDevice(index_), "starting"); }
+
+    [[nodiscard]] int index() const { return index_; }
+    [[nodiscard]] Launch launch() const { return launch_; }
+    [[nodiscard]] cudaStream_t stream() const { return launch_.stream; }
+    [[nodiscard]] const LaunchBudget& budget() const { return budget_; }
+    /// The best kernel that this device can run. It can also run all that follow it in the enumeration.
+    [[nodiscard]] CudaKernel best_kernel() const { return best_kernel_; }
+
+    /// Calls `enqueue` with launch(), checks for errors, and times what it enqueued.
+    template <typename Enqueue>
+    void run(Enqueue enqueue) {
+        if (marks_used_ >= max_marks) synchronize();
+        mark();
+        enqueue(launch_);
+        mark();
+        check(cudaGetLastError(), "launching a kernel");
+    }
+
+    void synchronize();
+
+    /// Copies to the host once all that is enqueued has run, without holding up what is enqueued later.
+    void download(void* to, const void* from, int64_t bytes);
+    void wait_for_downloads();
+
+    /// After a failure: waits until nothing uses the caller's memory any more.
+    void quiesce() noexcept;
+
+    /// The longest run() that finished since the last call.
+    double take_longest_launch_seconds();
+
+private:
+    static constexpr size_t max_marks = 512;
+
+    void mark();
+
+    int index_;
+    Stream stream_;
+    Stream download_stream_;
+    Event downloadable_;
+    Launch launch_;
+    LaunchBudget budget_{};
+    CudaKernel best_kernel_ = CudaKernel::float32;
+    std::vector<Event> marks_;  ///< in pairs, around each run() since the last synchronize()
+    size_t marks_used_ = 0;
+    float longest_milliseconds_ = 0;
+};
+
+}  // namespace knn::cuda

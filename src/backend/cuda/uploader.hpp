@@ -1,0 +1,46 @@
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "backend/backend.hpp"
+#include "backend/cuda/runtime.hpp"
+
+namespace knn::cuda {
+
+/// Device memory for a run's stored rows. Row i of the run goes to place i % rows.
+struct Ring {
+    std::byte* data = nullptr;
+    int64_t rows = 0;
+};
+
+/// Copies a run into a ring on a thread of its own, so that uploads never wait for a kernel or its launcher.
+/// Rows are counted from the start of the run.
+class Uploader {
+public:
+    Uploader(int device, cudaStream_t stream, ChunkRun& run, Ring ring);
+    ~Uploader();
+    Uploader(const Uploader&) = delete;
+    Uploader& operator=(const Uploader&) = delete;
+
+    /// Waits until at least `rows` have arrived, and returns how many have. Throws what reading threw.
+    int64_t wait_for(int64_t rows);
+
+    /// Lets the first `rows` be overwritten.
+    void release(int64_t rows);
+
+private:
+    void upload(int device, cudaStream_t stream, ChunkRun& run, Ring ring);
+
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    int64_t arrived_ = 0;
+    int64_t released_ = 0;
+    bool cancelled_ = false;
+    std::exception_ptr failure_;
+    std::thread thread_;
+};
+
+}  // namespace knn::cuda
