@@ -133,8 +133,11 @@ void Pipeline::finish(const Step& step) {
     }
     if (is_last_round && group_.is_root()) {
         slot.written = finisher_.submit([this, lists, step] {
+            // A sink that has thrown is not called again, though its error may have yet to be agreed on.
+            if (std::exchange(sink_has_failed_, true)) return;
             const PhaseTimer timer("write", &report_.seconds.write);
             sink_->write(step.queries, lists, own_.threads);
+            sink_has_failed_ = false;
         });
     }
 }

@@ -77,6 +77,7 @@ private:
     std::array<LazyBuffer<std::byte>, 2> batches_;
     std::array<Slot, 2> slots_;
     std::future<void> loaded_;
+    bool sink_has_failed_ = false;
 
     /// Each field has one thread that writes it.
     SearchReport report_;
