@@ -12,3 +12,5 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(backend)
+add_subdirectory(comm)
+add_subdirectory(search)

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/reference.hpp"
+#include "search/placement.hpp"
+#include "search/search.hpp"
+#include "tests/comm/mpi_test.hpp"
+#include "tests/search/probes.hpp"
+#include "tests/support/data.hpp"
+
+namespace knn::test {
+
+/// The CPU, or what KNN_TEST_BACKEND names.
+inline PlacementOptions test_placement() {
+    const char* name = std::getenv("KNN_TEST_BACKEND");
+    return {.backend = parse_backend(name != nullptr ? name : "cpu"), .threads = 2, .memory_bytes = gibibyte};
+}
+
+/// One back end serves every test of a suite, so each also shows that it survived those before.
+class OnEveryRank : public testing::Test {
+public:
+    static void SetUpTestSuite() { placed = place_rank(world(), test_placement()); }
+    static void TearDownTestSuite() { placed = {}; }
+
+    static inline PlacedRank placed;
+};
+
+/// A search on all ranks, with probes on every side.
+struct Trial {
+    Trial(Table train_rows, Table query_rows, Question asked, PlanOverrides overrides = {})
+        : train_table(std::move(train_rows)),
+          query_table(std::move(query_rows)),
+          question(asked),
+          options{OnEveryRank::placed.placement.budget, overrides} {
+        train.name = "training";
+        queries.name = "query";
+    }
+
+    [[nodiscard]] Plan plan() const { return plan_search(group, backend, train, queries, question, options); }
+
+    SearchReport run() {
+        return search(group, backend, train, is_self_join ? train : queries,
+                      group.is_root() ? &sink : nullptr, question, options, progress);
+    }
+
+    /// Runs it, and expects the reference's bits.
+    SearchReport check() {
+        SearchReport report = run();
+        EXPECT_EQ(report.pairs.total, train.rows() * queries.rows());
+        if (!group.is_root()) return report;
+        const std::vector<Neighbor> expected =
+            reference_search(question, train_table.view(), query_table.view());
+        EXPECT_TRUE(sink.is_in_order);
+        EXPECT_TRUE(
+            std::ranges::equal(std::as_bytes(std::span(sink.lists)), std::as_bytes(std::span(expected))));
+        return report;
+    }
+
+    std::string failure(ExitCode code) {
+        return agreed_failure(code, [this] { run(); });
+    }
+
+    Table train_table;
+    Table query_table;
+    Question question;
+    SearchOptions options;
+    Group group = world();
+    bool is_self_join = false;
+    ProgressCallback progress;
+
+    ProbeSource train{train_table.view()};
+    ProbeSource queries{query_table.view()};
+    ProbeBackend backend{*OnEveryRank::placed.backend};
+    ProbeSink sink;
+};
+
+inline Table floats(int64_t rows, int64_t columns, uint64_t seed) {
+    return random_rows(ElementType::float32, rows, columns, seed);
+}
+
+}  // namespace knn::test
