@@ -24,6 +24,10 @@ add_subdirectory(src/backend/cuda)
 add_subdirectory(src/search)
 add_subdirectory(src/cli)
 
+if(KNN_BENCHMARKS)
+    add_subdirectory(benchmarks)
+endif()
+
 if(KNN_TESTS)
     enable_testing()
     add_subdirectory(tests)
