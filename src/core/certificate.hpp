@@ -73,7 +73,7 @@ KNN_HOST_DEVICE inline float float_above(double value) {
 struct alignas(16) RoundedRow {
     float squared_norm;  ///< |b'|²
     float residual;      ///< at least |b − b'| in the metric's norm; positive, and maybe infinite
-    float scale;         ///< b' = scale · stored numbers. 1 for Score::negated_difference
+    float scale;         ///< b' = scale · stored numbers. 1 where those are float32, which can underflow
     float margin;        ///< for a query, key_margin(); 0 for a training row
 };
 
