@@ -28,6 +28,11 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+std::string lower_case(std::string text) {
+    for (char& letter : text) letter = static_cast<char>(std::tolower(letter));
+    return text;
+}
+
 constexpr bool has_fused_multiply_add = HWY_NATIVE_FMA != 0;
 constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
@@ -37,16 +42,32 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
 #include "kernels/cpu/tiles.inl"
 
-Kernels target_kernels() {
-    return {.panel_rows = panel_rows,
-            .inspect = inspect,
-            .load = load,
-            .to_frame = to_frame,
-            .keys = keys,
-            .dot = {1, round_to_float32, run_filter<FloatStep<Metric::inner_product>>},
-            .squared_difference = {1, round_to_float32, run_filter<FloatStep<Metric::euclidean>>},
-            .absolute_difference = {1, round_to_float32, run_filter<FloatStep<Metric::manhattan>>},
-            .largest_difference = {1, round_to_float32, run_filter<FloatStep<Metric::chebyshev>>}};
+#if HWY_TARGET != HWY_SCALAR
+#include "kernels/cpu/bytes.inl"
+#endif
+
+void append_kernels(std::vector<Kernels>& all) {
+    Kernels kernels{.name = HWY_TARGET == HWY_AVX3 ? "avx512" : lower_case(hwy::TargetName(HWY_TARGET)),
+                    .panel_rows = panel_rows,
+                    .inspect = inspect,
+                    .load = load,
+                    .to_frame = to_frame,
+                    .keys = keys,
+                    .dot = float_filter<Metric::inner_product>(1),
+                    .squared_difference = float_filter<Metric::euclidean>(1.6),
+                    .absolute_difference = float_filter<Metric::manhattan>(2),
+                    .largest_difference = float_filter<Metric::chebyshev>(2)};
+#if HWY_TARGET == HWY_AVX3
+    if (__builtin_cpu_supports("avx512vnni")) {
+        all.push_back(kernels);
+        all.back().name += "vnni";
+        all.back().byte_dot = byte_filter<VnniStep>(0.25);
+    }
+#endif
+#if HWY_TARGET != HWY_SCALAR
+    kernels.byte_dot = byte_filter<ShortStep>(HWY_TARGET <= HWY_AVX2 ? 0.35 : 0.75);
+#endif
+    all.push_back(kernels);
 }
 
 }  // namespace
@@ -57,27 +78,24 @@ HWY_AFTER_NAMESPACE();
 namespace knn::cpu {
 namespace {
 
-HWY_EXPORT(target_kernels);
+HWY_EXPORT(append_kernels);
 
-Kernels kernels_for(int64_t target) {
-    // A choice of our own leaves Highway's global one alone, so back ends of several targets can coexist.
-    hwy::ChosenTarget choice;
-    choice.Update(target);
-    const size_t index = std::has_single_bit(uint64_t{HWY_TARGETS}) ? 0 : choice.GetIndex();
-    Kernels kernels = HWY_DISPATCH_TABLE(target_kernels)[index]();
-    kernels.name = target == HWY_AVX3 ? "avx512" : hwy::TargetName(target);
-    for (char& letter : kernels.name) letter = static_cast<char>(std::tolower(letter));
-    return kernels;
+std::vector<Kernels> find_kernels() {
+    std::vector<Kernels> all;
+    for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+        // A choice of our own leaves Highway's global one alone, so back ends of several targets can coexist.
+        hwy::ChosenTarget choice;
+        choice.Update(target);
+        HWY_DISPATCH_TABLE(append_kernels)
+        [std::has_single_bit(uint64_t{HWY_TARGETS}) ? 0 : choice.GetIndex()](all);
+    }
+    return all;
 }
 
 }  // namespace
 
 const std::vector<Kernels>& supported_kernels() {
-    static const std::vector<Kernels> supported = [] {
-        std::vector<Kernels> all;
-        for (const int64_t target : hwy::SupportedAndGeneratedTargets()) all.push_back(kernels_for(target));
-        return all;
-    }();
+    static const std::vector<Kernels> supported = find_kernels();
     return supported;
 }
 

@@ -2,10 +2,11 @@
 
 // The CPU's vectorised loops, compiled once for each instruction set.
 //
-// A filter reads both sides as 32-bit *words*, each of one, two or four columns. Rows are interleaved word by
+// A filter reads both sides as 32-bit *words*, each of one or four columns. Rows are interleaved word by
 // word: queries in *tiles* of tile_queries, training rows in *panels* of Kernels::panel_rows.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -51,9 +52,11 @@ struct Hit {
 };
 
 struct Filter {
-    int64_t columns_per_word;
-    /// Rounds padded coordinates, which it may overwrite, to words.
-    RoundedRow (*round)(Metric metric, Side side, std::span<double> coordinates, uint32_t* words);
+    /// Roughly, and relative to a float32 dot product.
+    double column_cost;
+    int64_t (*words)(int64_t columns);
+    /// Rounds padded coordinates. `words` has room for one a coordinate.
+    RoundedRow (*round)(Metric metric, Side side, std::span<const double> coordinates, uint32_t* words);
     /// Appends to `hits`, which has room for every pair, and returns their new end.
     Hit* (*run)(const FilterJob& job, Hit* hits);
 };
@@ -73,6 +76,8 @@ struct Kernels {
     void (*keys)(const Points& queries, int64_t query, const Points& train, std::span<const int32_t> rows,
                  double* keys);
 
+    /// Absent where there are no vectors.
+    std::optional<Filter> byte_dot;
     Filter dot;
     Filter squared_difference;
     Filter absolute_difference;

@@ -40,7 +40,8 @@ private:
     DoubleVector squared_norm_;
 };
 
-RoundedRow round_to_float32(Metric metric, Side /*side*/, std::span<double> coordinates, uint32_t* words) {
+RoundedRow round_to_float32(Metric metric, Side /*side*/, std::span<const double> coordinates,
+                            uint32_t* words) {
     constexpr hn::Rebind<float, Doubles> narrow;
     constexpr hn::Rebind<uint32_t, Doubles> bits;
     const bool in_range = largest_magnitude(coordinates) <= max_coordinate;

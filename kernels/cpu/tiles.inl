@@ -10,12 +10,71 @@ constexpr int64_t float_lanes = hn::MaxLanes(floats);
 constexpr int64_t panel_vectors = has_32_registers ? 4 : 2;
 constexpr int64_t panel_rows = panel_vectors * float_lanes;
 
+constexpr int64_t tile_vectors = tile_queries * panel_vectors;
+
+/// Query after query. Loops over one must be unrolled, or it lives in memory.
+template <typename Vector>
+using TileOf = std::array<Vector, tile_vectors>;
+
+template <typename Step>
+HWY_INLINE void accumulate_words(TileOf<typename Step::Sum>& sums, const uint32_t* tile,
+                                 const uint32_t* panel, int64_t count) {
+    const uint32_t* const end = tile + count * tile_queries;
+    do {
+#pragma GCC unroll 24
+        for (int64_t i = 0; i < tile_vectors; ++i) {
+            sums[i] = Step::add(sums[i], hn::Set(words, tile[i / panel_vectors]),
+                                hn::Load(words, panel + i % panel_vectors * float_lanes));
+        }
+        tile += tile_queries;
+        panel += panel_rows;
+    } while (tile != end);
+}
+
+HWY_INLINE uint64_t mask_bits(hn::Mask<Floats> mask) {
+    std::array<uint8_t, 8> bytes{};
+    hn::StoreMaskBits(floats, mask, bytes.data());
+    return float_lanes <= 8 ? bytes[0] : bytes[0] | uint64_t{bytes[1]} << 8U;
+}
+
+/// Which of one query's scores against one vector of the panel are below cut().
+HWY_INLINE auto is_dropped(FloatVector scores, const CutTerms& query, const float* train) {
+    const auto term = [&](int64_t index) HWY_ATTR { return hn::Load(floats, train + index * panel_rows); };
+    FloatVector cuts = hn::Add(hn::Set(floats, query.offset), term(0));
+    cuts = hn::NegMulAdd(hn::Set(floats, query.residual_weight), term(1), cuts);
+    cuts = hn::NegMulAdd(hn::Set(floats, query.length_weight), term(2), cuts);
+    return hn::Lt(scores, hn::Mul(cuts, hn::Mul(hn::Set(floats, query.inverse_scale), term(3))));
+}
+
+/// Appends the pairs that cut() keeps, of the tile that starts at query `first`.
+HWY_INLINE Hit* collect(const FilterJob& job, int64_t first, const TileOf<FloatVector>& scores, Hit* hits) {
+    constexpr int64_t pairs = tile_queries * panel_rows;
+    std::array<uint64_t, divide_up(pairs, 64)> kept;
+    kept.fill(~uint64_t{0});
+    kept.back() >>= 64 * kept.size() - pairs;
+    alignas(64) std::array<float, pairs> values;
+#pragma GCC unroll 24
+    for (int64_t i = 0; i < tile_vectors; ++i) {
+        const auto dropped = is_dropped(scores[i], job.query_terms[first + i / panel_vectors],
+                                        job.train_terms + i % panel_vectors * float_lanes);
+        kept[i * float_lanes / 64] ^= mask_bits(dropped) << (i * float_lanes % 64);
+        hn::Store(scores[i], floats, &values[i * float_lanes]);
+    }
+#pragma GCC unroll 6
+    for (size_t part = 0; part < kept.size(); ++part) {
+        for (uint64_t bits = kept[part]; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {
+            const size_t pair = 64 * part + std::countr_zero(bits);
+            *hits++ = {static_cast<uint16_t>(first + pair / panel_rows),
+                       static_cast<uint16_t>(pair % panel_rows), values[pair]};
+        }
+    }
+    return hits;
+}
+
 /// Accumulates one float32 column as `metric` does.
 template <Metric metric>
 struct FloatStep {
     using Sum = FloatVector;
-
-    static HWY_INLINE Sum zero() { return hn::Zero(floats); }
 
     static HWY_INLINE Sum add(Sum sum, WordVector query_words, WordVector train_words) {
         const FloatVector query = hn::BitCast(floats, query_words);
@@ -26,72 +85,29 @@ struct FloatStep {
         if constexpr (metric == Metric::chebyshev) return hn::Max(sum, hn::Abs(difference));
         return hn::MulAdd(difference, difference, sum);
     }
-
-    static HWY_INLINE FloatVector score(Sum sum) {
-        return metric == Metric::inner_product ? sum : hn::Neg(sum);
-    }
 };
 
-/// cut() for one query and one vector of the panel.
-HWY_INLINE FloatVector cut_vector(const CutTerms& query, const float* train) {
-    const FloatVector offsets = hn::Add(hn::Set(floats, query.offset), hn::Load(floats, train));
-    const FloatVector score = hn::NegMulAdd(
-        hn::Set(floats, query.length_weight), hn::Load(floats, train + 2 * panel_rows),
-        hn::NegMulAdd(hn::Set(floats, query.residual_weight), hn::Load(floats, train + panel_rows), offsets));
-    return hn::Mul(score,
-                   hn::Mul(hn::Set(floats, query.inverse_scale), hn::Load(floats, train + 3 * panel_rows)));
-}
-
-/// Appends the pairs that cut() keeps, given one query's accumulators.
-HWY_INLINE Hit* collect(const FilterJob& job, int64_t query,
-                        const std::array<FloatVector, panel_vectors>& scores, Hit* hits) {
-    uint64_t dropped = 0;
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < panel_vectors; ++v) {
-        const FloatVector cuts = cut_vector(job.query_terms[query], job.train_terms + v * float_lanes);
-        std::array<uint8_t, 8> bits{};
-        hn::StoreMaskBits(floats, hn::Lt(scores[v], cuts), bits.data());
-        dropped |= (uint64_t{bits[0]} | uint64_t{bits[1]} << 8U) << (v * float_lanes);
-    }
-    uint64_t kept = dropped ^ (~uint64_t{0} >> (64 - panel_rows));
-    if (HWY_LIKELY(kept == 0)) return hits;
-    alignas(64) std::array<float, panel_rows> values;
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < panel_vectors; ++v) hn::Store(scores[v], floats, &values[v * float_lanes]);
-    for (; kept != 0; kept &= kept - 1) {
-        const int row = std::countr_zero(kept);
-        *hits++ = {static_cast<uint16_t>(query), static_cast<uint16_t>(row), values[row]};
-    }
-    return hits;
-}
-
-template <typename Step>
-Hit* run_filter(const FilterJob& job, Hit* hits) {
+template <Metric metric>
+Hit* run_float_filter(const FilterJob& job, Hit* hits) {
     for (int64_t first = 0; first < job.queries; first += tile_queries) {
-        const uint32_t* tile = job.tiles + first * job.words;
-        const uint32_t* panel = job.panel;
-        std::array<std::array<typename Step::Sum, panel_vectors>, tile_queries> sums;
+        TileOf<FloatVector> sums;
 #pragma GCC unroll 24
-        for (int64_t i = 0; i < tile_queries * panel_vectors; ++i) {
-            sums[i / panel_vectors][i % panel_vectors] = Step::zero();
+        for (int64_t i = 0; i < tile_vectors; ++i) sums[i] = hn::Zero(floats);
+        accumulate_words<FloatStep<metric>>(sums, job.tiles + first * job.words, job.panel, job.words);
+        if constexpr (metric != Metric::inner_product) {
+#pragma GCC unroll 24
+            for (int64_t i = 0; i < tile_vectors; ++i) sums[i] = hn::Neg(sums[i]);
         }
-        for (int64_t word = 0; word < job.words; ++word, tile += tile_queries, panel += panel_rows) {
-#pragma GCC unroll 6
-            for (int64_t q = 0; q < tile_queries; ++q) {
-                const WordVector query = hn::Set(words, tile[q]);
-#pragma GCC unroll 4
-                for (int64_t v = 0; v < panel_vectors; ++v) {
-                    sums[q][v] = Step::add(sums[q][v], query, hn::Load(words, panel + v * float_lanes));
-                }
-            }
-        }
-#pragma GCC unroll 6
-        for (int64_t q = 0; q < tile_queries; ++q) {
-            std::array<FloatVector, panel_vectors> scores;
-#pragma GCC unroll 4
-            for (int64_t v = 0; v < panel_vectors; ++v) scores[v] = Step::score(sums[q][v]);
-            hits = collect(job, first + q, scores, hits);
-        }
+        hits = collect(job, first, sums, hits);
     }
     return hits;
+}
+
+int64_t float_words(int64_t columns) {
+    return columns;
+}
+
+template <Metric metric>
+Filter float_filter(double column_cost) {
+    return {column_cost, float_words, round_to_float32, run_float_filter<metric>};
 }

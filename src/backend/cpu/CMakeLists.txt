@@ -1,6 +1,7 @@
 find_package(hwy 1.0.3 REQUIRED)
 
 add_library(knn_cpu STATIC
+    buffer.cpp
     cpu_backend.cpp
     filter_choice.cpp
     prepared_rows.cpp

@@ -1,32 +1,32 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <new>
 
 namespace knn::cpu {
 
-inline constexpr std::align_val_t buffer_alignment{64};
+template <typename T>
+inline constexpr int64_t bytes_of = sizeof(T);
 
-/// An aligned array that is not initialised, so that the pages which a search never uses cost nothing.
+/// Aligned to 64 bytes. It is not initialised, so the pages that a search never uses cost nothing.
+std::byte* allocate_aligned(int64_t bytes);
+
+struct FreeAligned {
+    void operator()(void* data) const;
+};
+
+/// An array from allocate_aligned().
 template <typename T>
 class Buffer {
 public:
-    Buffer() = default;
-    explicit Buffer(int64_t size)
-        : data_(static_cast<T*>(::operator new(size * sizeof(T), buffer_alignment))) {}
+    explicit Buffer(int64_t size) : data_(reinterpret_cast<T*>(allocate_aligned(size * bytes_of<T>))) {}
 
     [[nodiscard]] T* data() const { return data_.get(); }
     T& operator[](int64_t index) const { return data_.get()[index]; }
 
 private:
-    struct Free {
-        void operator()(T* data) const { ::operator delete(data, buffer_alignment); }
-    };
-    std::unique_ptr<T, Free> data_;
+    std::unique_ptr<T, FreeAligned> data_;
 };
-
-template <typename T>
-inline constexpr int64_t bytes_of = sizeof(T);
 
 }  // namespace knn::cpu

@@ -22,8 +22,7 @@ public:
     }
 
     HostBuffer allocate_host(int64_t bytes) override {
-        return {static_cast<std::byte*>(::operator new(bytes, cpu::buffer_alignment)),
-                [](std::byte* data) { ::operator delete(data, cpu::buffer_alignment); }};
+        return {cpu::allocate_aligned(bytes), cpu::FreeAligned{}};
     }
 
     void configure(const Shape& shape, const Sizes& sizes, RowsView sample) override {

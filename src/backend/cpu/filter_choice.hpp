@@ -25,9 +25,21 @@ struct FilterChoice {
 std::vector<FilterChoice> filter_ladder(const Kernels& kernels, const Shape& shape,
                                         std::optional<CpuFilter> forced);
 
-/// Whether the `wasted` re-ranks that `current` let through among `pairs` cost more than `next` would add.
-bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t columns, int64_t pairs,
-                  int64_t wasted);
+struct Tally {
+    int64_t pairs = 0;
+    int64_t reranked = 0;
+    /// Re-ranked and found too far: what a sharper filter could have saved.
+    int64_t wasted = 0;
+
+    void operator+=(const Tally& other) {
+        pairs += other.pairs;
+        reranked += other.reranked;
+        wasted += other.wasted;
+    }
+};
+
+/// Whether the re-ranking that `current` wasted costs more than `next` would add.
+bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t columns, const Tally& tally);
 
 std::string_view filter_label(CpuFilter kind);
 

@@ -68,6 +68,17 @@ void PreparedRows::prepare(RowsView rows, int64_t first_row) {
     for (int64_t row = rows.rows; row % group_rows_ != 0; ++row) pad_row(row);
 }
 
+void PreparedRows::prefetch(int64_t row) const {
+    const auto fetch = [](const void* data, int64_t bytes) {
+        for (int64_t at = 0; at < bytes; at += 64)
+            __builtin_prefetch(static_cast<const std::byte*>(data) + at);
+    };
+    // The processor follows a longer panel by itself.
+    fetch(words(row), std::min(group_rows_ * setting_.choice.words * bytes_of<uint32_t>, 4 * kibibyte));
+    fetch(terms(row), group_rows_ * bytes_of<CutTerms>);
+    fetch(&rounded_[row], std::min(group_rows_, size() - row) * bytes_of<RoundedRow>);
+}
+
 void PreparedRows::round_row(int64_t row, int thread) {
     const Metric metric = setting_.shape.question.metric;
     const std::span coordinates(&scratch_coordinates_[thread * scratch_columns_], scratch_columns_);

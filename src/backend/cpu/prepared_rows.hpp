@@ -38,6 +38,9 @@ public:
     /// FilterJob::train_terms of the panel that starts at `row`.
     [[nodiscard]] const float* terms(int64_t row) const { return &terms_[row * terms_per_row]; }
 
+    /// Starts loading the panel at `row` into the cache.
+    void prefetch(int64_t row) const;
+
 private:
     static constexpr int64_t terms_per_row = sizeof(CutTerms) / sizeof(float);
 

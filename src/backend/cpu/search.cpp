@@ -19,17 +19,17 @@ constexpr int64_t queries_per_slot = 4;
 /// They try a filter on a step before the whole batch is committed to it.
 constexpr int64_t pilot_queries = 4 * tile_queries;
 
-/// In the units of FilterChoice::pair_cost: a second or two for a thread, and too little to wake threads.
-constexpr double max_step_cost = 0x1p36;
+/// In the units of FilterChoice::pair_cost: a few seconds for a thread, and too little to wake threads.
+constexpr double max_step_cost = 0x1p37;
 constexpr double min_parallel_cost = 0x1p22;
 
 /// Candidates are re-ranked at the end of each step, so longer steps re-rank fewer.
 int64_t preferred_step_rows(int64_t columns) {
-    return std::clamp<int64_t>((int64_t{1} << 24) / columns, 16, int64_t{1} << 20);
+    return std::clamp<int64_t>((int64_t{1} << 25) / columns, 16, int64_t{1} << 20);
 }
 
 int64_t max_words(const std::vector<FilterChoice>& ladder) {
-    return ladder.back().words;
+    return std::ranges::max(ladder, {}, &FilterChoice::words).words;
 }
 
 int64_t frame_sample_rows(int64_t columns) {
@@ -171,8 +171,7 @@ void Search::search_queries(const ScanRequest& request, RowRange queries) {
 /// Moves up the ladder if the data calls for it. The training rows then need preparing again.
 bool Search::sharpen_if_needed() {
     if (rung_ + 1 == ladder_.size() ||
-        !is_too_blunt(ladder_[rung_], ladder_[rung_ + 1], setting_.shape.columns, filter_tally_.pairs,
-                      filter_tally_.wasted)) {
+        !is_too_blunt(ladder_[rung_], ladder_[rung_ + 1], setting_.shape.columns, filter_tally_)) {
         return false;
     }
     setting_.choice = ladder_[++rung_];

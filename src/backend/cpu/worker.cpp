@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backend/cpu/selection.hpp"
 #include "core/merge.hpp"
 #include "core/units.hpp"
 
 namespace knn::cpu {
 namespace {
 
-/// Consecutive panels, which the processor can prefetch.
+/// Panels that are visited in order.
 constexpr int64_t stretch_panels = 8;
 
 /// A step that visits each of `count` places once and spreads out from the start, like the golden angle.
@@ -43,8 +44,8 @@ int64_t Worker::capacity_for(int64_t k) {
 }
 
 int64_t Worker::fixed_bytes(int64_t k) {
-    return bytes_of<Worker> + capacity_for(k) * (2 * bytes_of<float> + bytes_of<int32_t> + bytes_of<double> +
-                                                 bytes_of<Neighbor>);
+    return bytes_of<Worker> +
+           capacity_for(k) * (3 * bytes_of<int32_t> + bytes_of<double> + bytes_of<Neighbor>);
 }
 
 int64_t Worker::bytes_per_query(int64_t k, int64_t panel_rows) {
@@ -96,7 +97,10 @@ void Worker::search_filtered(RowRange rows) {
     const int64_t step = scattering_step(stretches);
     for (int64_t i = 0; i < stretches; ++i) {
         const int64_t begin = rows.begin + i * step % stretches * stretch_rows;
-        for (int64_t row = begin; row < std::min(begin + stretch_rows, rows.end); row += panel_rows) {
+        const int64_t end = std::min(begin + stretch_rows, rows.end);
+        const int64_t next_begin = rows.begin + (i + 1) * step % stretches * stretch_rows;
+        for (int64_t row = begin; row < end; row += panel_rows) {
+            train_.prefetch(row + panel_rows < end ? row + panel_rows : next_begin);
             filter_panel(row);
         }
     }
@@ -139,7 +143,7 @@ void Worker::tighten(Slot& slot) {
     if (slot.count == 0) return;
     // The candidates can displace only this many entries, at the end of the list.
     const int64_t contested = std::min(slot.count, k_);
-    float* end = levels_.data();
+    int32_t* end = levels_.data();
     float uncontested_level = -INFINITY;
     {
         const std::scoped_lock lock(lists_.lock(slot.query));
@@ -147,12 +151,14 @@ void Worker::tighten(Slot& slot) {
         if (contested < k_) uncontested_level = level(slot, list[k_ - contested - 1].key);
         for (const Neighbor& entry : list.last(contested)) {
             if (entry == no_neighbor()) break;
-            *end++ = level(slot, entry.key);
+            *end++ = to_ordinal(level(slot, entry.key));
         }
     }
-    for (const Candidate& candidate : std::span(slot.candidates, slot.count)) *end++ = candidate.bounds.upper;
-    std::nth_element(levels_.data(), &levels_[contested - 1], end);
-    lower_threshold(slot, std::max(levels_[contested - 1], uncontested_level));
+    for (const Candidate& candidate : std::span(slot.candidates, slot.count)) {
+        *end++ = to_ordinal(candidate.bounds.upper);
+    }
+    const float contested_level = from_ordinal(kth_smallest({levels_.data(), end}, contested));
+    lower_threshold(slot, std::max(contested_level, uncontested_level));
 }
 
 void Worker::lower_threshold(Slot& slot, float threshold) {

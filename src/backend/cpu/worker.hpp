@@ -16,19 +16,6 @@ struct SharedLists {
     std::mutex& lock(int64_t query) { return locks[query % locks.size()]; }
 };
 
-struct Tally {
-    int64_t pairs = 0;
-    int64_t reranked = 0;
-    /// Re-ranked and found too far: what a sharper filter could have saved.
-    int64_t wasted = 0;
-
-    void operator+=(const Tally& other) {
-        pairs += other.pairs;
-        reranked += other.reranked;
-        wasted += other.wasted;
-    }
-};
-
 /// One thread's search of a block of queries. Pairs that pass the filter wait as candidates, whose upper
 /// bounds tighten the threshold; only those still in doubt at the end, or when room runs out, are re-ranked.
 class alignas(64) Worker {
@@ -91,7 +78,8 @@ private:
     Buffer<CutTerms> cut_terms_;
     Buffer<Candidate> candidates_;
     Buffer<Hit> hits_;
-    Buffer<float> levels_;
+    /// As ordinals.
+    Buffer<int32_t> levels_;
     Buffer<int32_t> rows_;
     Buffer<double> keys_;
     Buffer<Neighbor> found_;

@@ -1,0 +1,36 @@
+#include "backend/cpu/buffer.hpp"
+
+#include <sys/mman.h>
+
+#include <new>
+
+#include "core/units.hpp"
+
+namespace knn::cpu {
+namespace {
+
+constexpr std::align_val_t alignment{64};
+
+/// Re-ranking reads rows at random, which with small pages misses the TLB each time. It is only advice.
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    constexpr size_t page_bytes = 2 * mebibyte;
+    if (std::align(page_bytes, page_bytes, data, bytes) != nullptr) {
+        madvise(data, bytes / page_bytes * page_bytes, MADV_HUGEPAGE);
+    }
+#endif
+}
+
+}  // namespace
+
+std::byte* allocate_aligned(int64_t bytes) {
+    void* data = ::operator new(bytes, alignment);
+    prefer_huge_pages(data, bytes);
+    return static_cast<std::byte*>(data);
+}
+
+void FreeAligned::operator()(void* data) const {
+    ::operator delete(data, alignment);
+}
+
+}  // namespace knn::cpu

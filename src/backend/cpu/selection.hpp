@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+#include <span>
+
+namespace knn::cpu {
+
+/// An integer that sorts as `value` does.
+inline int32_t to_ordinal(float value) {
+    const auto bits = std::bit_cast<int32_t>(value);
+    return bits < 0 ? bits ^ INT32_MAX : bits;
+}
+
+inline float from_ordinal(int32_t ordinal) {
+    return std::bit_cast<float>(ordinal < 0 ? ordinal ^ INT32_MAX : ordinal);
+}
+
+/// The k-th smallest, counting from 1. Bisection makes more passes than std::nth_element, but they vectorise
+/// and have no branch to mispredict.
+inline int32_t kth_smallest(std::span<const int32_t> values, int64_t k) {
+    int32_t low = INT32_MAX;
+    int32_t high = INT32_MIN;
+    for (const int32_t value : values) {
+        low = std::min(low, value);
+        high = std::max(high, value);
+    }
+    // At least k values are at most `high`, and fewer than k are below `low`.
+    while (low < high) {
+        const int32_t middle = std::midpoint(low, high);
+        int32_t count = 0;
+        for (const int32_t value : values) count += value <= middle ? 1 : 0;
+        if (count < k) {
+            low = middle + 1;
+        } else {
+            high = middle;
+            if (count == k) break;
+        }
+    }
+    for (const int32_t value : values) low = std::max(low, value <= high ? value : INT32_MIN);
+    return low;
+}
+
+}  // namespace knn::cpu
