@@ -34,11 +34,10 @@ Catalogue open_together(const Context& context, const ShardLister& list, ReadOpt
 
 std::string describe_table(const Catalogue& catalogue) {
     const std::vector<Shard>& shards = catalogue.shards();
-    return fmt::format(
-        "{} x {}, in {}", count_of(catalogue.rows(), "row"), count_of(catalogue.columns(), "column"),
-        shards.size() == 1 ? shards.front().name.text()
-                           : fmt::format("{} from {} on", count_of(std::ssize(shards), "shard"),
-                                         shards.front().name.text()));
+    const std::string many =
+        shards.size() > 1 ? count_of(std::ssize(shards), "shard") + ", starting with " : "";
+    return fmt::format("{} x {} in {}{}", count_of(catalogue.rows(), "row"),
+                       count_of(catalogue.columns(), "column"), many, shards.front().name.text());
 }
 
 }  // namespace knn::cli

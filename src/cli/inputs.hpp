@@ -20,7 +20,7 @@ std::vector<Shard> probe_together(const Group& group, const ShardLister& list, R
 /// Collective. Also checks the shards against each other, and prints the warnings.
 Catalogue open_together(const Context& context, const ShardLister& list, ReadOptions options);
 
-/// "60,000 rows x 784 columns, in 6 shards from /data/train.0.h5:x on"
+/// "60,000 rows x 784 columns in 6 shards, starting with /data/train.0.h5:x"
 std::string describe_table(const Catalogue& catalogue);
 
 }  // namespace knn::cli

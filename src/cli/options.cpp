@@ -124,6 +124,12 @@ public:
             app_.parse(arguments);
         } catch (const CLI::CallForHelp&) {
             return false;
+        } catch (const CLI::ArgumentMismatch& error) {
+            const std::string_view text = error.what();
+            refuse(fmt::format("{} {}", text.substr(0, text.find(':')),
+                               text.ends_with("missing") ? "needs a value" : "takes one value, once"));
+        } catch (const CLI::FileError& error) {
+            refuse(fmt::format("--config {}", error.what()));
         } catch (const CLI::ParseError& error) {
             refuse(error.what());
         }
@@ -139,7 +145,10 @@ public:
     }
 
     [[nodiscard]] Invocation help() const {
-        const std::string options = CLI::detail::trim_copy(app_.help());
+        std::string options = app_.help();
+        for (size_t at = 0; (at = options.find("\n\n\n")) != std::string::npos;) options.erase(at, 1);
+        options.erase(options.find_last_not_of('\n') + 1);
+        options.erase(0, options.find_first_not_of(" \n"));
         return {HelpCommand{fmt::format("{}\n{}\n\n{}", help_.before, options, help_.after)}};
     }
 
@@ -298,7 +307,7 @@ Invocation parse_verify(const Arguments& arguments) {
     bool quiet = false;
     Parser parser("knn_mpi verify", verify_help);
     parser.path("RESULT", "", command.result, "a file that a search wrote");
-    parser.integer("--sample", command.sample, {}, "queries to check, if it has so many (default: 100)");
+    parser.integer("--sample", command.sample, {}, "the most queries to check (default: 100)");
     parser.sources("--train", command.train, "the training rows, if they have moved");
     parser.sources("--query", command.query, "the queries, if they have moved");
     add_threads(parser, command.threads);

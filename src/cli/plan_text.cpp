@@ -29,9 +29,9 @@ std::string format_plan(const Plan& plan, std::span<const Placement> ranks) {
                         share_of(own.memory_bytes, budget.memory_bytes),
                         has_device ? share_of(own.device_bytes, budget.device_bytes) : "-"});
     }
-    return fmt::format("Plan:     {} of up to {}, each in {}\n\n{}\n\n",
+    return fmt::format("Plan:     {} of up to {}, with {} a batch\n\n{}\n\n",
                        count_of(plan.batches, "batch", "batches"),
-                       count_of(plan.batch_rows, "query", "queries"), count_of(plan.rounds, "round"),
+                       count_of(plan.batch_rows, "query", "queries"), count_of(plan.rounds, "merge"),
                        format_table(rows, ">>>><>>"));
 }
 

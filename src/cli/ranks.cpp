@@ -36,14 +36,14 @@ std::vector<Placement> announce_ranks(const Context& context, const Placement& p
     std::string note;
     for (int rank = 0; rank < std::ssize(placements); ++rank) {
         const Placement& place = placements[rank];
-        devices.add(rank, fmt::format("{} ({}), {} a rank, on {}", place.backend, place.device,
-                                      count_of(place.budget.threads, "thread"), place.host));
+        devices.add(rank, fmt::format("{} on {}, {}, {} a rank", place.backend, place.host, place.device,
+                                      count_of(place.budget.threads, "thread")));
         reasons.add(rank, place.reason);
         if (note.empty()) note = place.note;
     }
     const size_t shown = std::min(devices.entries().size(), most_lines);
     for (const RankTexts::Entry& entry : std::span(devices.entries()).first(shown)) {
-        context.console.say(fmt::format("Back end: {}: {}", format_ranks(entry.ranks), entry.text));
+        context.console.say(fmt::format("Back end: {} ({})", entry.text, format_ranks(entry.ranks)));
     }
     if (shown < devices.entries().size()) {
         context.console.say(fmt::format("          and so on, for {}. knn_mpi devices lists them all.",
