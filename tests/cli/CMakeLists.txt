@@ -1,0 +1,29 @@
+knn_add_test(cli_text_test SOURCES text_test.cpp LIBRARIES knn_cli_text)
+
+# The first python3 on PATH may be pyenv's or conda's, without the system's modules.
+set(KNN_PYTHON "" CACHE FILEPATH "Python with pytest, numpy and h5py, for the command-line tests")
+set(python "")
+foreach(candidate IN ITEMS ${KNN_PYTHON} python3 /usr/bin/python3)
+    execute_process(COMMAND "${candidate}" -c "import h5py, numpy, pytest"
+                    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+    if(status EQUAL 0)
+        set(python "${candidate}")
+        break()
+    endif()
+endforeach()
+if(NOT python)
+    message(WARNING "No Python has pytest, numpy and h5py, so the command-line tests are disabled. Set KNN_PYTHON.")
+endif()
+
+find_package(MPI REQUIRED COMPONENTS C)
+foreach(area IN ITEMS usage search errors commands scripts)
+    add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
+    set_tests_properties(cli_${area} PROPERTIES TIMEOUT 900)
+    set_property(TEST cli_${area} PROPERTY ENVIRONMENT
+        "KNN_MPI=$<TARGET_FILE:knn_mpi>"
+        "KNN_TEST_MPIEXEC=${MPIEXEC_EXECUTABLE}"
+        "KNN_TEST_SANITIZED=$<BOOL:${KNN_SANITIZE}>")
+    if(NOT python)
+        set_tests_properties(cli_${area} PROPERTIES DISABLED TRUE)
+    endif()
+endforeach()

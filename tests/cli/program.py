@@ -1,0 +1,108 @@
+"""Runs knn_mpi from outside. KNN_MPI names the program, and KNN_TEST_BACKEND the back end (cpu)."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+PROGRAM = str(Path(os.environ.get("KNN_MPI", CHECKOUT / "build/bin/knn_mpi")).resolve())
+MPIEXEC = os.environ.get("KNN_TEST_MPIEXEC", "mpirun")
+BACKEND = os.environ.get("KNN_TEST_BACKEND", "cpu")
+SANITIZED = os.environ.get("KNN_TEST_SANITIZED") == "1"
+
+ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "HWLOC_COMPONENTS": "-opencl",
+    # mpirun otherwise pauses for two seconds after a rank fails.
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+} | dict(os.environ)
+
+SEARCH = f"--train train.h5 --query query.h5 -k 5 -o out.h5 --backend {BACKEND}"
+
+
+def words(arguments, ranks=None):
+    """With `ranks` left out there is no launcher."""
+    return ([MPIEXEC, "-n", str(ranks)] if ranks else []) + [PROGRAM] + shlex.split(arguments)
+
+
+def knn(arguments="", ranks=None, code=0, **variables):
+    finished = subprocess.run(
+        words(arguments, ranks),
+        env=ENVIRONMENT | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+    )
+    assert finished.returncode == code, finished.stdout + finished.stderr
+    assert "Sanitizer" not in finished.stderr and "runtime error" not in finished.stderr
+    return finished
+
+
+def folder_content():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def error_of(arguments, ranks=None, code=2, **variables):
+    """The one error message of a run that fails, and leaves every file as it was."""
+    before = folder_content()
+    stderr = knn(arguments, ranks, code, **variables).stderr
+    assert folder_content() == before
+    assert stderr.count("knn_mpi: error: ") == 1, stderr
+    assert "MPI_ABORT" not in stderr and "HDF5-DIAG" not in stderr
+    return stderr.split("knn_mpi: error: ")[1].split("\n-----")[0]
+
+
+def random_rows(rows, columns, seed):
+    """Small whole numbers: numpy's sums of them are exact, and ties are common."""
+    return np.random.default_rng(seed).integers(-9, 10, (rows, columns)).astype(np.float32)
+
+
+def write_rows(path, rows, dataset="x", **storage):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "a") as file:
+        if dataset in file:
+            del file[dataset]
+        file.create_dataset(dataset, data=rows, **storage)
+
+
+def read_rows(path, dataset):
+    with h5py.File(path, "r") as file:
+        return file[dataset][...]
+
+
+def all_distances(train, query, metric):
+    x, q = train.astype(np.float64), query.astype(np.float64)
+    if metric == "inner-product":
+        return 0.0 - q @ x.T
+    if metric == "cosine":
+        return 1 - q @ x.T / np.outer(np.linalg.norm(q, axis=1), np.linalg.norm(x, axis=1))
+    gaps = np.abs(q[:, None] - x[None])
+    if metric == "manhattan":
+        return gaps.sum(axis=2)
+    if metric == "chebyshev":
+        return gaps.max(axis=2)
+    squares = np.square(gaps).sum(axis=2)
+    return np.sqrt(squares) if metric == "euclidean" else squares
+
+
+def assert_nearest(path, train, query, k, metric="euclidean", without_self=False):
+    table = all_distances(train, query, metric)
+    if without_self:
+        np.fill_diagonal(table, np.inf)
+    nearest = np.argsort(table, axis=1, kind="stable")[:, :k]
+    expected = np.take_along_axis(table, nearest, axis=1)
+    neighbors, distances = read_rows(path, "neighbors"), read_rows(path, "distances")
+    if metric == "cosine":  # numpy rounds differently here, so near ties may fall either way
+        np.testing.assert_allclose(distances, expected, rtol=0, atol=1e-14)
+        np.testing.assert_allclose(np.take_along_axis(table, neighbors, axis=1), expected, rtol=0, atol=1e-14)
+    else:
+        np.testing.assert_array_equal(neighbors, nearest)
+        np.testing.assert_array_equal(distances, expected)
