@@ -33,12 +33,12 @@ void check_folder(const std::string& path) {
         throw InputError(fmt::format("{} is a folder. Name a file in it.", path));
     }
     const std::string folder = folder_of(path);
-    if (!is_folder(folder)) {
+    const int cause = ::access((folder + '/').c_str(), W_OK | X_OK) == 0 ? 0 : errno;
+    if (cause == ENOENT || cause == ENOTDIR) {
         throw InputError(
             fmt::format("Cannot write {}: there is no folder {}. Create it first.", path, folder));
     }
-    if (::access(folder.c_str(), W_OK | X_OK) != 0) {
-        const int cause = errno;
+    if (cause != 0) {
         throw InputError(fmt::format("Cannot write {}: the folder {} is unwritable ({}). Choose another.",
                                      path, folder, system_reason(cause)));
     }

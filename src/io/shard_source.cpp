@@ -21,7 +21,7 @@ constexpr int64_t blocks_per_task = 32;
 
 /// Enough small shards at once to keep every thread busy.
 int64_t shards_at_once(int threads) {
-    return std::min<int64_t>(int64_t{2} * threads - 1, 31);
+    return threads == 1 ? 1 : std::min<int64_t>(int64_t{4} * threads, 31);
 }
 
 /// Calls body(block) for blocks that cover `values`.
