@@ -11,6 +11,7 @@ function(knn_add_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(core)
 add_subdirectory(backend)
 add_subdirectory(comm)
 add_subdirectory(search)
