@@ -3,7 +3,7 @@
 
 build_packages=(
     g++ cmake ninja-build pkg-config
-    libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev liblzf-dev
+    libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev
     libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev
 )
 quickstart_packages=(dataset-fashion-mnist python3-h5py python3-numpy)

@@ -27,14 +27,24 @@ ENVIRONMENT = {
 SEARCH = f"--train train.h5 --query query.h5 -k 5 -o out.h5 --backend {BACKEND}"
 
 
-def words(arguments, ranks=None):
+# Open MPI leaks, and telling its leaks from ours takes whole stacks, which cost seconds a launch. So runs
+# with no launcher, which do not start it, are all checked for leaks, and runs with one only on request.
+IGNORE_LEAKS = ["LSAN_OPTIONS=detect_leaks=0"]
+FIND_OUR_LEAKS = [
+    "ASAN_OPTIONS=fast_unwind_on_malloc=0",
+    f"LSAN_OPTIONS=print_suppressions=0:suppressions='{Path(__file__).with_name('open_mpi_leaks.txt')}'",
+]
+
+
+def words(arguments, ranks=None, leaks=IGNORE_LEAKS):
     """With `ranks` left out there is no launcher."""
-    return ([MPIEXEC, "-n", str(ranks)] if ranks else []) + [PROGRAM] + shlex.split(arguments)
+    launcher = [MPIEXEC, "-n", str(ranks), "env", *leaks] if ranks else []
+    return [*launcher, PROGRAM, *shlex.split(arguments)]
 
 
-def knn(arguments="", ranks=None, code=0, **variables):
+def knn(arguments="", ranks=None, code=0, leaks=IGNORE_LEAKS, **variables):
     finished = subprocess.run(
-        words(arguments, ranks),
+        words(arguments, ranks, leaks),
         env=ENVIRONMENT | variables,
         stdin=subprocess.DEVNULL,
         capture_output=True,

@@ -11,7 +11,10 @@ import pytest
 from program import (
     BACKEND,
     ENVIRONMENT,
+    FIND_OUR_LEAKS,
+    IGNORE_LEAKS,
     MPIEXEC,
+    SANITIZED,
     SEARCH,
     error_of,
     knn,
@@ -37,7 +40,10 @@ def test_self_check_passes_and_leaves_no_file(ranks):
 
 def self_check_with_folders(first, second):
     """Two ranks, each with its own TMPDIR."""
-    ranks = [["-n", "1", "env", f"TMPDIR={tmp}", *words(f"--backend {BACKEND}")] for tmp in (first, second)]
+    ranks = [
+        ["-n", "1", "env", f"TMPDIR={tmp}", *IGNORE_LEAKS, *words(f"--backend {BACKEND}")]
+        for tmp in (first, second)
+    ]
     command = [MPIEXEC, *ranks[0], ":", *ranks[1]]
     return subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
 
@@ -203,3 +209,12 @@ def test_verify_notices_inputs_that_have_changed(tables, result):
 def test_verify_refuses_what_is_no_result(tables):
     assert "train.h5" in error_of("verify train.h5", ranks=2)
     assert "absent.h5" in error_of("verify absent.h5")
+
+
+@pytest.mark.skipif(not SANITIZED, reason="needs a build with KNN_SANITIZE")
+def test_ranks_leak_nothing(tables):
+    knn(SEARCH, ranks=2, leaks=FIND_OUR_LEAKS)
+    knn("verify out.h5", ranks=2, leaks=FIND_OUR_LEAKS)
+    tables[0][-1] = np.nan
+    write_rows("train.h5", tables[0])
+    assert "NaN" in error_of(f"{SEARCH} --overwrite", ranks=2, leaks=FIND_OUR_LEAKS)
