@@ -1,8 +1,6 @@
 // The Hopper filter. A persistent block has one warp that loads panels by bulk copy, and warpgroups that each
 // multiply 64 queries with a tile and test the sums. While one tests, the others keep the tensor cores busy.
 
-#include <cstdlib>
-
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/schedule.cuh"
@@ -15,18 +13,16 @@ constexpr int tile_panels = tile_rows / panel_rows;
 constexpr int max_stages = 6;
 constexpr int swizzle_alignment = 1024;
 
-template <int groups_, int cluster_>
-struct Config {
-    static constexpr int groups = groups_;
-    /// Blocks that have different queries and share each tile by multicast.
-    static constexpr int cluster = cluster_;
-    static constexpr int threads = (groups + 1) * warpgroup_threads;
-    static constexpr int block_queries = groups * panel_rows;
-    static constexpr int loader_registers = groups == 3 ? 32 : 40;
-    static constexpr int worker_registers = groups == 3 ? 160 : 232;
-    static_assert(query_multiple % (block_queries * cluster) == 0);
-    static_assert((groups * worker_registers + loader_registers) * warpgroup_threads <= 65536);
-};
+constexpr int groups = 2;
+constexpr int threads = (groups + 1) * warpgroup_threads;
+constexpr int block_queries = groups * panel_rows;
+/// Blocks that have different queries and share each tile by multicast, which spares the L2 cache and its
+/// power.
+constexpr int cluster_blocks = 2;
+constexpr int loader_registers = 40;
+constexpr int worker_registers = 232;
+static_assert(query_multiple % (block_queries * cluster_blocks) == 0);
+static_assert((groups * worker_registers + loader_registers) * warpgroup_threads <= 65536);
 
 /// Narrow queries stay in shared memory for a whole item. Wide ones pass through the ring with the tile.
 struct SharedLayout {
@@ -47,7 +43,7 @@ struct Barriers {
     uint64_t queries_emptied;
 };
 
-SharedLayout make_layout(Operand operand, int groups, int shared_bytes) {
+SharedLayout make_layout(Operand operand, int shared_bytes) {
     const int room = (shared_bytes - swizzle_alignment - static_cast<int>(sizeof(Barriers))) / panel_bytes;
     const int slices = operand.slices();
     const bool stay = room - slices * groups >= 4 * tile_panels;
@@ -98,23 +94,22 @@ struct Pipeline {
     }
 };
 
-template <typename C>
 __device__ int first_member(const Schedule& schedule, int item) {
-    return (schedule.block(item) * C::cluster + static_cast<int>(blockIdx.x % C::cluster)) * C::block_queries;
+    return (schedule.block(item) * cluster_blocks + static_cast<int>(blockIdx.x % cluster_blocks)) *
+           block_queries;
 }
 
-template <typename C>
 __device__ void load(const Pipeline& pipeline) {
     const FilterWork& work = pipeline.work;
     const SharedLayout& layout = pipeline.layout;
     Cursor cursor;
     int item_parity = 0;
-    for (int item = blockIdx.x / C::cluster; item < pipeline.schedule.items();
-         item += gridDim.x / C::cluster) {
-        const int query_panel = (work.set.first + first_member<C>(pipeline.schedule, item)) / panel_rows;
+    for (int item = blockIdx.x / cluster_blocks; item < pipeline.schedule.items();
+         item += gridDim.x / cluster_blocks) {
+        const int query_panel = (work.set.first + first_member(pipeline.schedule, item)) / panel_rows;
         const auto load_queries = [&](uint32_t to, int slice, uint32_t barrier) {
 #pragma unroll 1
-            for (int i = 0; i < C::groups; ++i) {
+            for (int i = 0; i < groups; ++i) {
                 ptx::bulk_copy(to + i * panel_bytes, work.query_operand.panel(query_panel + i, slice),
                                panel_bytes, barrier);
             }
@@ -124,7 +119,7 @@ __device__ void load(const Pipeline& pipeline) {
             ptx::barrier_expect(pipeline.queries_filled(), layout.ring_offset);
 #pragma unroll 1
             for (int slice = 0; slice < layout.slices; ++slice) {
-                load_queries(pipeline.buffers + slice * C::groups * panel_bytes, slice,
+                load_queries(pipeline.buffers + slice * groups * panel_bytes, slice,
                              pipeline.queries_filled());
             }
         }
@@ -138,14 +133,10 @@ __device__ void load(const Pipeline& pipeline) {
                 ptx::barrier_wait(pipeline.emptied(cursor.stage), cursor.parity ^ 1);
                 ptx::barrier_expect(filled, layout.stage_bytes);
 #pragma unroll 1
-                for (int i = blockIdx.x % C::cluster; i < tile_panels; i += C::cluster) {
+                for (int i = blockIdx.x % cluster_blocks; i < tile_panels; i += cluster_blocks) {
                     const std::byte* from = work.train.operand.panel(tile * tile_panels + i, slice);
-                    if constexpr (C::cluster == 1) {
-                        ptx::bulk_copy(to + i * panel_bytes, from, panel_bytes, filled);
-                    } else {
-                        ptx::bulk_multicast(to + i * panel_bytes, from, panel_bytes, filled,
-                                            (1 << C::cluster) - 1);
-                    }
+                    ptx::bulk_multicast(to + i * panel_bytes, from, panel_bytes, filled,
+                                        (1 << cluster_blocks) - 1);
                 }
                 if (!layout.queries_stay) load_queries(to + tile_panels * panel_bytes, slice, filled);
             }
@@ -164,7 +155,7 @@ __device__ void multiply_slice(int (&sums)[128], uint32_t queries, uint32_t rows
     ptx::wgmma_commit();
 }
 
-template <typename C, OperandType type, int last_steps>
+template <OperandType type, int last_steps>
 __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     const FilterWork& work = pipeline.work;
     const SharedLayout& layout = pipeline.layout;
@@ -172,11 +163,7 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     const uint32_t barriers = ptx::opaque(pipeline.barriers);
     const auto release = [&](int stage) {
         const uint32_t emptied = barriers + offsetof(Barriers, emptied) + 8 * stage;
-        if constexpr (C::cluster == 1) {
-            if (lane == 0) ptx::barrier_arrive(emptied);
-        } else {
-            if (lane < C::cluster) ptx::barrier_arrive_at(emptied, lane);
-        }
+        if (lane < cluster_blocks) ptx::barrier_arrive_at(emptied, lane);
     };
     // Time between a tile's last instruction and the next tile's first may idle the tensor cores, so all that
     // can be is worked out here.
@@ -186,7 +173,7 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     const uint32_t first_queries = ptx::opaque(ptx::wgmma_descriptor(query_panels + group * panel_bytes));
     const uint32_t stage_step = ptx::opaque(layout.stage_bytes / 16);
     const uint32_t query_stage_step = ptx::opaque(layout.queries_stay ? 0 : stage_step);
-    const uint32_t query_slice_step = ptx::opaque(layout.queries_stay ? C::groups * panel_bytes / 16 : 0);
+    const uint32_t query_slice_step = ptx::opaque(layout.queries_stay ? groups * panel_bytes / 16 : 0);
     const auto rows_at = [&](Cursor at) { return first_rows + at.stage * stage_step; };
     const auto queries_at = [&](Cursor at, int slice) {
         return first_queries + at.stage * query_stage_step + slice * query_slice_step;
@@ -199,10 +186,10 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     HitFinder<type> finder;
     Cursor cursor;
     int item_parity = 1;
-    for (int item = blockIdx.x / C::cluster; item < pipeline.schedule.items();
-         item += gridDim.x / C::cluster) {
+    for (int item = blockIdx.x / cluster_blocks; item < pipeline.schedule.items();
+         item += gridDim.x / cluster_blocks) {
         const int member =
-            first_member<C>(pipeline.schedule, item) + static_cast<int>(threadIdx.x / 32) * 16 + lane / 4;
+            first_member(pipeline.schedule, item) + static_cast<int>(threadIdx.x / 32) * 16 + lane / 4;
         Watch<type> watches[2] = {watch<type>(work.set, member), watch<type>(work.set, member + 8)};
         const CutTerms terms[2] = {watches[0].terms(work.queries), watches[1].terms(work.queries)};
         if (layout.queries_stay) ptx::barrier_wait(pipeline.queries_filled(), item_parity ^= 1);
@@ -240,8 +227,8 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     }
 }
 
-template <typename C, OperandType type, int last_steps>
-__global__ void __launch_bounds__(C::threads, 1)
+template <OperandType type, int last_steps>
+__global__ void __launch_bounds__(threads, 1)
     wgmma_kernel(const __grid_constant__ FilterWork work, const __grid_constant__ Schedule schedule,
                  const __grid_constant__ SharedLayout layout) {
     extern __shared__ std::byte buffers[];
@@ -251,78 +238,67 @@ __global__ void __launch_bounds__(C::threads, 1)
     const Pipeline pipeline{work, schedule, layout, aligned, ptx::shared_address(&barriers)};
 
     if (threadIdx.x == 0) {
-        constexpr int worker_warps = 4 * C::groups;
+        constexpr int worker_warps = 4 * groups;
         for (int stage = 0; stage < layout.stages; ++stage) {
             ptx::barrier_init(pipeline.filled(stage), 1);
-            ptx::barrier_init(pipeline.emptied(stage), worker_warps * C::cluster);
+            ptx::barrier_init(pipeline.emptied(stage), worker_warps * cluster_blocks);
         }
         ptx::barrier_init(pipeline.queries_filled(), 1);
         ptx::barrier_init(pipeline.queries_emptied(), worker_warps);
         ptx::publish_barriers();
     }
     __syncthreads();
-    if constexpr (C::cluster > 1) ptx::sync_cluster();
+    ptx::sync_cluster();
 
     // The shuffle tells the compiler that a warp agrees on it.
     const int group = __shfl_sync(~0U, static_cast<int>(threadIdx.x / warpgroup_threads), 0);
-    if (group == C::groups) {
-        ptx::release_registers<C::loader_registers>();
-        if (threadIdx.x % warpgroup_threads == 0) load<C>(pipeline);
+    if (group == groups) {
+        ptx::release_registers<loader_registers>();
+        if (threadIdx.x % warpgroup_threads == 0) load(pipeline);
         __syncwarp();
         // A block must outlive its partner's arrivals at its barriers.
-        if constexpr (C::cluster > 1) ptx::sync_cluster();
+        ptx::sync_cluster();
     } else {
-        ptx::claim_registers<C::worker_registers>();
-        multiply_and_test<C, type, last_steps>(pipeline, group);
-        if constexpr (C::cluster > 1) ptx::sync_cluster();
+        ptx::claim_registers<worker_registers>();
+        multiply_and_test<type, last_steps>(pipeline, group);
+        ptx::sync_cluster();
     }
 }
 
-template <typename C, OperandType type>
-void launch_kernel(Launch launch, const FilterWork& work) {
-    const SharedLayout layout = make_layout(work.train.operand, C::groups, launch.shared_bytes_per_block);
-    const auto kernel = layout.last_steps <= 2   ? wgmma_kernel<C, type, 2>
-                        : layout.last_steps == 3 ? wgmma_kernel<C, type, 3>
-                                                 : wgmma_kernel<C, type, 4>;
-    const int clusters = launch.multiprocessors / C::cluster;
-    const Schedule schedule =
-        make_schedule(work, C::block_queries * C::cluster, clusters, layout.queries_stay);
-
-    cudaLaunchAttribute cluster{};
-    cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim = {C::cluster, 1, 1};
-    cudaLaunchConfig_t config{};
-    config.gridDim = std::min(clusters, schedule.items()) * C::cluster;
-    config.blockDim = C::threads;
-    config.dynamicSmemBytes = layout.bytes();
-    config.stream = launch.stream;
-    config.attrs = &cluster;
-    config.numAttrs = C::cluster > 1 ? 1 : 0;
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, layout.bytes());
-    cudaLaunchKernelEx(&config, kernel, work, schedule, layout);
-}
-
-template <typename C>
-void launch_config(Launch launch, const FilterWork& work) {
-    if (work.train.operand.type == OperandType::int8)
-        return launch_kernel<C, OperandType::int8>(launch, work);
-    launch_kernel<C, OperandType::float16>(launch, work);
+template <OperandType type>
+auto kernel_for(int last_steps) {
+    // A step too many multiplies padding, and saves compiling a fourth kernel.
+    if (last_steps <= 2) return wgmma_kernel<type, 2>;
+    return last_steps == 3 ? wgmma_kernel<type, 3> : wgmma_kernel<type, 4>;
 }
 
 }  // namespace
 
 int wgmma_wave_queries(Launch launch) {
-    return launch.multiprocessors / 2 * 2 * 128;
+    return launch.multiprocessors / cluster_blocks * cluster_blocks * block_queries;
 }
 
 void filter_wgmma(Launch launch, const FilterWork& work) {
-    const char* variant = std::getenv("KNN_VARIANT");
-    switch (variant != nullptr ? std::atoi(variant) : 22) {
-        case 21:
-            return launch_config<Config<2, 1>>(launch, work);
-        default:
-            return launch_config<Config<2, 2>>(launch, work);
-    }
+    const SharedLayout layout = make_layout(work.train.operand, launch.shared_bytes_per_block);
+    const auto kernel = work.train.operand.type == OperandType::int8
+                            ? kernel_for<OperandType::int8>(layout.last_steps)
+                            : kernel_for<OperandType::float16>(layout.last_steps);
+    const int clusters = launch.multiprocessors / cluster_blocks;
+    const Schedule schedule =
+        make_schedule(work, block_queries * cluster_blocks, clusters, layout.queries_stay);
+
+    cudaLaunchAttribute cluster{};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {cluster_blocks, 1, 1};
+    cudaLaunchConfig_t config{};
+    config.gridDim = std::min(clusters, schedule.items()) * cluster_blocks;
+    config.blockDim = threads;
+    config.dynamicSmemBytes = layout.bytes();
+    config.stream = launch.stream;
+    config.attrs = &cluster;
+    config.numAttrs = 1;
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, layout.bytes());
+    cudaLaunchKernelEx(&config, kernel, work, schedule, layout);
 }
 
 }  // namespace knn::cuda

@@ -1,7 +1,7 @@
 #pragma once
 
-// Each function enqueues its kernels and returns. The caller checks cudaGetLastError(), and keeps launches
-// short.
+// The kernels behind backend/device/device.hpp, which says what each does. A function enqueues its kernels
+// and returns; the caller checks cudaGetLastError().
 
 #include <cuda_runtime_api.h>
 
@@ -50,7 +50,7 @@ void prepare_queries(Launch launch, Space space, Queries queries, Operand operan
 /// Copies the operand rows of a set next to each other.
 void gather_queries(Launch launch, Operand all, QuerySet set, Operand gathered);
 
-// Filters: append to each query's candidates the rows of the tiles that the certificate cannot drop.
+// Filters
 
 struct FilterWork {
     /// Row `set.first + i` is the operand of set[i]. `set.first` is a multiple of query_multiple.
@@ -69,26 +69,20 @@ void filter_float32(Launch launch, Certificate certificate, const FilterWork& wo
 
 // Selection
 
-/// Empties the lists and candidates. Without `has_limits` the limits are reset too. Thresholds follow the
-/// limits.
 void reset_lists(Launch launch, Space space, Queries queries, QuerySet set, bool has_limits);
 
-/// Bounds the new candidates, lowers each threshold to the k-th upper bound, and drops what lies above it.
-/// A query whose list overflowed loses its new candidates, and is appended to `overflowed`.
 void settle(Launch launch, Space space, Queries queries, QuerySet set, Train train, int* overflowed,
             Tally* tally);
 
-/// Computes the keys of settled candidates, for queries that have at least `min_count`.
 void rerank(Launch launch, Space space, Queries queries, QuerySet set, Train train, int min_count,
             Tally* tally);
 
-/// Computes the key of every pair, and makes candidates of those before the limit. The queries must have no
-/// candidates, and room for all the rows.
 void exact_scan(Launch launch, Space space, Queries queries, QuerySet set, Train train, TileSet tiles,
                 Tally* tally);
 
-/// Merges re-ranked candidates [begin, end) into the lists of queries that have at least `min_count`.
-/// When `end` is the capacity, it also empties their candidates and lowers their limits and thresholds.
+/// How many of a query's candidates are sorted at once, when there are many.
+inline constexpr int merge_piece = 2048;
+
 void merge_candidates(Launch launch, Space space, Queries queries, QuerySet set, int64_t row_offset,
                       int min_count, int begin, int end);
 

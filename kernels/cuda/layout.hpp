@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backend/device/work.hpp"
 #include "core/certificate.hpp"
 #include "core/neighbor.hpp"
 #include "core/rows.hpp"
@@ -12,8 +13,12 @@
 
 namespace knn::cuda {
 
-/// Training rows are filtered in tiles that share one scale and one CutTerms.
-inline constexpr int tile_rows = 256;
+using device::query_multiple;
+using device::StageTally;
+using device::Tally;
+using device::tile_rows;
+using device::TileSet;
+
 /// An operand's row is cut into slices, and one slice of 64 rows is a contiguous panel.
 inline constexpr int slice_bytes = 128;
 inline constexpr int panel_rows = 64;
@@ -21,8 +26,6 @@ inline constexpr int panel_bytes = panel_rows * slice_bytes;
 /// What one tensor-core instruction consumes of a row.
 inline constexpr int step_bytes = 32;
 inline constexpr int slice_steps = slice_bytes / step_bytes;
-/// Query operands are padded with zero rows to a multiple of this, which every kernel's block divides.
-inline constexpr int query_multiple = 256;
 
 enum class OperandType { float16, int8, float32 };
 
@@ -127,51 +130,6 @@ struct QuerySet {
     [[nodiscard]] KNN_HOST_DEVICE int operator[](int i) const {
         return ids != nullptr ? ids[first + i] : first + i;
     }
-};
-
-/// Visits [first, first + count) of an order that strides through `span_tiles` tiles. The stride is coprime
-/// to their number and near its golden section, so that any stretch of the order samples the whole span.
-struct TileSet {
-    int span_first = 0;
-    int span_tiles = 1;
-    int stride = 1;
-    int first = 0;
-    int count = 0;
-
-    [[nodiscard]] KNN_HOST_DEVICE int operator[](int i) const {
-        return span_first + static_cast<int>(int64_t{first + i} * stride % span_tiles);
-    }
-    /// The tile that follows `tile`, without a division.
-    [[nodiscard]] KNN_HOST_DEVICE int after(int tile) const {
-        return tile + stride - (tile + stride >= span_first + span_tiles ? span_tiles : 0);
-    }
-    [[nodiscard]] KNN_HOST_DEVICE TileSet slice(int begin, int size) const {
-        return {span_first, span_tiles, stride, first + begin, size};
-    }
-    /// One of `parts` stretches of nearly equal size.
-    [[nodiscard]] KNN_HOST_DEVICE TileSet part(int parts, int index) const {
-        const int size = count / parts;
-        const int longer = count % parts;
-        return slice(size * index + (index < longer ? index : longer), size + (index < longer ? 1 : 0));
-    }
-};
-
-/// What settling tells the host about a stage.
-struct StageTally {
-    unsigned long long hits = 0;  ///< new candidates; an overflow counts as a full list
-    int most_hits = 0;            ///< of any one query
-    int overflows = 0;
-    int most_kept = 0;  ///< candidates left in any one list
-};
-
-inline constexpr long long no_invalid_row = INT64_MAX;
-
-/// What kernels tell the host. The types are those of CUDA's atomic functions.
-struct Tally {
-    StageTally stage;
-    unsigned long long reranked_pairs = 0;
-    long long first_invalid_query = no_invalid_row;
-    long long first_invalid_train_row = no_invalid_row;
 };
 
 }  // namespace knn::cuda

@@ -15,7 +15,7 @@ __global__ void reset_kernel(Space space, const __grid_constant__ Queries querie
         const int query = set[static_cast<int>(member)];
         if (!has_limits) queries.limits[query] = no_neighbor();
         queries.counts[query] = queries.settled_counts[query] = 0;
-        set_threshold(space, queries, query, level_of_limit(space, queries, query));
+        set_threshold(space, queries, query, queries.rounded[query], level_of_limit(space, queries, query));
     }
 }
 
@@ -53,7 +53,7 @@ __device__ int count_front(const Neighbor* entries, int size, Before before) {
     return low;
 }
 
-constexpr int piece_per_thread = 8;
+constexpr int piece_per_thread = merge_piece / large_block_threads;
 
 /// Merges sorted entries into a list, in place: an entry's new place is its rank in both.
 template <int threads>
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(threads)
         if (threadIdx.x != 0 || end < queries.capacity) continue;
         queries.counts[query] = queries.settled_counts[query] = 0;
         if (list[space.k - 1] < limit) queries.limits[query] = list[space.k - 1];
-        set_threshold(space, queries, query,
+        set_threshold(space, queries, query, queries.rounded[query],
                       fminf(queries.thresholds[query], level_of_limit(space, queries, query)));
     }
 }

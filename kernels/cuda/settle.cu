@@ -1,11 +1,16 @@
 // Between two stages of a filter: tighten each threshold from the candidates' bounds, and prune by it.
 
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+
 #include <climits>
 
 #include "kernels/cuda/thresholds.cuh"
 
 namespace knn::cuda {
 namespace {
+
+namespace cg = cooperative_groups;
 
 /// An integer that orders as the float does. Its own inverse.
 __device__ int ordered_bits(int bits) {
@@ -19,7 +24,7 @@ __device__ int ordered(float value) {
 /// Every thread of the block gets the result.
 template <int threads, typename Combine>
 __device__ int reduce(int value, Combine join) {
-    for (int width = 16; width > 0; width /= 2) value = join(value, __shfl_xor_sync(~0U, value, width));
+    value = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), value, join);
     if constexpr (threads > 32) {
         __shared__ int warp_values[threads / 32];
         __syncthreads();
@@ -42,14 +47,14 @@ __device__ float select_threshold(Upper upper, int count, int64_t k, float thres
         low = min(low, upper(i));
         high = max(high, upper(i));
     }
-    low = reduce<threads>(low, [](int a, int b) { return min(a, b); });
-    high = min(ordered(threshold), reduce<threads>(high, [](int a, int b) { return max(a, b); }));
+    low = reduce<threads>(low, cg::less<int>());
+    high = min(ordered(threshold), reduce<threads>(high, cg::greater<int>()));
     // Throughout, `high` is a valid threshold.
     while (low < high) {
         const auto middle = static_cast<int>((int64_t{low} + high) >> 1);
         int within = 0;
         for (int i = threadIdx.x; i < count; i += threads) within += upper(i) <= middle ? 1 : 0;
-        within = reduce<threads>(within, [](int a, int b) { return a + b; });
+        within = reduce<threads>(within, cg::plus<int>());
         if (within < k) {
             low = middle + 1;
         } else {
@@ -60,55 +65,104 @@ __device__ float select_threshold(Upper upper, int count, int64_t k, float thres
     return __int_as_float(ordered_bits(high));
 }
 
-/// Returns how many candidates are left.
+/// A thread takes this many candidates at a time, so that their loads are in flight together.
+constexpr int abreast = 4;
+
+struct Candidate {
+    int place;
+    CandidateValue value;
+};
+
+/// One query's candidates. Candidate i belongs to thread i % threads until it is moved.
+template <int threads>
+struct Candidates {
+    int* places;
+    CandidateValue* values;
+    int count;
+
+    [[nodiscard]] __device__ static int index(int first, int j) {
+        return first + j * threads + static_cast<int>(threadIdx.x);
+    }
+
+    /// Beyond the end, the place is −1.
+    __device__ void load(int first, Candidate (&out)[abreast]) const {
+#pragma unroll
+        for (int j = 0; j < abreast; ++j) {
+            const int i = index(first, j);
+            out[j] = i < count ? Candidate{places[i], values[i]} : Candidate{-1, {}};
+        }
+    }
+
+    __device__ void store(int i, Candidate candidate) const {
+        places[i] = candidate.place;
+        values[i] = candidate.value;
+    }
+};
+
+/// Returns, to the first thread, how many candidates are left.
 template <int threads>
 __device__ int settle_query(const Space& space, const Queries& queries, const Train& train, int query,
                             int settled, int count) {
-    // Throughout, candidate i belongs to thread i % threads, so these need no barriers.
     constexpr int cached = 32 * threads;
     __shared__ int cached_uppers[cached];
     __shared__ int kept;
-    int* places = queries.places + queries.first_candidate(query);
-    CandidateValue* values = queries.values + queries.first_candidate(query);
+    const int64_t first_candidate = queries.first_candidate(query);
+    const Candidates<threads> all{queries.places + first_candidate, queries.values + first_candidate, count};
     const RoundedRow rounded = queries.rounded[query];
     const float old_threshold = queries.thresholds[query];
+    // A short list stays in registers throughout.
+    const bool is_short = count <= abreast * threads;
 
-    for (int i = threadIdx.x; i < count; i += threads) {
-        CandidateValue value = values[i];
-        if (i >= settled) {
-            const int position = places[i];
-            const int slot = train.slots[position];
-            const bool wanted = slot >= 0 && !queries.is_self(query, train.row_offset + slot);
-            value.bounds =
-                wanted ? score_bounds(space.certificate, rounded, train.rounded[position], value.accumulator)
-                       : LevelBounds{INFINITY, INFINITY};
-            value.bounds.upper = fminf(value.bounds.upper, INFINITY);  // NaN proves nothing
-            places[i] = wanted ? slot : -1;
-            values[i] = value;
+    Candidate own[abreast];
+    for (int first = 0; first < count; first += abreast * threads) {
+        all.load(first, own);
+        int slots[abreast];
+        RoundedRow rows[abreast];
+#pragma unroll
+        for (int j = 0; j < abreast; ++j) {
+            if (all.index(first, j) < settled || own[j].place < 0) continue;
+            slots[j] = train.slots[own[j].place];
+            rows[j] = train.rounded[own[j].place];
         }
-        if (i < cached) cached_uppers[i] = ordered(value.bounds.upper);
+#pragma unroll
+        for (int j = 0; j < abreast; ++j) {
+            const int i = all.index(first, j);
+            if (i >= count) break;
+            if (i >= settled) {
+                LevelBounds bounds{INFINITY, INFINITY};
+                const bool wanted = slots[j] >= 0 && !queries.is_self(query, train.row_offset + slots[j]);
+                if (wanted)
+                    bounds = score_bounds(space.certificate, rounded, rows[j], own[j].value.accumulator);
+                own[j].place = wanted ? slots[j] : -1;
+                own[j].value.bounds = {bounds.lower, fminf(bounds.upper, INFINITY)};  // NaN proves nothing
+                if (!is_short) all.store(i, own[j]);
+            }
+            if (i < cached) cached_uppers[i] = ordered(own[j].value.bounds.upper);
+        }
     }
-    const auto upper = [&](int i) { return i < cached ? cached_uppers[i] : ordered(values[i].bounds.upper); };
+    const auto upper = [&](int i) {
+        return i < cached ? cached_uppers[i] : ordered(all.values[i].bounds.upper);
+    };
     const float threshold = select_threshold<threads>(upper, count, space.k, old_threshold);
 
     if (threadIdx.x == 0) kept = 0;
-    for (int first = 0; first < count; first += threads) {
-        const int i = first + static_cast<int>(threadIdx.x);
-        const int slot = i < count ? places[i] : -1;
-        const CandidateValue value = i < count ? values[i] : CandidateValue{};
+    for (int first = 0; first < count; first += abreast * threads) {
+        if (!is_short) all.load(first, own);
         __syncthreads();  // survivors move only to places that have been read
-        if (slot < 0 || value.bounds.lower > threshold) continue;
-        const int to = atomicAdd(&kept, 1);
-        places[to] = slot;
-        values[to] = value;
+#pragma unroll
+        for (const Candidate& candidate : own) {
+            if (candidate.place >= 0 && !(candidate.value.bounds.lower > threshold))
+                all.store(atomicAdd(&kept, 1), candidate);
+        }
     }
     __syncthreads();
-    if (threadIdx.x == 0) set_threshold(space, queries, query, threshold);
-    return threadIdx.x == 0 ? kept : 0;
+    if (threadIdx.x != 0) return 0;
+    set_threshold(space, queries, query, rounded, threshold);
+    return kept;
 }
 
 template <int threads>
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(threads, 1024 / threads)
     settle_kernel(Space space, const __grid_constant__ Queries queries, QuerySet set,
                   const __grid_constant__ Train train, int* overflowed, StageTally* tally) {
     StageTally own;  // only the first thread's counts

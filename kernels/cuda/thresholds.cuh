@@ -17,9 +17,10 @@ inline int resident_blocks(Launch launch, QuerySet set, int threads) {
     return std::min(set.count, launch.multiprocessors * std::min(32, 2048 / threads));
 }
 
-__device__ inline void set_threshold(const Space& space, const Queries& queries, int query, float threshold) {
+__device__ inline void set_threshold(const Space& space, const Queries& queries, int query,
+                                     RoundedRow rounded, float threshold) {
     queries.thresholds[query] = threshold;
-    queries.terms[query] = query_cut_terms(space.certificate, queries.rounded[query], threshold);
+    queries.terms[query] = query_cut_terms(space.certificate, rounded, threshold);
 }
 
 __device__ inline float level_of_limit(const Space& space, const Queries& queries, int query) {

@@ -8,14 +8,12 @@ endif()
 
 add_subdirectory("${PROJECT_SOURCE_DIR}/kernels/cuda" kernels)
 target_sources(knn_cuda PRIVATE
-    cuda_backend.cpp
+    cuda_device.cpp
     error_model.cpp
     filter.cpp
     gpu.cpp
     pinned_pool.cpp
     runtime.cpp
     survey.cpp
-    sweep.cpp
-    uploader.cpp
     workspace.cpp)
-target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels)
+target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels knn_device)

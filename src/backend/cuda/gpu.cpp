@@ -16,7 +16,7 @@ int attribute(cudaDeviceAttr which, int device) {
     return value;
 }
 
-LaunchBudget estimate_budget(int device, int capability) {
+Throughput estimate_throughput(int device, int capability) {
     constexpr double seconds = 0.025;
     const double cycles = seconds * 1e3 * attribute(cudaDevAttrClockRate, device) *
                           attribute(cudaDevAttrMultiProcessorCount, device);
@@ -54,7 +54,7 @@ Gpu::Gpu(int index) : index_(index) {
     downloadable_ = make_event(cudaEventDisableTiming);
     launch_ = {stream_.get(), attribute(cudaDevAttrMultiProcessorCount, index),
                attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index)};
-    budget_ = estimate_budget(index, capability);
+    throughput_ = estimate_throughput(index, capability);
 }
 
 void Gpu::mark() {
@@ -65,6 +65,7 @@ void Gpu::mark() {
 void Gpu::synchronize() {
     const size_t used = std::exchange(marks_used_, 0);
     check(cudaStreamSynchronize(stream()), "searching");
+    check(cudaStreamSynchronize(download_stream_.get()), "downloading");
     for (size_t i = 0; i + 1 < used; i += 2) {
         float milliseconds = 0;
         check(cudaEventElapsedTime(&milliseconds, marks_[i].get(), marks_[i + 1].get()), "searching");
@@ -76,10 +77,6 @@ void Gpu::download(void* to, const void* from, int64_t bytes) {
     check(cudaEventRecord(downloadable_.get(), stream()), "downloading");
     check(cudaStreamWaitEvent(download_stream_.get(), downloadable_.get()), "downloading");
     copy(to, from, bytes, download_stream_.get());
-}
-
-void Gpu::wait_for_downloads() {
-    check(cudaStreamSynchronize(download_stream_.get()), "downloading");
 }
 
 void Gpu::quiesce() noexcept {

@@ -8,9 +8,9 @@
 
 namespace knn::cuda {
 
-/// How much one launch may do, in pairs or rows times columns. Each is about 25 ms of work by a cautious
-/// estimate from the GPU's size and clock, so that a launch stays well under a display watchdog's patience.
-struct LaunchBudget {
+/// The pairs or rows, times columns, that take about 25 ms, by a cautious estimate from the GPU's size and
+/// clock.
+struct Throughput {
     double tensor_cores;
     double float32;
     double float64;
@@ -29,25 +29,25 @@ public:
     [[nodiscard]] int index() const { return index_; }
     [[nodiscard]] Launch launch() const { return launch_; }
     [[nodiscard]] cudaStream_t stream() const { return launch_.stream; }
-    [[nodiscard]] const LaunchBudget& budget() const { return budget_; }
+    [[nodiscard]] const Throughput& throughput() const { return throughput_; }
     /// The best kernel that this device can run. It can also run all that follow it in the enumeration.
     [[nodiscard]] CudaKernel best_kernel() const { return best_kernel_; }
 
-    /// Calls `enqueue` with launch(), checks for errors, and times what it enqueued.
-    template <typename Enqueue>
-    void run(Enqueue enqueue) {
+    /// Calls `enqueue` with launch() and the arguments, checks for errors, and times what it enqueued.
+    template <typename Enqueue, typename... Arguments>
+    void run(Enqueue enqueue, const Arguments&... arguments) {
         if (marks_used_ >= max_marks) synchronize();
         mark();
-        enqueue(launch_);
+        enqueue(launch_, arguments...);
         mark();
         check(cudaGetLastError(), "launching a kernel");
     }
 
+    /// Waits for kernels and downloads.
     void synchronize();
 
     /// Copies to the host once all that is enqueued has run, without holding up what is enqueued later.
     void download(void* to, const void* from, int64_t bytes);
-    void wait_for_downloads();
 
     /// After a failure: waits until nothing uses the caller's memory any more.
     void quiesce() noexcept;
@@ -65,7 +65,7 @@ private:
     Stream download_stream_;
     Event downloadable_;
     Launch launch_;
-    LaunchBudget budget_{};
+    Throughput throughput_{};
     CudaKernel best_kernel_ = CudaKernel::float32;
     std::vector<Event> marks_;  ///< in pairs, around each run() since the last synchronize()
     size_t marks_used_ = 0;

@@ -1,18 +1,13 @@
 #include "backend/cuda/workspace.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "core/error.hpp"
+#include "backend/device/device.hpp"
 
 namespace knn::cuda {
 namespace {
 
-/// Room for the k that are kept, their near-ties, and the hits of a stage.
-int64_t candidate_capacity(int64_t k) {
-    return round_up(4 * k + 384, tile_rows);
-}
+using device::candidate_capacity;
 
 /// The sort's own copy of its keys and values, and its counters.
 constexpr int64_t sort_bytes_per_row = 12;
@@ -30,7 +25,7 @@ WorkspaceSizes::WorkspaceSizes(const Shape& shape, Filter filter, const Sizes& s
       query_type(shape.query_type),
       cosine(shape.question.metric == Metric::cosine),
       batch_rows(sizes.batch_rows),
-      device_rows(std::min(round_up(sizes.device_rows, tile_rows), max_device_rows)) {
+      device_rows(sizes.device_rows) {
     if (filter.kernel != CudaKernel::exact)
         operand_row_bytes = Operand{nullptr, filter.type, static_cast<int>(columns)}.row_bytes();
 }
@@ -40,6 +35,7 @@ Footprint WorkspaceSizes::footprint() const {
     const int64_t filter_row_bytes =
         operand_row_bytes + bytes_of<RoundedRow, float, float, float, int> + sort_bytes_per_row;
     Footprint footprint;
+    footprint.host_fixed_bytes = columns * bytes_of<double>;
     footprint.device_fixed_bytes = columns * bytes_of<double> + bytes_of<Tally> + sort_fixed_bytes +
                                    2 * operand_row_bytes * query_multiple;
     footprint.device_bytes_per_query =
@@ -57,12 +53,6 @@ Workspace::Workspace(const WorkspaceSizes& wanted) : sizes(wanted) {
     const int64_t rows = sizes.device_rows;
     const int64_t batch = sizes.batch_rows;
     const int64_t capacity = candidate_capacity(sizes.k);
-    if (capacity > max_device_rows || batch > max_device_rows) {
-        throw InputError(
-            fmt::format("a GPU cannot take k = {} with {} queries a batch. Lower -k or --batch-rows, or use "
-                        "--backend cpu.",
-                        sizes.k, batch));
-    }
     centre = memory.allocate<double>(sizes.columns);
     tally = memory.allocate<Tally>(1);
     void* locked = nullptr;
@@ -78,7 +68,7 @@ Workspace::Workspace(const WorkspaceSizes& wanted) : sizes(wanted) {
         train.rounded = memory.allocate<RoundedRow>(rows);
         train.tile_terms = memory.allocate<CutTerms>(rows / tile_rows);
 
-        const auto prepared = static_cast<int>(std::min<int64_t>(rows, max_prepared_rows));
+        const auto prepared = static_cast<int>(std::min<int64_t>(rows, device::max_prepared_rows));
         scratch = {memory.allocate<float>(prepared), memory.allocate<float>(prepared),
                    memory.allocate<float>(prepared), memory.allocate<int>(prepared)};
         check(query_sort_bytes(prepared, scratch.sort_bytes), "starting");

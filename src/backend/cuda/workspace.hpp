@@ -5,11 +5,6 @@
 
 namespace knn::cuda {
 
-/// Rows are sorted and rounded at most this many at a time.
-inline constexpr int max_prepared_rows = 1 << 22;
-/// Slots and queries are counted in 32 bits.
-inline constexpr int64_t max_device_rows = int64_t{1} << 30;
-
 /// All that a Workspace's size depends on.
 struct WorkspaceSizes {
     int64_t columns = 0;
@@ -24,7 +19,7 @@ struct WorkspaceSizes {
     WorkspaceSizes(const Shape& shape, Filter filter, const Sizes& sizes);
     bool operator==(const WorkspaceSizes&) const = default;
 
-    /// The device's fields of a Footprint. They do not depend on batch_rows and device_rows.
+    /// A Footprint without its preferences. It does not depend on batch_rows and device_rows.
     [[nodiscard]] Footprint footprint() const;
 };
 

@@ -1,15 +1,15 @@
-#include "backend/cuda/uploader.hpp"
+#include "backend/device/uploader.hpp"
 
 #include <algorithm>
 
 #include "core/error.hpp"
 
-namespace knn::cuda {
+namespace knn::device {
 
-Uploader::Uploader(int device, cudaStream_t stream, ChunkRun& run, Ring ring)
-    : thread_([this, device, stream, &run, ring] {
+Uploader::Uploader(Device& device, ChunkRun& run, RowRange ring)
+    : thread_([this, &device, &run, ring] {
           try {
-              upload(device, stream, run, ring);
+              upload(device, run, ring);
           } catch (...) {
               const std::scoped_lock lock(mutex_);
               failure_ = std::current_exception();
@@ -39,10 +39,7 @@ void Uploader::release(int64_t rows) {
     changed_.notify_all();
 }
 
-void Uploader::upload(int device, cudaStream_t stream, ChunkRun& run, Ring ring) {
-    check(cudaSetDevice(device), "starting");
-    // Sleeping through a copy leaves the core to the readers.
-    const Event copied = make_event(cudaEventBlockingSync | cudaEventDisableTiming);
+void Uploader::upload(Device& device, ChunkRun& run, RowRange ring) {
     RowsView left;
     for (int64_t sent = 0; sent < run.rows().size();) {
         if (left.rows == 0) {
@@ -52,15 +49,13 @@ void Uploader::upload(int device, cudaStream_t stream, ChunkRun& run, Ring ring)
             left = chunk->rows;
         }
         std::unique_lock lock(mutex_);
-        changed_.wait(lock, [&] { return cancelled_ || sent < released_ + ring.rows; });
+        changed_.wait(lock, [&] { return cancelled_ || sent < released_ + ring.size(); });
         if (cancelled_) return;
         const int64_t rows =
-            std::min({left.rows, released_ + ring.rows - sent, ring.rows - sent % ring.rows});
+            std::min({left.rows, released_ + ring.size() - sent, ring.size() - sent % ring.size()});
         lock.unlock();
 
-        copy(ring.data + sent % ring.rows * left.row_bytes(), left.data, rows * left.row_bytes(), stream);
-        check(cudaEventRecord(copied.get(), stream), "uploading rows");
-        check(cudaEventSynchronize(copied.get()), "uploading rows");
+        device.upload_train(ring.begin + sent % ring.size(), left.slice({0, rows}));
         left = left.slice({rows, left.rows});
         sent += rows;
 
@@ -70,4 +65,4 @@ void Uploader::upload(int device, cudaStream_t stream, ChunkRun& run, Ring ring)
     }
 }
 
-}  // namespace knn::cuda
+}  // namespace knn::device

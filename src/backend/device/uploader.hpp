@@ -5,22 +5,15 @@
 #include <mutex>
 #include <thread>
 
-#include "backend/backend.hpp"
-#include "backend/cuda/runtime.hpp"
+#include "backend/device/device.hpp"
 
-namespace knn::cuda {
+namespace knn::device {
 
-/// Device memory for a run's stored rows. Row i of the run goes to place i % rows.
-struct Ring {
-    std::byte* data = nullptr;
-    int64_t rows = 0;
-};
-
-/// Copies a run into a ring on a thread of its own, so that uploads never wait for a kernel or its launcher.
-/// Rows are counted from the start of the run.
+/// Copies a run into a ring of slots on a thread of its own, so that uploads never wait for a kernel or its
+/// launcher. Rows are counted from the start of the run, and row i goes to slot ring.begin + i % ring.size().
 class Uploader {
 public:
-    Uploader(int device, cudaStream_t stream, ChunkRun& run, Ring ring);
+    Uploader(Device& device, ChunkRun& run, RowRange ring);
     ~Uploader();
     Uploader(const Uploader&) = delete;
     Uploader& operator=(const Uploader&) = delete;
@@ -32,7 +25,7 @@ public:
     void release(int64_t rows);
 
 private:
-    void upload(int device, cudaStream_t stream, ChunkRun& run, Ring ring);
+    void upload(Device& device, ChunkRun& run, RowRange ring);
 
     std::mutex mutex_;
     std::condition_variable changed_;
@@ -43,4 +36,4 @@ private:
     std::thread thread_;
 };
 
-}  // namespace knn::cuda
+}  // namespace knn::device

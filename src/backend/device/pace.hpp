@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cuda/layout.hpp"
+#include "backend/device/work.hpp"
 
-namespace knn::cuda {
+namespace knn::device {
 
 /// All of a span's tiles, in an order of which every stretch is an even sample.
 inline TileSet strided_tiles(int first, int count) {
@@ -43,4 +43,4 @@ private:
     int64_t seen_ = 0;
 };
 
-}  // namespace knn::cuda
+}  // namespace knn::device

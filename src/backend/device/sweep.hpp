@@ -1,0 +1,54 @@
+#pragma once
+
+#include "backend/device/device.hpp"
+#include "backend/device/pace.hpp"
+
+namespace knn::device {
+
+/// The steps of one scan, in their order: it takes a batch through spans of training rows that are on the
+/// device. Every function splits its work into launches that fit the device's LaunchBudget.
+class Sweep {
+public:
+    /// Empties the lists. `upload` says that the batch is not on the device yet.
+    Sweep(Device& device, const Shape& shape, const ScanRequest& request, bool upload);
+
+    /// The most rows for one Device::prepare_train().
+    [[nodiscard]] int64_t max_prepare_rows() const;
+    /// About a second of work for filter(), which is how long a stop may have to wait.
+    [[nodiscard]] int64_t max_span_rows() const;
+
+    /// Finds every candidate among prepared slots.
+    void filter(int first_slot, int rows);
+
+    /// Re-ranks and merges all candidates, after which their rows are no longer needed.
+    void drain();
+
+    /// Drains, and downloads the lists. Returns the number of pairs that were re-ranked.
+    int64_t finish();
+
+    [[nodiscard]] bool told_to_end() const { return told_to_end_; }
+
+private:
+    /// Throws InvalidRow.
+    Tally wait();
+    StageTally run_stage(Members members, TileSet tiles);
+    void retry(Members members, TileSet tiles);
+    void scan_exactly(Members members, TileSet tiles);
+    void drain(Members members, int min_count);
+    void merge(Members members, int min_count);
+
+    [[nodiscard]] double pairs_per_launch() const;
+    [[nodiscard]] double read_rows_per_launch() const;
+    [[nodiscard]] TileSet next_stage(const Pace& pace, Members members, TileSet tiles, int done) const;
+
+    Device& device_;
+    const ScanRequest& request_;
+    int64_t columns_;
+    int64_t k_;
+    int capacity_;
+    Members all_;
+    Pace pace_;
+    bool told_to_end_ = false;
+};
+
+}  // namespace knn::device
