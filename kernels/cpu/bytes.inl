@@ -156,11 +156,11 @@ RoundedRow round_to_bytes(Metric metric, Side side, std::span<const double> coor
 template <typename Step>
 HWY_INLINE TileOf<IntVector> sum_block(const uint32_t* tile, const uint32_t* panel, int64_t count) {
     TileOf<typename Step::Sum> sums;
-#pragma GCC unroll 24
+    KNN_UNROLL
     for (int64_t i = 0; i < tile_vectors; ++i) sums[i] = Step::start(hn::Set(words, tile[i / panel_vectors]));
     accumulate_words<Step>(sums, tile + tile_queries, panel + panel_rows, count - 1);
     TileOf<IntVector> totals;
-#pragma GCC unroll 24
+    KNN_UNROLL
     for (int64_t i = 0; i < tile_vectors; ++i) totals[i] = Step::total(sums[i]);
     return totals;
 }
@@ -176,12 +176,12 @@ Hit* run_byte_filter(const FilterJob& job, Hit* hits) {
                 const TileOf<IntVector> more =
                     sum_block<Step>(tile + word * tile_queries, job.panel + word * panel_rows,
                                     std::min(stride, job.words - word));
-#pragma GCC unroll 24
+                KNN_UNROLL
                 for (int64_t i = 0; i < tile_vectors; ++i) totals[i] = hn::Add(totals[i], more[i]);
             }
         }
         TileOf<FloatVector> scores;
-#pragma GCC unroll 24
+        KNN_UNROLL
         for (int64_t i = 0; i < tile_vectors; ++i) scores[i] = hn::ConvertTo(floats, totals[i]);
         hits = collect(job, first, scores, hits);
     }

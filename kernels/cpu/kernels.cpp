@@ -16,6 +16,13 @@
 #define HWY_DISABLED_TARGETS \
     (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV | HWY_SSSE3 | (HWY_AVX3 - 1))
 
+// Under a sanitizer, tiles stay in memory anyway, and unrolling them takes minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define KNN_UNROLL _Pragma("GCC unroll 1")
+#else
+#define KNN_UNROLL _Pragma("GCC unroll 24")
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>

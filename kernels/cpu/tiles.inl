@@ -21,7 +21,7 @@ HWY_INLINE void accumulate_words(TileOf<typename Step::Sum>& sums, const uint32_
                                  const uint32_t* panel, int64_t count) {
     const uint32_t* const end = tile + count * tile_queries;
     do {
-#pragma GCC unroll 24
+        KNN_UNROLL
         for (int64_t i = 0; i < tile_vectors; ++i) {
             sums[i] = Step::add(sums[i], hn::Set(words, tile[i / panel_vectors]),
                                 hn::Load(words, panel + i % panel_vectors * float_lanes));
@@ -53,14 +53,14 @@ HWY_INLINE Hit* collect(const FilterJob& job, int64_t first, const TileOf<FloatV
     kept.fill(~uint64_t{0});
     kept.back() >>= 64 * kept.size() - pairs;
     alignas(64) std::array<float, pairs> values;
-#pragma GCC unroll 24
+    KNN_UNROLL
     for (int64_t i = 0; i < tile_vectors; ++i) {
         const auto dropped = is_dropped(scores[i], job.query_terms[first + i / panel_vectors],
                                         job.train_terms + i % panel_vectors * float_lanes);
         kept[i * float_lanes / 64] ^= mask_bits(dropped) << (i * float_lanes % 64);
         hn::Store(scores[i], floats, &values[i * float_lanes]);
     }
-#pragma GCC unroll 6
+    KNN_UNROLL
     for (size_t part = 0; part < kept.size(); ++part) {
         for (uint64_t bits = kept[part]; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {
             const size_t pair = 64 * part + std::countr_zero(bits);
@@ -91,11 +91,11 @@ template <Metric metric>
 Hit* run_float_filter(const FilterJob& job, Hit* hits) {
     for (int64_t first = 0; first < job.queries; first += tile_queries) {
         TileOf<FloatVector> sums;
-#pragma GCC unroll 24
+        KNN_UNROLL
         for (int64_t i = 0; i < tile_vectors; ++i) sums[i] = hn::Zero(floats);
         accumulate_words<FloatStep<metric>>(sums, job.tiles + first * job.words, job.panel, job.words);
         if constexpr (metric != Metric::inner_product) {
-#pragma GCC unroll 24
+            KNN_UNROLL
             for (int64_t i = 0; i < tile_vectors; ++i) sums[i] = hn::Neg(sums[i]);
         }
         hits = collect(job, first, sums, hits);

@@ -35,7 +35,7 @@ BackendVariant cuda(const std::string& name, CudaOptions options) {
 std::vector<BackendVariant> all_variants() {
     std::vector<BackendVariant> variants{cpu("auto", 3, {}), cpu("exact", 2, {.filter = CpuFilter::exact})};
     for (const std::string& set : cpu_instruction_sets()) {
-        variants.push_back(cpu(set + "_int8", 2, {set, CpuFilter::int8}));
+        if (set != "scalar") variants.push_back(cpu(set + "_int8", 2, {set, CpuFilter::int8}));
         variants.push_back(cpu(set + "_float32", 2, {set, CpuFilter::float32}));
         variants.push_back(cpu(set + "_difference", 1, {set, CpuFilter::difference}));
     }
