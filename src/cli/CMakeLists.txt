@@ -10,12 +10,14 @@ add_executable(knn_mpi
     comparison.cpp
     console.cpp
     devices.cpp
+    export.cpp
     generate.cpp
     inputs.cpp
     inspect.cpp
     main.cpp
     options.cpp
     plan_text.cpp
+    predict.cpp
     ranks.cpp
     recompute.cpp
     report.cpp

@@ -23,6 +23,8 @@ void run(const Context& context, const DevicesCommand& command);
 void run(const Context& context, const InspectCommand& command);
 void run(const Context& context, const GenerateCommand& command);
 void run(const Context& context, const VerifyCommand& command);
+void run(const Context& context, const PredictCommand& command);
+void run(const Context& context, const ExportCommand& command);
 
 /// Collective. Runs `work` on rank 0, and fails on every rank if it throws.
 inline void on_root(const Group& group, const std::function<void()>& work) {

@@ -20,11 +20,14 @@ Usage:
   knn_mpi inspect SOURCE...     show shards, shapes and types
   knn_mpi generate ...          write synthetic shards
   knn_mpi verify RESULT         recompute some of a result's queries
+  knn_mpi predict RESULT ...    classify or regress from a result's neighbours
+  knn_mpi export RESULT ...     convert a result for another tool
 
 Each command has its own --help, and runs under mpirun, under srun or alone.
 
-A SOURCE is PATH[:DATASET], where PATH is an HDF5 file, a quoted glob, or @LIST,
+A SOURCE is PATH[:DATASET], where PATH is a file, a folder, a quoted glob, or @LIST,
 a text file of one source a line. Several are one table, with rows numbered from 0.
+Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), .npy, .fvecs, .fbin or CSV.
 )",
                                       R"(Examples:
   The 10 nearest training rows to each query:
@@ -37,7 +40,7 @@ a text file of one source a line. Several are one table, with rows numbered from
   How a search would use memory and disk, without running it:
     knn_mpi --train 'part.*.h5' -k 100 -o result.h5 --memory 8G --dry-run
 
-Exit codes: 0 done, 2 bad usage or input, 1 any other failure.
+Exit codes: 0 done, 2 bad usage or input, 75 stopped and resumable, 1 any other failure.
 )"};
 
 inline constexpr HelpText devices_help{
@@ -79,6 +82,26 @@ Usage: knn_mpi verify RESULT [options]
     R"(Examples:
   knn_mpi verify result.h5
   mpirun -n 8 knn_mpi verify result.h5 --sample 1000 --train 'moved/part.*.h5'
+)"};
+
+inline constexpr HelpText predict_help{
+    R"(Predicts each query's label by a vote of its neighbours, or its targets by their mean.
+
+Usage: knn_mpi predict RESULT (--labels SOURCE... | --targets SOURCE...) -o OUT.h5 [options]
+)",
+    R"(Examples:
+  knn_mpi predict result.h5 --labels cells.h5ad:obs/cell_type -k 5 -o types.h5
+  knn_mpi predict result.h5 --targets galaxies.csv:redshift --weights distance -o z.h5
+)"};
+
+inline constexpr HelpText export_help{
+    R"(Writes a result in another tool's format, with that tool's convention for distances.
+
+Usage: knn_mpi export RESULT --format NAME -o OUT [options]
+)",
+    R"(Examples:
+  knn_mpi export result.h5 --format big-ann -o truth.bin
+  knn_mpi export graph.h5 --format anndata -o graph.h5ad
 )"};
 
 }  // namespace knn::cli

@@ -5,10 +5,63 @@
 #include <optional>
 
 #include "cli/values.hpp"
+#include "io/listing.hpp"
 
 namespace knn::cli {
+namespace {
 
-std::vector<Shard> probe_together(const Group& group, const ShardLister& list, ReadOptions options) {
+/// Shards that have moved keep their dataset, unless the arguments name another.
+std::vector<ShardName> moved_names(const std::vector<std::string>& sources, const ShardTable& stored) {
+    const std::string dataset = parse_stored_names(stored.files).at(0).dataset;
+    std::vector<ShardName> names = expand_sources(sources);
+    for (ShardName& name : names) {
+        if (name.dataset.empty()) name.dataset = dataset;
+    }
+    return names;
+}
+
+void check_unchanged(const Catalogue& catalogue, const ShardTable& stored, std::string_view option) {
+    for (size_t i = 0; i < stored.rows.size(); ++i) {
+        const Shard& shard = catalogue.shards()[i];
+        if (shard.rows == stored.rows[i]) continue;
+        throw InputError(fmt::format(
+            "{} has changed: it has {}, and had {} in the search. Give the original rows with {}.",
+            shard.name.text(), count_of(shard.rows, "row"), format_count(stored.rows[i]), option));
+    }
+}
+
+/// Inputs that have moved may be cut into other shards, since only their row numbers matter.
+void check_same_size(const Catalogue& catalogue, const ShardTable& stored, std::string_view option) {
+    if (catalogue.rows() == stored.total_rows()) return;
+    throw InputError(fmt::format("{} gives {}, and the search had {}. Give all of its shards, and no others.",
+                                 option, count_of(catalogue.rows(), "row"),
+                                 format_count(stored.total_rows())));
+}
+
+Catalogue reopen_side(const Context& context, const ShardTable& stored, const ReadOptions& options,
+                      const std::vector<std::string>& moved, std::string_view option) {
+    if (!moved.empty()) {
+        Catalogue catalogue = open_together(
+            context, [&] { return moved_names(moved, stored); }, options);
+        on_root(context.world, [&] { check_same_size(catalogue, stored, option); });
+        return catalogue;
+    }
+    std::optional<Catalogue> catalogue;
+    try {
+        catalogue = open_together(
+            context, [&] { return parse_stored_names(stored.files); }, options);
+    } catch (const AgreedError& error) {
+        throw AgreedError(
+            fmt::format("{} If the search's inputs have moved, give them with {}.", error.what(), option),
+            error.code());
+    }
+    on_root(context.world, [&] { check_unchanged(*catalogue, stored, option); });
+    return std::move(*catalogue);
+}
+
+}  // namespace
+
+std::vector<Shard> probe_together(const Group& group, const ShardLister& list, const ReadOptions& options) {
     std::string listing;
     on_root(group, [&] { listing = encode(list()); });
     const std::vector<ShardName> names = decode_names(group.broadcast(listing));
@@ -24,12 +77,34 @@ std::vector<Shard> probe_together(const Group& group, const ShardLister& list, R
     return decode_shards(all);
 }
 
-Catalogue open_together(const Context& context, const ShardLister& list, ReadOptions options) {
+Catalogue open_together(const Context& context, const ShardLister& list, const ReadOptions& options) {
     std::vector<Shard> shards = probe_together(context.world, list, options);
     std::optional<Catalogue> catalogue;
     context.world.agree([&] { catalogue.emplace(std::move(shards), options); });
     context.console.warn(catalogue->warnings());
     return std::move(*catalogue);
+}
+
+Catalogue open_side(const Context& context, const SearchCommand& command, Side side) {
+    const auto list = [&] { return list_shards(side == Side::train ? command.train : command.query, side); };
+    return open_together(context, list, command.read_options);
+}
+
+ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,
+                           const std::vector<std::string>& moved_train,
+                           const std::vector<std::string>& moved_query) {
+    on_root(context.world, [&] {
+        if (header.query || moved_query.empty()) return;
+        throw InputError(fmt::format("the queries of {} were its training rows. Leave out --query.", result));
+    });
+    const auto reopen = [&](const ShardTable& stored, const std::vector<std::string>& moved,
+                            std::string_view option) {
+        return std::make_unique<ShardSource>(
+            reopen_side(context, stored, header.read_options, moved, option));
+    };
+    ResultInputs inputs{reopen(header.train, moved_train, "--train")};
+    if (header.query) inputs.query = reopen(*header.query, moved_query, "--query");
+    return inputs;
 }
 
 std::string describe_table(const Catalogue& catalogue) {

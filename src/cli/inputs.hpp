@@ -3,22 +3,43 @@
 // Opens a side's shards on all ranks: rank 0 lists them, and the ranks share the probing.
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "cli/commands.hpp"
+#include "core/validate.hpp"
 #include "io/catalogue.hpp"
+#include "io/result_header.hpp"
+#include "io/shard_source.hpp"
 
 namespace knn::cli {
 
 using ShardLister = std::function<std::vector<ShardName>()>;
 
 /// Collective. `list` runs on rank 0 alone; every rank gets every shard, in order.
-std::vector<Shard> probe_together(const Group& group, const ShardLister& list, ReadOptions options);
+std::vector<Shard> probe_together(const Group& group, const ShardLister& list, const ReadOptions& options);
 
 /// Collective. Also checks the shards against each other, and prints the warnings.
-Catalogue open_together(const Context& context, const ShardLister& list, ReadOptions options);
+Catalogue open_together(const Context& context, const ShardLister& list, const ReadOptions& options);
+
+/// Collective. The whole table of one side of a search, whatever its row range.
+Catalogue open_side(const Context& context, const SearchCommand& command, Side side);
+
+/// The whole tables of a finished search. Its header says which of their rows it used.
+struct ResultInputs {
+    std::unique_ptr<ShardSource> train;
+    std::unique_ptr<ShardSource> query;  ///< null when the training rows were the queries
+
+    [[nodiscard]] const ShardSource& queries() const { return query ? *query : *train; }
+};
+
+/// Collective. Opens the shards that the file `result` names, or else the sources given for a side that has
+/// moved, and refuses those of another size.
+ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,
+                           const std::vector<std::string>& moved_train,
+                           const std::vector<std::string>& moved_query);
 
 /// "60,000 rows x 784 columns in 6 shards, starting with /data/train.0.h5:x"
 std::string describe_table(const Catalogue& catalogue);

@@ -18,7 +18,8 @@ namespace {
 
 using Arguments = std::vector<std::string>;
 
-constexpr std::array<std::string_view, 4> command_names{"devices", "inspect", "generate", "verify"};
+constexpr std::array<std::string_view, 6> command_names{"devices", "inspect", "generate",
+                                                        "verify",  "predict", "export"};
 constexpr int most_threads = 4096;
 
 class ConfigFormat final : public CLI::ConfigTOML {
@@ -109,6 +110,11 @@ public:
               [&target, name](const std::string& text) { target = parse_size(name, text); });
     }
 
+    void range(const std::string& name, std::optional<RowRange>& target, const std::string& description) {
+        value(name, "A:B", description,
+              [&target, name](const std::string& text) { target = parse_range(name, text); });
+    }
+
     void config(std::string& target) {
         CLI::Option* file =
             app_.set_config("--config", "", "take options from a TOML file; the command line wins");
@@ -195,6 +201,29 @@ void add_placement(Parser& parser, PlacementOptions& options) {
     parser.size("--device-memory", options.device_memory_bytes, "the same for the GPU");
 }
 
+/// The position of `text` among `names`.
+size_t parse_choice(std::string_view option, const std::string& text,
+                    std::initializer_list<std::string_view> names) {
+    const auto* const found = std::ranges::find(names, text);
+    if (found != names.end()) return found - names.begin();
+    throw InputError(fmt::format("unknown {} '{}'. Use one of: {}.", option, text, fmt::join(names, ", ")));
+}
+
+void add_table_shape(Parser& parser, ReadOptions& options) {
+    parser
+        .list("--columns", "A:B|NAME,...",
+              "use only these: a range, or fields, headings\nor a group's datasets",
+              [&options](const Arguments& parts) {
+                  options.columns = parse_columns(fmt::format("{}", fmt::join(parts, ",")));
+              })
+        ->allow_extra_args(false);
+    parser.value("--header", "yes|no", "whether a CSV file's first row holds headings",
+                 [&options](const std::string& text) {
+                     options.header = parse_choice("--header", text, {"yes", "no"}) == 0;
+                 });
+    parser.flag("--transposed", options.transposed, "the sources hold one point a column");
+}
+
 Invocation parse_search(const Arguments& arguments) {
     SearchCommand command;
     bool quiet = false;
@@ -208,15 +237,25 @@ Invocation parse_search(const Arguments& arguments) {
     parser.sources("--query", command.query, "the queries (default: the training rows)");
     parser.integer("-k", command.k, {}, "neighbours for each query");
     parser.value("--metric", "NAME",
-                 "euclidean (default), sqeuclidean, cosine,\ninner-product, manhattan or chebyshev",
+                 "euclidean (default), sqeuclidean, cosine,\ninner-product, manhattan, chebyshev or hamming",
                  [&](const std::string& name) { command.metric = parse_metric(name); });
     parser.flag("--include-self", command.include_self, "without --query, let a row be its own neighbour");
-    parser.flag("--allow-unwritten", command.allow_unwritten,
+    parser.range("--train-rows", command.train_rows, "search only rows A to B-1, keeping their numbers");
+    parser.range("--query-rows", command.query_rows, "answer only queries A to B-1");
+
+    parser.group("Reading, of both sides");
+    add_table_shape(parser, command.read_options);
+    parser.flag("--allow-unwritten", command.read_options.allow_unwritten,
                 "read unwritten parts as the dataset's fill value");
 
     parser.group("Output");
     parser.path("-o,--output", "OUT.h5", command.output, "the result, with /neighbors and /distances");
     parser.flag("--overwrite", command.overwrite, "replace an existing result");
+    parser.flag("--resume", command.resume, "continue from the checkpoint, if there is one");
+    parser.value("--checkpoint-seconds", "S", "between checkpoints (default: 600)",
+                 [&](const std::string& text) {
+                     command.checkpoint_seconds = parse_seconds("--checkpoint-seconds", text);
+                 });
     parser.path("--report", "FILE.json", command.report, "also write timings and counts");
     parser.flag("--dry-run", command.dry_run, "print the plan, and stop");
     add_quiet(parser, quiet);
@@ -228,10 +267,12 @@ Invocation parse_search(const Arguments& arguments) {
     if (!parser.parse(arguments)) return parser.help();
     if (version) return {VersionCommand{}};
 
-    // A job that lost its --train must fail, and not pass as a self-check.
-    constexpr std::array search_only{"--train",        "--query",           "-k",           "--metric",
-                                     "--include-self", "--allow-unwritten", "--output",     "--overwrite",
-                                     "--report",       "--dry-run",         "--chunk-rows", "--batch-rows"};
+    // A job that lost its --train must fail, and not pass as a self-check. The options about checkpoints are
+    // left out, because a batch script adds them to whatever it is given.
+    constexpr std::array search_only{
+        "--train",      "--query",      "-k",        "--metric",  "--include-self", "--allow-unwritten",
+        "--output",     "--overwrite",  "--report",  "--dry-run", "--chunk-rows",   "--batch-rows",
+        "--train-rows", "--query-rows", "--columns", "--header",  "--transposed"};
     if (std::ranges::none_of(search_only, [&](const char* name) { return parser.given(name); })) {
         return {SelfCheckCommand{command.placement}, quiet};
     }
@@ -254,6 +295,7 @@ Invocation parse_inspect(const Arguments& arguments) {
     Parser parser("knn_mpi inspect", inspect_help);
     parser.list("SOURCE", "...", "PATH[:DATASET], as for --train",
                 [&](const Arguments& values) { command.sources = values; });
+    add_table_shape(parser, command.read_options);
     if (!parser.parse(arguments)) return parser.help();
     parser.require("SOURCE", "a file or a quoted glob");
     return {command};
@@ -317,6 +359,53 @@ Invocation parse_verify(const Arguments& arguments) {
     return {command, quiet};
 }
 
+Invocation parse_predict(const Arguments& arguments) {
+    PredictCommand command;
+    bool quiet = false;
+    Parser parser("knn_mpi predict", predict_help);
+    parser.path("RESULT", "", command.result, "a file that a search wrote");
+    parser.sources("--labels", command.labels, "each training row's class: integers or text");
+    parser.sources("--targets", command.targets, "each training row's numbers, to average");
+    parser.integer("-k", command.k, {}, "neighbours to use (default: all in the result)");
+    parser.value("--weights", "NAME", "uniform (default) or distance", [&](const std::string& name) {
+        command.weights = static_cast<Weights>(parse_choice("--weights", name, {"uniform", "distance"}));
+    });
+    parser.path("-o,--output", "OUT.h5", command.output, "the file for /predictions");
+    parser.flag("--overwrite", command.overwrite, "replace an existing file");
+    add_threads(parser, command.threads);
+    add_quiet(parser, quiet);
+    if (!parser.parse(arguments)) return parser.help();
+    parser.require("RESULT", "the file that a search wrote, before --labels or --targets");
+    if (command.labels.empty() == command.targets.empty()) {
+        parser.refuse("give either --labels, to classify, or --targets, to regress");
+    }
+    parser.require("-o", "the file for the predictions");
+    return {command, quiet};
+}
+
+Invocation parse_export(const Arguments& arguments) {
+    ExportCommand command;
+    bool quiet = false;
+    Parser parser("knn_mpi export", export_help);
+    parser.path("RESULT", "", command.result, "a file that a search wrote");
+    parser.value("--format", "NAME", "ann-benchmarks, big-ann, ivecs or anndata",
+                 [&](const std::string& name) {
+                     command.format = static_cast<ExportFormat>(
+                         parse_choice("--format", name, {"ann-benchmarks", "big-ann", "ivecs", "anndata"}));
+                 });
+    parser.path("-o,--output", "OUT", command.output, "the file to write");
+    parser.flag("--overwrite", command.overwrite, "replace an existing file");
+    parser.sources("--train", command.train, "the training rows, if they have moved");
+    parser.sources("--query", command.query, "the queries, if they have moved");
+    add_threads(parser, command.threads);
+    add_quiet(parser, quiet);
+    if (!parser.parse(arguments)) return parser.help();
+    parser.require("RESULT", "the file that a search wrote, before any --train or --query");
+    parser.require("--format", "ann-benchmarks, big-ann, ivecs or anndata");
+    parser.require("-o", "the file to write");
+    return {command, quiet};
+}
+
 }  // namespace
 
 Invocation parse_command_line(const std::vector<std::string>& arguments) {
@@ -328,6 +417,8 @@ Invocation parse_command_line(const std::vector<std::string>& arguments) {
     if (name == "inspect") return parse_inspect(rest);
     if (name == "generate") return parse_generate(rest);
     if (name == "verify") return parse_verify(rest);
+    if (name == "predict") return parse_predict(rest);
+    if (name == "export") return parse_export(rest);
     throw InputError(
         fmt::format("unknown command '{}'. Use one of {}; or search with --train SOURCE -k K -o OUT.h5. See "
                     "knn_mpi --help.",

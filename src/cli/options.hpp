@@ -10,6 +10,7 @@
 
 #include "cli/synthetic.hpp"
 #include "core/metric.hpp"
+#include "io/read_options.hpp"
 #include "search/placement.hpp"
 #include "search/plan.hpp"
 
@@ -22,7 +23,10 @@ struct SearchCommand {
     int64_t k = 0;
     Metric metric = Metric::euclidean;
     bool include_self = false;
-    bool allow_unwritten = false;
+    ReadOptions read_options;
+    /// Not yet checked against the size of their tables.
+    std::optional<RowRange> train_rows;
+    std::optional<RowRange> query_rows;
 
     std::string output;
     /// Empty for none.
@@ -31,6 +35,9 @@ struct SearchCommand {
     std::string config;
     bool overwrite = false;
     bool dry_run = false;
+    bool resume = false;
+    /// 0 for a checkpoint at every chance.
+    double checkpoint_seconds = 600;
 
     PlacementOptions placement;
     PlanOverrides overrides;
@@ -46,6 +53,7 @@ struct DevicesCommand {
 
 struct InspectCommand {
     std::vector<std::string> sources;
+    ReadOptions read_options;
 };
 
 struct GenerateCommand {
@@ -67,6 +75,34 @@ struct VerifyCommand {
     std::optional<int> threads;
 };
 
+enum class Weights { uniform, distance };
+
+struct PredictCommand {
+    std::string result;
+    /// Exactly one of the two has sources.
+    std::vector<std::string> labels;
+    std::vector<std::string> targets;
+    /// Empty for the result's own.
+    std::optional<int64_t> k;
+    Weights weights = Weights::uniform;
+    std::string output;
+    bool overwrite = false;
+    std::optional<int> threads;
+};
+
+enum class ExportFormat { ann_benchmarks, big_ann, ivecs, anndata };
+
+struct ExportCommand {
+    std::string result;
+    ExportFormat format = ExportFormat::ann_benchmarks;
+    /// Empty for the inputs that the result names.
+    std::vector<std::string> train;
+    std::vector<std::string> query;
+    std::string output;
+    bool overwrite = false;
+    std::optional<int> threads;
+};
+
 struct HelpCommand {
     std::string text;
 };
@@ -75,7 +111,7 @@ struct VersionCommand {};
 
 struct Invocation {
     std::variant<HelpCommand, VersionCommand, SelfCheckCommand, SearchCommand, DevicesCommand, InspectCommand,
-                 GenerateCommand, VerifyCommand>
+                 GenerateCommand, VerifyCommand, PredictCommand, ExportCommand>
         command;
     bool quiet = false;
 };

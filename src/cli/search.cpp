@@ -18,11 +18,6 @@
 namespace knn::cli {
 namespace {
 
-Catalogue open_side(const Context& context, const SearchCommand& command, Side side) {
-    const auto list = [&] { return list_shards(side == Side::train ? command.train : command.query, side); };
-    return open_together(context, list, {.allow_unwritten = command.allow_unwritten});
-}
-
 /// Every file that no output may replace.
 std::vector<std::string> input_files(const SearchCommand& command, const Catalogue& train,
                                      const Catalogue& queries) {

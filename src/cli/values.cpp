@@ -45,6 +45,14 @@ int64_t parse_size(std::string_view option, std::string_view text) {
     return static_cast<int64_t>(number);
 }
 
+double parse_seconds(std::string_view option, std::string_view text) {
+    const char* const last = text.data() + text.size();
+    double seconds = 0;
+    const auto [end, error] = std::from_chars(text.data(), last, seconds);
+    if (error == std::errc{} && end == last && std::isfinite(seconds) && seconds >= 0) return seconds;
+    throw InputError(fmt::format("{} takes a number of seconds, 0 or more, not '{}'.", option, text));
+}
+
 std::string format_count(int64_t count) {
     std::string text = std::to_string(count);
     const size_t sign = count < 0 ? 1 : 0;

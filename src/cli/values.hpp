@@ -20,6 +20,9 @@ int64_t parse_integer(std::string_view option, std::string_view text, IntegerRan
 /// "512M", "1.5G", "8GiB": powers of 1024, and bytes if there is no unit. Throws InputError, naming `option`.
 int64_t parse_size(std::string_view option, std::string_view text);
 
+/// "600", "0.5": not negative. Throws InputError, naming `option`.
+double parse_seconds(std::string_view option, std::string_view text);
+
 /// "1,234,567"
 std::string format_count(int64_t count);
 

@@ -17,55 +17,6 @@
 namespace knn::cli {
 namespace {
 
-/// Shards that have moved keep their dataset, unless the arguments name another.
-std::vector<ShardName> moved_names(const std::vector<std::string>& sources, const ShardTable& stored) {
-    const std::string dataset = parse_stored_names(stored.files).at(0).dataset;
-    std::vector<ShardName> names = expand_sources(sources);
-    for (ShardName& name : names) {
-        if (name.dataset.empty()) name.dataset = dataset;
-    }
-    return names;
-}
-
-void check_unchanged(const Catalogue& catalogue, const ShardTable& stored, std::string_view option) {
-    for (size_t i = 0; i < stored.rows.size(); ++i) {
-        const Shard& shard = catalogue.shards()[i];
-        if (shard.rows == stored.rows[i]) continue;
-        throw InputError(fmt::format(
-            "{} has changed: it has {}, and had {} in the search. Give the original rows with {}.",
-            shard.name.text(), count_of(shard.rows, "row"), format_count(stored.rows[i]), option));
-    }
-}
-
-/// Inputs that have moved may be cut into other shards, since only their row numbers matter.
-void check_same_size(const Catalogue& catalogue, const ShardTable& stored, std::string_view option) {
-    if (catalogue.rows() == stored.total_rows()) return;
-    throw InputError(fmt::format("{} gives {}, and the search had {}. Give all of its shards, and no others.",
-                                 option, count_of(catalogue.rows(), "row"),
-                                 format_count(stored.total_rows())));
-}
-
-Catalogue reopen_side(const Context& context, const ShardTable& stored, ReadOptions options,
-                      const std::vector<std::string>& moved, std::string_view option) {
-    if (!moved.empty()) {
-        Catalogue catalogue = open_together(
-            context, [&] { return moved_names(moved, stored); }, options);
-        on_root(context.world, [&] { check_same_size(catalogue, stored, option); });
-        return catalogue;
-    }
-    std::optional<Catalogue> catalogue;
-    try {
-        catalogue = open_together(
-            context, [&] { return parse_stored_names(stored.files); }, options);
-    } catch (const AgreedError& error) {
-        throw AgreedError(
-            fmt::format("{} If the search's inputs have moved, give them with {}.", error.what(), option),
-            error.code());
-    }
-    on_root(context.world, [&] { check_unchanged(*catalogue, stored, option); });
-    return std::move(*catalogue);
-}
-
 /// One query from each of `sample` equal stretches, so that no part of the result goes unseen. The choice is
 /// the same on every rank and in every run.
 class Sampler {
@@ -122,20 +73,11 @@ Differences check_sample(const Context& context, const ResultReader& result, con
 void run(const Context& context, const VerifyCommand& command) {
     const Group& world = context.world;
     std::optional<ResultReader> result;
-    world.agree([&] {
-        if (!result.emplace(command.result).header().query && !command.query.empty()) {
-            throw InputError(
-                fmt::format("the queries of {} were its training rows. Leave out --query.", command.result));
-        }
-    });
+    world.agree([&] { result.emplace(command.result); });
     const ResultHeader& header = result->header();
-
-    const ShardSource train(
-        reopen_side(context, header.train, header.read_options, command.train, "--train"));
-    std::optional<ShardSource> query;
-    if (header.query)
-        query.emplace(reopen_side(context, *header.query, header.read_options, command.query, "--query"));
-    const ShardSource& queries = query ? *query : train;
+    const ResultInputs inputs = reopen_inputs(context, command.result, header, command.train, command.query);
+    const ShardSource& train = *inputs.train;
+    const ShardSource& queries = inputs.queries();
     on_root(world, [&] { check_question(train, queries, header.question); });
 
     const int64_t sample = std::min(command.sample, queries.rows());

@@ -28,6 +28,7 @@ add_library(knn_io STATIC
     output_path.cpp
     partial_file.cpp
     raw_reader.cpp
+    read_options.cpp
     result_header.cpp
     result_reader.cpp
     result_writer.cpp

@@ -101,7 +101,7 @@ const Shard& leading_shard(const std::vector<Shard>& shards) {
 
 }  // namespace
 
-Shard probe_shard(const ShardName& name, ReadOptions options) {
+Shard probe_shard(const ShardName& name, const ReadOptions& options) {
     Shard shard = format_of(name.path).probe(name, options);
     if (shard.columns == 0 && shard.rows > 0) throw no_columns(shard);
     if (shard.columns > max_columns) {
@@ -112,7 +112,7 @@ Shard probe_shard(const ShardName& name, ReadOptions options) {
 }
 
 Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
-    : shards_(std::move(shards)), options_(options), first_rows_{0} {
+    : shards_(std::move(shards)), options_(std::move(options)), first_rows_{0} {
     if (shards_.empty()) throw InputError("No source was given. Name at least one file.");
     warnings_ = check_missing_groups(shards_);
     const Shard& leader = leading_shard(shards_);
@@ -147,7 +147,7 @@ std::vector<std::string> Catalogue::files() const {
     return {paths.begin(), paths.end()};
 }
 
-Catalogue open_catalogue(std::span<const ShardName> names, ReadOptions options) {
+Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& options) {
     std::vector<Shard> shards;
     shards.reserve(names.size());
     for (const ShardName& name : names) shards.push_back(probe_shard(name, options));

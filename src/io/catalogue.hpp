@@ -18,7 +18,7 @@
 namespace knn {
 
 /// Opens one shard, checks that all of it can be read, and closes it. Reads no rows.
-Shard probe_shard(const ShardName& name, ReadOptions options);
+Shard probe_shard(const ShardName& name, const ReadOptions& options);
 
 class Catalogue {
 public:
@@ -27,7 +27,7 @@ public:
     Catalogue(std::vector<Shard> shards, ReadOptions options);
 
     [[nodiscard]] const std::vector<Shard>& shards() const { return shards_; }
-    [[nodiscard]] ReadOptions options() const { return options_; }
+    [[nodiscard]] const ReadOptions& options() const { return options_; }
     [[nodiscard]] int64_t rows() const { return first_rows_.back(); }
     [[nodiscard]] int64_t columns() const { return columns_; }
     /// The common_type() of the shards that have rows.
@@ -55,6 +55,6 @@ private:
 };
 
 /// Probes every shard in this process.
-Catalogue open_catalogue(std::span<const ShardName> names, ReadOptions options);
+Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& options);
 
 }  // namespace knn

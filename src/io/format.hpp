@@ -21,7 +21,7 @@ public:
     [[nodiscard]] virtual std::vector<Candidate> candidates(const std::string& path) const = 0;
 
     /// Describes the shard, and throws InputError unless every row can be read truly.
-    [[nodiscard]] virtual Shard probe(const ShardName& name, ReadOptions options) const = 0;
+    [[nodiscard]] virtual Shard probe(const ShardName& name, const ReadOptions& options) const = 0;
 };
 
 /// Judges by content, not by name. Throws InputError for a file of no known format.

@@ -17,7 +17,7 @@ ShardTable shard_table(const Catalogue& catalogue) {
     return table;
 }
 
-Catalogue reopen_catalogue(const ShardTable& table, ReadOptions options) {
+Catalogue reopen_catalogue(const ShardTable& table, const ReadOptions& options) {
     std::vector<Shard> shards;
     for (const ShardName& name : parse_stored_names(table.files)) {
         if (!is_file(name.path)) {

@@ -31,11 +31,24 @@ struct ResultHeader {
     std::string knn_mpi_version;
     ShardTable train;
     std::optional<ShardTable> query;  ///< absent when the training rows are the queries
+    /// Where the search used only a part of a side. Row numbers stay those of the whole table.
+    std::optional<RowRange> train_rows;
+    std::optional<RowRange> query_rows;
+    /// Tells this search from any with another answer. Empty if the result has none.
+    std::string fingerprint;
 
-    [[nodiscard]] int64_t queries() const { return (query ? *query : train).total_rows(); }
+    [[nodiscard]] RowRange train_range() const {
+        return train_rows.value_or(RowRange{0, train.total_rows()});
+    }
+    /// List i of the result belongs to query number query_range().begin + i.
+    [[nodiscard]] RowRange query_range() const {
+        return query_rows.value_or(RowRange{0, (query ? *query : train).total_rows()});
+    }
+    /// The number of lists.
+    [[nodiscard]] int64_t queries() const { return query_range().size(); }
 };
 
 /// Opens the shards that a result names. Throws InputError if one is gone or has another number of rows.
-Catalogue reopen_catalogue(const ShardTable& table, ReadOptions options);
+Catalogue reopen_catalogue(const ShardTable& table, const ReadOptions& options);
 
 }  // namespace knn

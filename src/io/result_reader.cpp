@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "io/hdf5/format.hpp"
 #include "io/hdf5/library.hpp"
 
@@ -36,6 +38,26 @@ public:
         char* value = nullptr;
         check_(H5Aread(found.id(), type.id(), static_cast<void*>(&value)));
         return take(value);
+    }
+
+    [[nodiscard]] bool flag(const char* name) const { return has_attribute(name) && number(name) != 0; }
+
+    /// Empty if the attribute is absent.
+    [[nodiscard]] std::optional<RowRange> range(const char* name, const ShardTable& table) const {
+        if (!has_attribute(name)) return std::nullopt;
+        std::array<int64_t, 2> ends{};
+        if (H5Aread(attribute(name, 2).id(), H5T_NATIVE_INT64, ends.data()) < 0 || ends[0] < 0 ||
+            ends[0] > ends[1] || ends[1] > table.total_rows()) {
+            throw wrong(name);
+        }
+        return RowRange{ends[0], ends[1]};
+    }
+
+    [[nodiscard]] ReadOptions read_options() const {
+        ReadOptions options{.allow_unwritten = flag("allow_unwritten"), .transposed = flag("transposed")};
+        if (has_attribute("columns")) options.columns = parse_columns(text("columns"));
+        if (has_attribute("header")) options.header = flag("header");
+        return options;
     }
 
     [[nodiscard]] ShardTable table(const std::string& group) const {
@@ -86,9 +108,10 @@ private:
         return copy;
     }
 
-    [[nodiscard]] Handle attribute(const char* name) const {
+    [[nodiscard]] Handle attribute(const char* name, int64_t values = 1) const {
         Handle found(H5Aopen(file_, name, H5P_DEFAULT));
-        if (!found.valid() || H5Sget_simple_extent_npoints(check_.own(H5Aget_space(found.id())).id()) != 1) {
+        if (!found.valid() ||
+            H5Sget_simple_extent_npoints(check_.own(H5Aget_space(found.id())).id()) != values) {
             throw wrong(name);
         }
         return found;
@@ -127,10 +150,12 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
                         parser.number("self_excluded") != 0};
     if (header_.question.k < 1) throw parser.wrong("k");
     header_.knn_mpi_version = parser.text("knn_mpi_version");
-    header_.read_options.allow_unwritten =
-        parser.has_attribute("allow_unwritten") && parser.number("allow_unwritten") != 0;
+    header_.read_options = parser.read_options();
+    if (parser.has_attribute("fingerprint")) header_.fingerprint = parser.text("fingerprint");
     header_.train = parser.table("train");
     if (H5Lexists(datasets_->file.id(), "query", H5P_DEFAULT) > 0) header_.query = parser.table("query");
+    header_.train_rows = parser.range("train_rows", header_.train);
+    header_.query_rows = parser.range("query_rows", header_.query ? *header_.query : header_.train);
 
     const Box extent{{0, header_.queries()}, {0, header_.question.k}};
     datasets_->neighbors = parser.dataset("neighbors", extent, H5T_INTEGER);

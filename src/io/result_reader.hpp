@@ -23,6 +23,7 @@ public:
 
     [[nodiscard]] const ResultHeader& header() const { return header_; }
 
+    /// Both count lists from 0, also where header().query_range() starts later.
     [[nodiscard]] StoredLists read(RowRange queries) const;
     /// The lists of these queries, in the order given.
     [[nodiscard]] StoredLists read(std::span<const int64_t> queries) const;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <limits>
 
 #include "core/distance.hpp"
@@ -40,6 +41,11 @@ public:
         add_attribute(name, text_.id(), static_cast<const void*>(&text));
     }
 
+    void add_range(const char* name, RowRange range) {
+        const std::array ends{range.begin, range.end};
+        add_attribute(name, H5T_NATIVE_INT64, ends.data(), hdf5::make_space({2}, check_));
+    }
+
     void add_table(const char* name, const ShardTable& table) {
         const Handle creation = timeless(H5P_GROUP_CREATE);
         const Handle group =
@@ -74,7 +80,10 @@ private:
     }
 
     void add_attribute(const char* name, hid_t type, const void* value) {
-        const Handle space = check_.own(H5Screate(H5S_SCALAR));
+        add_attribute(name, type, value, check_.own(H5Screate(H5S_SCALAR)));
+    }
+
+    void add_attribute(const char* name, hid_t type, const void* value, const Handle& space) {
         const Handle attribute =
             check_.own(H5Acreate2(file_.id(), name, type, space.id(), H5P_DEFAULT, H5P_DEFAULT));
         check_(H5Awrite(attribute.id(), type, value));
@@ -95,6 +104,18 @@ private:
     Handle text_;
 };
 
+/// The attributes that only some results have.
+void add_options(Skeleton& skeleton, const ResultHeader& header) {
+    const ReadOptions& options = header.read_options;
+    if (options.allow_unwritten) skeleton.add_number("allow_unwritten", 1);
+    if (!options.columns.all()) skeleton.add_text("columns", options.columns.text());
+    if (options.header) skeleton.add_number("header", *options.header ? 1 : 0);
+    if (options.transposed) skeleton.add_number("transposed", 1);
+    if (header.train_rows) skeleton.add_range("train_rows", *header.train_rows);
+    if (header.query_rows) skeleton.add_range("query_rows", *header.query_rows);
+    if (!header.fingerprint.empty()) skeleton.add_text("fingerprint", header.fingerprint);
+}
+
 int64_t table_bytes(const ShardTable& table) {
     // Three entries a shard, and its name in a heap that grows by doubling.
     int64_t bytes = 0;
@@ -108,7 +129,8 @@ int64_t result_file_bytes(const ResultHeader& header) {
     constexpr int64_t most = std::numeric_limits<int64_t>::max() / 2;
     if (header.queries() > most / entry_bytes / std::max<int64_t>(header.question.k, 1)) return most;
     return header.queries() * header.question.k * entry_bytes + 20 * kibibyte + table_bytes(header.train) +
-           (header.query ? table_bytes(*header.query) : 0);
+           (header.query ? table_bytes(*header.query) : 0) +
+           2 * std::ssize(header.read_options.columns.text());
 }
 
 ResultWriter::ResultWriter(const std::string& out, const ResultHeader& header, bool overwrite,
@@ -125,7 +147,7 @@ ResultWriter::ResultWriter(const std::string& out, const ResultHeader& header, b
         skeleton.add_number("k", question_.k);
         skeleton.add_number("self_excluded", question_.exclude_self ? 1 : 0);
         skeleton.add_text("knn_mpi_version", header.knn_mpi_version);
-        if (header.read_options.allow_unwritten) skeleton.add_number("allow_unwritten", 1);
+        add_options(skeleton, header);
         skeleton.add_table("train", header.train);
         if (header.query) skeleton.add_table("query", *header.query);
         neighbors_offset_ = skeleton.add_lists("neighbors", H5T_NATIVE_INT64, queries_, question_.k);

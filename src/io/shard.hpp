@@ -9,16 +9,9 @@
 #include <vector>
 
 #include "core/rows.hpp"
+#include "io/read_options.hpp"
 
 namespace knn {
-
-/// The options that affect how inputs are read. A result stores them.
-struct ReadOptions {
-    /// Unwritten parts of a dataset are meant, and read as its fill value.
-    bool allow_unwritten = false;
-
-    bool operator==(const ReadOptions&) const = default;
-};
 
 struct ShardName {
     std::string path;     ///< absolute

@@ -81,7 +81,7 @@ void check_still_whole(const Shard& shard, RowRange rows) {
     }
 }
 
-std::shared_ptr<ShardReader> open_unchanged(const Shard& shard, ReadOptions options) {
+std::shared_ptr<ShardReader> open_unchanged(const Shard& shard, const ReadOptions& options) {
     const auto is_as_probed = [](const Origin& origin) { return stamp_of(origin.path) == origin.stamp; };
     if (std::ranges::all_of(shard.origins, is_as_probed)) return open_reader(shard);
 

@@ -118,7 +118,7 @@ std::string read_text(const std::string& path) {
     return text.str();
 }
 
-Catalogue catalogue_of(const Strings& sources, ReadOptions options) {
+Catalogue catalogue_of(const Strings& sources, const ReadOptions& options) {
     return open_catalogue(list_shards(sources, Side::train), options);
 }
 
@@ -130,7 +130,7 @@ Values read_values(const RowSource& source, RowRange rows, int threads) {
     return values;
 }
 
-Values values_of(const Strings& sources, ReadOptions options) {
+Values values_of(const Strings& sources, const ReadOptions& options) {
     const ShardSource source(catalogue_of(sources, options));
     return read_values(source, {0, source.rows()}, 2);
 }
@@ -156,7 +156,8 @@ testing::AssertionResult fails(const std::function<void()>& action, const String
     return testing::AssertionSuccess();
 }
 
-testing::AssertionResult is_refused(const Strings& sources, const Strings& words, ReadOptions options) {
+testing::AssertionResult is_refused(const Strings& sources, const Strings& words,
+                                    const ReadOptions& options) {
     return fails([&] { catalogue_of(sources, options); }, words);
 }
 

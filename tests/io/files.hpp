@@ -66,14 +66,15 @@ void set_attribute(const std::string& path, const char* object, const char* name
 void write_text(const std::string& path, const std::string& text);
 std::string read_text(const std::string& path);
 
-Catalogue catalogue_of(const Strings& sources, ReadOptions options = {});
+Catalogue catalogue_of(const Strings& sources, const ReadOptions& options = {});
 Values read_values(const RowSource& source, RowRange rows, int threads = 1);
-Values values_of(const Strings& sources, ReadOptions options = {});
+Values values_of(const Strings& sources, const ReadOptions& options = {});
 
 /// Whether `action` throws an Error with this exit code and all these words, and prints nothing.
 testing::AssertionResult fails(const std::function<void()>& action, const Strings& words,
                                ExitCode code = ExitCode::bad_input);
-testing::AssertionResult is_refused(const Strings& sources, const Strings& words, ReadOptions options = {});
+testing::AssertionResult is_refused(const Strings& sources, const Strings& words,
+                                    const ReadOptions& options = {});
 
 /// The test program replaces flock() and fallocate(), for the HDF5 library too.
 struct FileSystem {

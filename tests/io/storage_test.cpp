@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 class Storage : public InFolder {};
 class Virtual : public InFolder {};
 
-constexpr ReadOptions allow{.allow_unwritten = true};
+const ReadOptions allow{.allow_unwritten = true};
 
 void gzip(hid_t list) {
     H5Pset_deflate(list, 1);

@@ -125,7 +125,7 @@ public:
         return found;
     }
 
-    [[nodiscard]] Shard probe(const ShardName& name, ReadOptions options) const override {
+    [[nodiscard]] Shard probe(const ShardName& name, const ReadOptions& options) const override {
         const Lock lock;
         const Checker check(name.text());
         const Handle file = open_file(name.path);

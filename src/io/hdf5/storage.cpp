@@ -66,7 +66,7 @@ bool has_every_chunk(const Need& need, const std::vector<int64_t>& chunk) {
     }
 }
 
-void check_chunked(const Need& need, hid_t creation, ReadOptions options, Shard& shard) {
+void check_chunked(const Need& need, hid_t creation, const ReadOptions& options, Shard& shard) {
     const Checker& check = need.check;
     const std::vector<Filter> filters = filters_of(creation, check);
     check_filters(need, filters);
@@ -138,7 +138,7 @@ void check_external(const Need& need, hid_t creation, int files, Shard& shard) {
     }
 }
 
-void check_contiguous(const Need& need, const Origin& origin, ReadOptions options, Shard& shard) {
+void check_contiguous(const Need& need, const Origin& origin, const ReadOptions& options, Shard& shard) {
     // Asked first, because the offset of unwritten data is nonsense after a user block.
     if (H5Dget_storage_size(need.dataset) == 0) {
         report_unwritten(need, "unwritten", options, shard);
@@ -182,7 +182,7 @@ std::vector<int64_t> storage_chunk_shape(hid_t creation, const Checker& check) {
     return {shape.begin(), shape.begin() + rank};
 }
 
-void report_unwritten(const Need& need, const std::string& how, ReadOptions options, Shard& shard) {
+void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options, Shard& shard) {
     if (!options.allow_unwritten) {
         throw InputError(
             fmt::format("{} is {}. Write all of it, or pass --allow-unwritten if its fill value is "
@@ -192,7 +192,7 @@ void report_unwritten(const Need& need, const std::string& how, ReadOptions opti
     shard.unwritten = true;
 }
 
-void check_storage(const Need& need, ReadOptions options, Shard& shard) {
+void check_storage(const Need& need, const ReadOptions& options, Shard& shard) {
     const Checker& check = need.check;
     // Behind an external link, this is not the file that was opened.
     const std::string path = absolute_path(

@@ -38,13 +38,13 @@ struct Need {
 
 /// Throws InputError for what is missing. Adds to the shard's origins, and sets its `unwritten` and the sizes
 /// of its storage chunks.
-void check_storage(const Need& need, ReadOptions options, Shard& shard);
+void check_storage(const Need& need, const ReadOptions& options, Shard& shard);
 
 /// check_storage() for the sources of a virtual dataset that lies in the file `path`.
-void check_virtual(const Need& need, hid_t creation, const std::string& path, ReadOptions options,
+void check_virtual(const Need& need, hid_t creation, const std::string& path, const ReadOptions& options,
                    Shard& shard);
 
 /// Refuses the dataset, which "is `how`", unless the options allow it.
-void report_unwritten(const Need& need, const std::string& how, ReadOptions options, Shard& shard);
+void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options, Shard& shard);
 
 }  // namespace knn::hdf5

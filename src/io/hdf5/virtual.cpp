@@ -113,8 +113,8 @@ struct Mapping {
     uint64_t values;
 };
 
-void check_source(const Need& need, const Mapping& mapping, const std::string& path, ReadOptions options,
-                  Shard& shard) {
+void check_source(const Need& need, const Mapping& mapping, const std::string& path,
+                  const ReadOptions& options, Shard& shard) {
     const Handle file = open_file(path);
     const Handle dataset = open_dataset(file.id(), mapping.dataset);
     if (!dataset.valid()) {
@@ -141,7 +141,7 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
 
 }  // namespace
 
-void check_virtual(const Need& need, hid_t creation, const std::string& path, ReadOptions options,
+void check_virtual(const Need& need, hid_t creation, const std::string& path, const ReadOptions& options,
                    Shard& shard) {
     const Checker& check = need.check;
     if (need.depth == max_depth) {

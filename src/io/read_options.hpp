@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/rows.hpp"
+
+namespace knn {
+
+/// Which columns are coordinates: a range, names, or all of them.
+struct ColumnChoice {
+    std::optional<RowRange> range;
+    std::vector<std::string> names;
+
+    [[nodiscard]] bool all() const { return !range && names.empty(); }
+    /// As parse_columns() reads it; empty for all.
+    [[nodiscard]] std::string text() const;
+    bool operator==(const ColumnChoice&) const = default;
+};
+
+/// The options that affect how inputs are read. A result stores them.
+struct ReadOptions {
+    /// Unwritten parts of a dataset are meant, and read as its fill value.
+    bool allow_unwritten = false;
+    ColumnChoice columns;
+    /// Whether the first row of a CSV file holds headings. Empty to judge by the row itself.
+    std::optional<bool> header;
+    /// A point is a column of the table that its own tool shows.
+    bool transposed = false;
+
+    bool operator==(const ReadOptions&) const = default;
+};
+
+/// "A:B" with 0 <= A <= B. Throws InputError, naming `option`.
+RowRange parse_range(std::string_view option, std::string_view text);
+
+/// "A:B" or "NAME,NAME". Throws InputError.
+ColumnChoice parse_columns(std::string_view text);
+
+}  // namespace knn
