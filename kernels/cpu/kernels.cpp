@@ -49,6 +49,8 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
 #include "kernels/cpu/tiles.inl"
 
+#include "kernels/cpu/bits.inl"
+
 #if HWY_TARGET != HWY_SCALAR
 #include "kernels/cpu/bytes.inl"
 #endif
@@ -60,10 +62,12 @@ void append_kernels(std::vector<Kernels>& all) {
                     .load = load,
                     .to_frame = to_frame,
                     .keys = keys,
+                    .split_bits = split_bits,
                     .dot = float_filter<Metric::inner_product>(1),
                     .squared_difference = float_filter<Metric::euclidean>(1.6),
                     .absolute_difference = float_filter<Metric::manhattan>(2),
-                    .largest_difference = float_filter<Metric::chebyshev>(2)};
+                    .largest_difference = float_filter<Metric::chebyshev>(2),
+                    .bit_count = {1, bit_words, nullptr, run_bit_filter}};
 #if HWY_TARGET == HWY_AVX3
     if (__builtin_cpu_supports("avx512vnni")) {
         all.push_back(kernels);

@@ -2,8 +2,9 @@
 
 // The CPU's vectorised loops, compiled once for each instruction set.
 //
-// A filter reads both sides as 32-bit *words*, each of one or four columns. Rows are interleaved word by
-// word: queries in *tiles* of tile_queries, training rows in *panels* of Kernels::panel_rows.
+// A filter reads both sides as 32-bit *words*, each of one column or, wholly or in part, of four. Rows are
+// interleaved word by word: queries in *tiles* of tile_queries, training rows in *panels* of
+// Kernels::panel_rows.
 
 #include <cstdint>
 #include <optional>
@@ -55,7 +56,7 @@ struct Filter {
     /// Roughly, and relative to a float32 dot product.
     double column_cost;
     int64_t (*words)(int64_t columns);
-    /// Rounds padded coordinates. `words` has room for one a coordinate.
+    /// Rounds padded coordinates. `words` has room for one a coordinate. Null for Kernels::bit_count.
     RoundedRow (*round)(Metric metric, Side side, std::span<const double> coordinates, uint32_t* words);
     /// Appends to `hits`, which has room for every pair, and returns their new end.
     Hit* (*run)(const FilterJob& job, Hit* hits);
@@ -75,6 +76,8 @@ struct Kernels {
     /// The keys of distance.hpp, bit for bit.
     void (*keys)(const Points& queries, int64_t query, const Points& train, std::span<const int32_t> rows,
                  double* keys);
+    /// The words of a row under hamming, where nothing is rounded.
+    void (*split_bits)(std::span<const std::byte> row, uint32_t* words);
 
     /// Absent where there are no vectors.
     std::optional<Filter> byte_dot;
@@ -82,6 +85,7 @@ struct Kernels {
     Filter squared_difference;
     Filter absolute_difference;
     Filter largest_difference;
+    Filter bit_count;
 };
 
 /// Those that this processor can run, fastest first. Never empty.

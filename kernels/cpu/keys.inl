@@ -129,6 +129,26 @@ void keys_of(const Points& queries, int64_t query, const Points& train, std::spa
     }
 }
 
+int64_t count_differing_bits(const std::byte* a, const std::byte* b, int64_t bytes) {
+    int64_t count = 0;
+    int64_t at = 0;
+    for (; at + 8 <= bytes; at += 8) {
+        uint64_t a_word = 0;
+        uint64_t b_word = 0;
+        std::memcpy(&a_word, a + at, sizeof a_word);
+        std::memcpy(&b_word, b + at, sizeof b_word);
+        count += std::popcount(a_word ^ b_word);
+    }
+    for (; at < bytes; ++at) count += std::popcount(std::to_integer<unsigned>(a[at] ^ b[at]));
+    return count;
+}
+
+void bit_keys(const std::byte* query, RowsView train, std::span<const int32_t> rows, double* out) {
+    for (size_t i = 0; i < rows.size(); ++i) {
+        out[i] = static_cast<double>(count_differing_bits(query, train.row(rows[i]), train.columns));
+    }
+}
+
 void keys(const Points& queries, int64_t query, const Points& train, std::span<const int32_t> rows,
           double* out) {
     switch (train.metric) {
@@ -138,6 +158,8 @@ void keys(const Points& queries, int64_t query, const Points& train, std::span<c
             return keys_of<Metric::manhattan>(queries, query, train, rows, out);
         case Metric::chebyshev:
             return keys_of<Metric::chebyshev>(queries, query, train, rows, out);
+        case Metric::hamming:
+            return bit_keys(queries.rows.row(query), train.rows, rows, out);
         default:
             return keys_of<Metric::euclidean>(queries, query, train, rows, out);
     }
@@ -148,6 +170,7 @@ HWY_INLINE double largest_lane(DoubleVector vector) {
 }
 
 bool inspect(Metric metric, RowsView rows, int64_t index, UnitFactors& factors) {
+    if (metric == Metric::hamming) return true;
     alignas(64) Segment values;
     const auto load_segment = [&](int64_t first) {
         return load_values(rows, index, first, std::min(segment_columns, rows.columns - first),

@@ -140,7 +140,7 @@ void run(const Context& context, const SelfCheckCommand& command) {
         queries.emplace(*folder, Side::query, query_rows, 1);
     });
 
-    for (const Metric metric : all_metrics) {
+    for (const Metric metric : numeric_metrics) {
         const ResultHeader header{{metric, k},
                                   {},
                                   KNN_VERSION,

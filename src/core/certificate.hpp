@@ -6,6 +6,8 @@
 // A point p (a unit vector under cosine) has the frame coordinates b = (p − centre) · frame scale. A back
 // end rounds b in any way it likes to b' = scale · (stored numbers), and measures what that lost.
 // Inner-product queries are not centred: their b is p · KeyMap::query_scale.
+// Under hamming the frame changes nothing and neither does rounding: the score is minus the bit count, with
+// no error, and the formulas are those of Manhattan.
 //
 // A pair's *level* is an increasing function of its key, in frame units. score_bounds() encloses the level;
 // so the k-th smallest upper bound, or level_of_key() of a k-th best key, is a *threshold*; and a pair may be
@@ -22,7 +24,7 @@ namespace knn {
 /// What a filter accumulates. A higher score is always nearer.
 enum class Score {
     dot,                 ///< q'·x', for the Euclidean metrics, cosine and inner product
-    negated_difference,  ///< −Σ(q' − x')², −Σ|q' − x'| or −max|q' − x'| in float32; not for inner product
+    negated_difference,  ///< −Σ(q' − x')², −Σ|q' − x'|, −max|q' − x'| or −bits; not for inner product
 };
 
 /// Covers the float32 roundings in one formula below: 16 units of round-off.
@@ -77,6 +79,11 @@ struct alignas(16) RoundedRow {
     float margin;        ///< for a query, key_margin(); 0 for a training row
 };
 
+/// Every row under hamming, on either side.
+KNN_HOST_DEVICE constexpr RoundedRow row_of_bits() {
+    return {0, 0x1p-60F, 1, 0};
+}
+
 /// Measures a rounding, in any order of columns and in any number of parts.
 struct RoundingMeter {
     double lost = 0;  ///< of b − b': the sum of squares, or for Manhattan and Chebyshev the norm
@@ -94,6 +101,7 @@ struct RoundingMeter {
     }
 
     [[nodiscard]] KNN_HOST_DEVICE RoundedRow finish(Metric metric, float scale) const {
+        if (metric == Metric::hamming) return row_of_bits();
         const bool is_norm = metric == Metric::manhattan || metric == Metric::chebyshev;
         // b itself is off by 2^-53 of each coordinate; a sum of magnitudes is at most 2^10 times the length.
         const double centring = std::sqrt(squared_norm) * (metric == Metric::manhattan ? 0x1p-42 : 0x1p-52);
@@ -113,7 +121,7 @@ struct KeyMap {
 KNN_HOST_DEVICE inline float key_margin(Metric metric, int64_t columns, double frame_scale, KeyMap map,
                                         double shift_magnitude) {
     const auto terms = static_cast<double>(columns + 2);
-    if (metric == Metric::manhattan || metric == Metric::chebyshev) return 0;
+    if (metric == Metric::manhattan || metric == Metric::chebyshev || metric == Metric::hamming) return 0;
     if (metric != Metric::inner_product) return float_above(std::sqrt(terms) * 0x1p-536 * frame_scale);
     return float_above(terms * (shift_magnitude * 0x1p-51 + 0x1p-1072) * map.query_scale * frame_scale);
 }

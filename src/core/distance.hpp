@@ -10,6 +10,7 @@
 //   4. key_of_total(partial[0]) is the key by which rows are ordered.
 //   5. distance_of_key() is what the result file stores.
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -23,7 +24,19 @@ inline constexpr int distance_lanes = 16;
 /// Larger values could overflow a sum of squares over max_columns.
 inline constexpr double max_magnitude = 1e150;
 
+/// Of two values of uint8.
+KNN_HOST_DEVICE inline int differing_bits(double a, double b) {
+    const unsigned bits = static_cast<unsigned>(a) ^ static_cast<unsigned>(b);
+#ifdef __CUDA_ARCH__
+    return __popc(bits);
+#else
+    return std::popcount(bits);
+#endif
+}
+
+/// Under hamming every sum is a whole number below 2^24, so any order of summing gives the same key.
 KNN_HOST_DEVICE inline double accumulate(Metric metric, double partial, double query, double train) {
+    if (metric == Metric::hamming) return partial + differing_bits(query, train);
     if (metric == Metric::inner_product) return std::fma(query, train, partial);
     const double difference = query - train;
     if (metric == Metric::manhattan) return partial + std::fabs(difference);

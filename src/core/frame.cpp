@@ -18,6 +18,9 @@ double median(std::vector<double>& values) {
 }  // namespace
 
 Frame choose_frame(Metric metric, RowsView sample) {
+    Frame frame{std::vector<double>(sample.columns), 1};
+    if (metric == Metric::hamming) return frame;
+
     std::vector<std::vector<double>> points;
     std::vector<double> point(sample.columns);
     for (int64_t i = 0; i < sample.rows; ++i) {
@@ -26,7 +29,6 @@ Frame choose_frame(Metric metric, RowsView sample) {
         load_point(metric, sample, i, point);
         points.push_back(point);
     }
-    Frame frame{std::vector<double>(sample.columns), 1};
     if (points.empty()) return frame;
 
     std::vector<double> values(points.size());

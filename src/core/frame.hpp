@@ -16,6 +16,7 @@ struct Frame {
 };
 
 /// Uses medians, so that outliers do not move it. Ignores invalid rows; the sample may be empty.
+/// Bits cannot be moved or scaled: under hamming the centre is zero and the scale is 1.
 Frame choose_frame(Metric metric, RowsView sample);
 
 }  // namespace knn

@@ -8,8 +8,8 @@
 namespace knn {
 namespace {
 
-constexpr std::array<std::string_view, all_metrics.size()> names{"euclidean",     "sqeuclidean", "cosine",
-                                                                 "inner-product", "manhattan",   "chebyshev"};
+constexpr std::array<std::string_view, all_metrics.size()> names{
+    "euclidean", "sqeuclidean", "cosine", "inner-product", "manhattan", "chebyshev", "hamming"};
 
 }  // namespace
 

@@ -5,10 +5,15 @@
 
 namespace knn {
 
-enum class Metric { euclidean, sqeuclidean, cosine, inner_product, manhattan, chebyshev };
+enum class Metric { euclidean, sqeuclidean, cosine, inner_product, manhattan, chebyshev, hamming };
 
 inline constexpr std::array all_metrics{Metric::euclidean,     Metric::sqeuclidean, Metric::cosine,
-                                        Metric::inner_product, Metric::manhattan,   Metric::chebyshev};
+                                        Metric::inner_product, Metric::manhattan,   Metric::chebyshev,
+                                        Metric::hamming};
+
+/// Those that take numbers of any type. Hamming takes the bits of uint8 alone.
+inline constexpr std::array numeric_metrics{Metric::euclidean,     Metric::sqeuclidean, Metric::cosine,
+                                            Metric::inner_product, Metric::manhattan,   Metric::chebyshev};
 
 /// The name on the command line and in the result file.
 std::string_view metric_name(Metric metric);

@@ -12,6 +12,15 @@ bool is_valid_row(Metric metric, std::span<const double> values) {
            (metric != Metric::cosine || std::ranges::any_of(values, [](double value) { return value != 0; }));
 }
 
+void check_element_types(Metric metric, ElementType train, ElementType queries) {
+    if (metric != Metric::hamming || (train == ElementType::uint8 && queries == ElementType::uint8)) return;
+    throw InputError(
+        fmt::format("--metric hamming counts bits in uint8 or boolean data, and the {} are of another type. "
+                    "Store them as booleans, or eight bits a uint8. On values that are all 0 or 1, --metric "
+                    "manhattan gives the same distances.",
+                    train != ElementType::uint8 ? "training rows" : "queries"));
+}
+
 InvalidRow::InvalidRow(Side side, int64_t row)
     : InputError(fmt::format("{} row {} has no distance", side == Side::train ? "training" : "query", row)),
       side_(side),

@@ -19,6 +19,9 @@ bool is_valid_row(Metric metric, std::span<const double> values);
 
 enum class Side { train, query };
 
+/// Throws InputError unless the metric is defined on rows of these types. Back ends rely on it.
+void check_element_types(Metric metric, ElementType train, ElementType queries);
+
 /// Thrown by code that sees rows but not where they came from. Whoever holds the source passes it to
 /// explain_invalid_row().
 class InvalidRow : public InputError {

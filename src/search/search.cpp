@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/validate.hpp"
 #include "search/phase_timer.hpp"
 #include "search/pipeline.hpp"
 
@@ -17,6 +18,7 @@ void check_question(const RowSource& train, const RowSource& queries, Question q
         throw InputError(fmt::format("the rows have {} columns, and a search takes from 1 to {}.",
                                      train.columns(), max_columns));
     }
+    check_element_types(question.metric, train.type(), queries.type());
     if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
     if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");
     if (question.exclude_self && question.k >= train.rows()) {

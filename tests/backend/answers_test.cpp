@@ -15,7 +15,7 @@ Metric metric_in_turn(int64_t turn) {
 }
 
 TEST_P(BackendTest, EveryMetric) {
-    for (const Metric metric : all_metrics) expect_exact(random_problem({metric, 10}, 2000, 130, 24));
+    for (const Metric metric : numeric_metrics) expect_exact(random_problem({metric, 10}, 2000, 130, 24));
 }
 
 TEST_P(BackendTest, EveryType) {

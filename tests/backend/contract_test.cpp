@@ -63,7 +63,7 @@ TEST_P(BackendTest, Streaming) {
             expect_exact(easy_problem(), {.chunk_rows = chunk_rows, .device_multiples = multiples});
         }
     }
-    for (const Metric metric : all_metrics) {
+    for (const Metric metric : numeric_metrics) {
         expect_exact(easy_problem(metric),
                      {.batch_rows = 25, .chunk_rows = 700, .runs = 2, .device_multiples = 2});
     }
@@ -158,7 +158,7 @@ TEST_P(BackendTest, LimitsSpareRerankingAndLastOneScan) {
 
 TEST_P(BackendTest, SelfIsLeftOut) {
     const Table rows = random_rows(ElementType::float32, 400, 12, 1);
-    for (const Metric metric : all_metrics) expect_exact(self_join(metric, 1, rows));
+    for (const Metric metric : numeric_metrics) expect_exact(self_join(metric, 1, rows));
     const Problem problem = self_join(Metric::euclidean, 10, rows, beyond_32_bits);
     expect_exact(problem, {.batch_rows = 150, .chunk_rows = 77, .runs = 2});
     expect_exact(problem, {.batch_rows = 150, .chunk_rows = 77, .runs = 2, .device_multiples = 2});
@@ -298,7 +298,7 @@ TEST_P(BackendTest, InvalidRowsAreNamed) {
 
 TEST_P(BackendTest, ZeroRowsAreValidExceptUnderCosine) {
     const Table rows(ElementType::float32, {{0, 0}, {-0.0, 0}, {1, -1}, {0, -0.0}, {-2, 2}});
-    for (const Metric metric : all_metrics) {
+    for (const Metric metric : numeric_metrics) {
         if (metric != Metric::cosine) expect_exact({{metric, 4}, rows, rows});
     }
 }

@@ -127,6 +127,22 @@ TEST(Certificate, DropsMostOfEasyData) {
     }
 }
 
+TEST(Certificate, ABitCountKeepsItsTiesAndDropsTheNextCount) {
+    const Certificate certificate{Metric::hamming, Score::negated_difference, 0};
+    const RoundedRow row = row_of_bits();
+    for (int64_t bits = 0; bits <= 8 * max_columns; bits += 1 + bits / 100) {
+        const auto count = static_cast<float>(bits);
+        const LevelBounds bounds = score_bounds(certificate, row, row, -count);
+        EXPECT_LE(bounds.lower, count);
+        EXPECT_GE(bounds.upper, count);
+        const float threshold = level_of_key(certificate, 1, {}, count);
+        const float least =
+            cut(query_cut_terms(certificate, row, threshold), train_cut_terms(certificate, row));
+        EXPECT_GE(-count, least);
+        EXPECT_TRUE(bits > 100000 || -(count + 1) < least) << bits;
+    }
+}
+
 TEST(Certificate, AnUnfilledListGivesNoThreshold) {
     for (const ModelFilter filter : model_filters()) {
         EXPECT_EQ(

@@ -37,6 +37,13 @@ TEST(Reference, SmallCasesOfEachMetric) {
     EXPECT_EQ(search({Metric::inner_product, 4}, train, query), (List{{-9, 0}, {-6, 1}, {-2, 3}, {4, 2}}));
 }
 
+TEST(Reference, HammingCountsBits) {
+    const Table train(ElementType::uint8,
+                      {{0xff, 0xff}, {0x0f, 0x80}, {0x10, 0x01}, {0x0e, 0x01}, {0x0f, 0x01}});
+    EXPECT_EQ(search({Metric::hamming, 5}, train, Table(ElementType::uint8, {{0x0f, 0x01}})),
+              (List{{0, 4}, {1, 3}, {2, 1}, {5, 2}, {11, 0}}));
+}
+
 TEST(Reference, CosineIgnoresLength) {
     const Table train = rows({{-3, 0, 0, 0}, {0, 1e150, 0, 0}, {7, 7, 7, 7}, {5e-324, 0, 0, 0}});
     EXPECT_EQ(search({Metric::cosine, 4}, train, rows({{2, 0, 0, 0}})),

@@ -113,7 +113,7 @@ Table adversarial_rows(Random& random, int64_t columns, int exponent) {
 
 std::vector<ModelFilter> model_filters() {
     std::vector<ModelFilter> filters;
-    for (const Metric metric : all_metrics) {
+    for (const Metric metric : numeric_metrics) {
         if (metric != Metric::inner_product)
             filters.push_back({metric, Score::negated_difference, Operand::float32});
         if (metric == Metric::manhattan || metric == Metric::chebyshev) continue;

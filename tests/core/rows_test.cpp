@@ -78,6 +78,16 @@ TEST(EvenPart, TheFirstPartsTakeTheRemainder) {
     EXPECT_EQ(even_part({0, INT64_MAX}, 1000, 999).end, INT64_MAX);
 }
 
+TEST(Metrics, HammingTakesOnlyUnsignedBytes) {
+    EXPECT_NO_THROW(check_element_types(Metric::hamming, ElementType::uint8, ElementType::uint8));
+    for (const ElementType type : all_element_types) {
+        EXPECT_NO_THROW(check_element_types(Metric::manhattan, type, type));
+        if (type == ElementType::uint8) continue;
+        EXPECT_THROW(check_element_types(Metric::hamming, type, ElementType::uint8), InputError);
+        EXPECT_THROW(check_element_types(Metric::hamming, ElementType::uint8, type), InputError);
+    }
+}
+
 TEST(Metrics, AreKnownByName) {
     for (const Metric metric : all_metrics) EXPECT_EQ(parse_metric(metric_name(metric)), metric);
     EXPECT_EQ(parse_metric("inner-product"), Metric::inner_product);

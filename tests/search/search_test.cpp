@@ -26,10 +26,13 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 TEST_F(Search, MatchesTheReferenceUnderEveryMetric) {
-    for (const Metric metric : all_metrics) {
+    for (const Metric metric : numeric_metrics) {
         SCOPED_TRACE(metric_name(metric));
         Trial(floats(1003, 19, 1), floats(41, 19, 2), {metric, 7}).check();
     }
+    Trial(random_rows(ElementType::uint8, 1003, 5, 1), random_rows(ElementType::uint8, 41, 5, 2),
+          {Metric::hamming, 7})
+        .check();
 }
 
 TEST_F(Search, GivesTheSameBitsHoweverDivided) {
@@ -44,7 +47,7 @@ TEST_F(Search, GivesTheSameBitsHoweverDivided) {
         const bool ties = i % 2 == 0;
         Trial trial(ties ? lattice(rows, i) : floats(rows, 5, i),
                     ties ? lattice(queries, 99) : floats(queries, 5, 99),
-                    {all_metrics.at(random.below(all_metrics.size())), k}, overrides);
+                    {numeric_metrics.at(random.below(numeric_metrics.size())), k}, overrides);
         trial.group = world().with_piece_bytes(k * 8 + 101 + random.below(900));
         trial.check();
     }

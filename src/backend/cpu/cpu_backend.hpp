@@ -20,6 +20,7 @@ enum class CpuFilter {
     int8,        ///< dot products of bytes
     float32,     ///< dot products
     difference,  ///< direct differences in float32
+    bit_count,   ///< for hamming, and for nothing else
     exact,       ///< no filter
 };
 

@@ -22,14 +22,17 @@ double rerank_cost(int64_t columns) {
 std::vector<FilterChoice> valid_filters(const Kernels& kernels, Metric metric, int64_t columns) {
     std::vector<FilterChoice> choices;
     const auto add = [&](CpuFilter kind, const Filter& filter, Score score) {
-        const float error = kind == CpuFilter::int8 ? 0 : float32_error(columns);
+        const float error =
+            kind == CpuFilter::int8 || kind == CpuFilter::bit_count ? 0 : float32_error(columns);
         choices.push_back({kind, &filter, Certificate{metric, score, error}, filter.words(columns),
                            cut_cost + filter.column_cost * static_cast<double>(columns)});
     };
     const auto add_difference = [&](const Filter& filter) {
         add(CpuFilter::difference, filter, Score::negated_difference);
     };
-    if (metric == Metric::manhattan) {
+    if (metric == Metric::hamming) {
+        add(CpuFilter::bit_count, kernels.bit_count, Score::negated_difference);
+    } else if (metric == Metric::manhattan) {
         add_difference(kernels.absolute_difference);
     } else if (metric == Metric::chebyshev) {
         add_difference(kernels.largest_difference);
@@ -66,7 +69,7 @@ bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t
 }
 
 std::string_view filter_label(CpuFilter kind) {
-    constexpr std::array labels{"int8", "float32", "float32 difference", "exact"};
+    constexpr std::array labels{"int8", "float32", "float32 difference", "bit count", "exact"};
     return labels.at(static_cast<size_t>(kind));
 }
 

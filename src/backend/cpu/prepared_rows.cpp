@@ -61,7 +61,7 @@ void PreparedRows::prepare(RowsView rows, int64_t first_row) {
             if (!setting_.kernels->inspect(setting_.shape.question.metric, rows, row, factors_[row])) {
                 throw InvalidRow(side_, first_row + row);
             }
-            if (is_filtered) round_row(row, thread);
+            if (is_filtered) pack_row(row, thread);
         }
     });
     if (!is_filtered) return;
@@ -79,12 +79,29 @@ void PreparedRows::prefetch(int64_t row) const {
     fetch(&rounded_[row], std::min(group_rows_, size() - row) * bytes_of<RoundedRow>);
 }
 
-void PreparedRows::round_row(int64_t row, int thread) {
+void PreparedRows::pack_row(int64_t row, int thread) {
+    uint32_t* words = &scratch_words_[thread * scratch_columns_];
+    KeyMap map;
+    if (setting_.choice.kind == CpuFilter::bit_count) {
+        setting_.kernels->split_bits(std::span(rows_.row(row), rows_.columns), words);
+        rounded_[row] = row_of_bits();
+    } else {
+        rounded_[row] = round_row(row, thread, words, map);
+    }
+    uint32_t* packed = first_word(row);
+    for (int64_t i = 0; i < setting_.choice.words; ++i) packed[i * group_rows_] = words[i];
+    if (side_ == Side::query) {
+        key_maps_[row] = map;
+    } else {
+        store_terms(row, train_cut_terms(setting_.choice.certificate, rounded_[row]));
+    }
+}
+
+RoundedRow PreparedRows::round_row(int64_t row, int thread, uint32_t* words, KeyMap& map) {
     const Metric metric = setting_.shape.question.metric;
     const std::span coordinates(&scratch_coordinates_[thread * scratch_columns_], scratch_columns_);
     setting_.kernels->load(points(), row, coordinates.data());
 
-    KeyMap map;
     float margin = 0;
     if (side_ == Side::query && metric == Metric::inner_product) {
         margin = scale_query(setting_, coordinates, map);
@@ -93,16 +110,9 @@ void PreparedRows::round_row(int64_t row, int thread) {
         if (side_ == Side::query) margin = key_margin(metric, rows_.columns, setting_.frame.scale, map, 0);
     }
 
-    uint32_t* words = &scratch_words_[thread * scratch_columns_];
-    rounded_[row] = setting_.choice.filter->round(metric, side_, coordinates, words);
-    rounded_[row].margin = margin;
-    uint32_t* packed = first_word(row);
-    for (int64_t i = 0; i < setting_.choice.words; ++i) packed[i * group_rows_] = words[i];
-    if (side_ == Side::query) {
-        key_maps_[row] = map;
-    } else {
-        store_terms(row, train_cut_terms(setting_.choice.certificate, rounded_[row]));
-    }
+    RoundedRow rounded = setting_.choice.filter->round(metric, side_, coordinates, words);
+    rounded.margin = margin;
+    return rounded;
 }
 
 void PreparedRows::pad_row(int64_t row) {

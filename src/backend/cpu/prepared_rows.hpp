@@ -44,7 +44,8 @@ public:
 private:
     static constexpr int64_t terms_per_row = sizeof(CutTerms) / sizeof(float);
 
-    void round_row(int64_t row, int thread);
+    void pack_row(int64_t row, int thread);
+    RoundedRow round_row(int64_t row, int thread, uint32_t* words, KeyMap& map);
     void pad_row(int64_t row);
     void store_terms(int64_t row, CutTerms terms);
     [[nodiscard]] uint32_t* first_word(int64_t row) const;
