@@ -25,6 +25,9 @@ add_subdirectory(src/backend/cuda)
 add_subdirectory(src/search)
 add_subdirectory(src/cli)
 
+include(cmake/Install.cmake)
+include(cmake/Packages.cmake)
+
 if(KNN_BENCHMARKS)
     add_subdirectory(benchmarks)
 endif()

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+from spack.package import conflicts, depends_on, license, variant, version
+from spack_repo.builtin.build_systems.cmake import CMakePackage
+from spack_repo.builtin.build_systems.cuda import CudaPackage
+
+
+class KnnMpi(CMakePackage, CudaPackage):
+    """Exact k-nearest-neighbour search for HPC clusters."""
+
+    # The source is the checkout that holds this recipe.
+    git = Path(__file__).resolve().parents[6].as_uri()
+
+    license("MIT")
+
+    version("main", branch="main")
+
+    variant("opencl", default=False, description="Build the OpenCL back end")
+
+    depends_on("c", type="build")
+    depends_on("cxx", type="build")
+    depends_on("cmake@3.22:", type="build")
+    depends_on("cli11@2.1:", type="build")
+    depends_on("nlohmann-json@3.9:", type="build")
+    depends_on("mpi")
+    depends_on("hdf5@1.10.7:")
+    depends_on("zlib-api")
+    depends_on("liblzf")
+    depends_on("highway@1.0.3:")
+    depends_on("fmt@9:")
+    depends_on("cuda@12:", when="+cuda")
+    depends_on("ocl-icd", when="+opencl")
+    depends_on("opencl-clhpp", type="build", when="+opencl")
+
+    conflicts("%gcc@:11", msg="knn_mpi needs GCC 12 or later")
+
+    def cmake_args(self) -> list[str]:
+        arguments = [
+            self.define_from_variant("KNN_CUDA", "cuda"),
+            self.define_from_variant("KNN_OPENCL", "opencl"),
+        ]
+        if self.spec.satisfies("+cuda") and not self.spec.satisfies("cuda_arch=none"):
+            arguments.append(self.define("CMAKE_CUDA_ARCHITECTURES", self.spec.variants["cuda_arch"].value))
+        return arguments

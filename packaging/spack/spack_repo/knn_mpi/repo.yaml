@@ -1,0 +1,3 @@
+repo:
+  namespace: knn_mpi
+  api: v2.0
