@@ -57,6 +57,27 @@ install_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+# install_packages_without_services PACKAGE...: Debian would start their daemons, now and at every boot.
+# Only root installs them, since only root can run the tests that use them.
+install_packages_without_services() (
+    local package unit new=() policy=/usr/sbin/policy-rc.d
+    ((EUID == 0)) || return 0
+    for package in "$@"; do
+        is_installed "$package" || new+=("$package")
+    done
+    ((${#new[@]})) || return 0
+
+    if [[ ! -e $policy ]]; then
+        trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy"
+        chmod +x "$policy"
+    fi
+    SYSTEMD_OFFLINE=1 install_packages "${new[@]}"
+    for unit in $(dpkg-query --listfiles "${new[@]}" | sed -n 's|.*/systemd/system/\([^/]*\.service\)$|\1|p'); do
+        rm -f /etc/systemd/system/*.wants/"$unit" /etc/rc?.d/S??"${unit%.service}"
+    done
+)
+
 # find_python MODULE...: prints a Python that has them all. pyenv or conda may hide the one that apt serves.
 find_python() {
     local python modules="$*"

@@ -5,7 +5,13 @@ build_packages=(
     g++ cmake ninja-build pkg-config
     libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev
     libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev
+    ocl-icd-opencl-dev opencl-clhpp-headers liblzf-dev
 )
 quickstart_packages=(dataset-fashion-mnist python3-h5py python3-numpy)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev python3-h5py python3-numpy python3-pytest)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev python3-h5py python3-numpy python3-pytest pocl-opencl-icd)
 lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
+# For .ci/run alone: a private Slurm cluster, the Debian package, and what the two module systems run on.
+cluster_packages=(
+    slurmctld slurmd slurm-client munge iproute2 dpkg-dev file
+    tcl lua5.3 lua-filesystem lua-json lua-posix lua-term
+)
