@@ -21,6 +21,7 @@ public:
     explicit ResultReader(const std::string& path);
     ~ResultReader();
 
+    [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] const ResultHeader& header() const { return header_; }
 
     /// Both count lists from 0, also where header().query_range() starts later.
