@@ -36,3 +36,5 @@ add_library(knn_io STATIC
     shard_source.cpp
     shard_writer.cpp)
 target_link_libraries(knn_io PUBLIC knn_core PRIVATE knn_hdf5 ZLIB::ZLIB)
+
+add_subdirectory(export)
