@@ -3,6 +3,8 @@ project(knn_mpi VERSION 0.1.0 DESCRIPTION "Exact k-nearest-neighbour search for 
 
 set(KNN_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set_property(CACHE KNN_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(KNN_OPENCL AUTO CACHE STRING "Build the OpenCL back end: AUTO, ON or OFF")
+set_property(CACHE KNN_OPENCL PROPERTY STRINGS AUTO ON OFF)
 option(KNN_TESTS "Build the tests (needs GoogleTest and RapidCheck)" OFF)
 option(KNN_BENCHMARKS "Build the library that the benchmarks load" OFF)
 option(KNN_WERROR "Treat compiler warnings as errors" OFF)
@@ -22,6 +24,7 @@ add_subdirectory(src/comm)
 add_subdirectory(src/backend/cpu)
 add_subdirectory(src/backend/device)
 add_subdirectory(src/backend/cuda)
+add_subdirectory(src/backend/opencl)
 add_subdirectory(src/search)
 add_subdirectory(src/cli)
 

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cuda/cuda_backend.hpp"
+#include "backend/opencl/opencl_backend.hpp"
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
 #include "comm/runtime.hpp"
@@ -18,12 +19,14 @@ void run(const Context& context, const HelpCommand& command) {
 
 void run(const Context& context, const VersionCommand& /*command*/) {
     const std::string cuda = cuda_build_description();
+    const std::string opencl = opencl_build_description();
     const std::string fmt_version =
         fmt::format("{}.{}.{}", FMT_VERSION / 10000, FMT_VERSION / 100 % 100, FMT_VERSION % 100);
     context.console.print(fmt::format("knn_mpi {}, result format {}", KNN_VERSION, result_format_version));
     context.console.print(format_table({{"Back ends:"},
                                         {"  cpu", cpu_description()},
                                         {"  cuda", cuda.empty() ? "not built in" : cuda},
+                                        {"  opencl", opencl.empty() ? "not built in" : opencl},
                                         {"Libraries:"},
                                         {"  MPI", mpi_description()},
                                         {"  HDF5", hdf5_version()},

@@ -7,20 +7,24 @@ namespace knn::cli {
 namespace {
 
 std::string rank_table(const std::vector<Placement>& placements) {
-    std::vector<std::vector<std::string>> rows{{"rank", "host", "back end", "threads", "memory", "device"}};
+    std::vector<std::vector<std::string>> rows{
+        {"rank", "host", "back end", "threads", "memory", "allocated", "device"}};
     for (const Placement& place : placements) {
         std::vector<std::string>& row = rows.emplace_back();
-        row = {std::to_string(rows.size() - 2), place.host, place.backend};
-        if (!place.obstacle.empty()) continue;
         std::string device = place.device;
         if (!place.device_uuid.empty()) {
             device += fmt::format(", {} for this rank, {}", format_bytes(place.budget.device_bytes),
                                   place.device_uuid);
         }
-        row.insert(row.end(),
-                   {std::to_string(place.budget.threads), format_bytes(place.budget.memory_bytes), device});
+        row = {std::to_string(rows.size() - 2),
+               place.host,
+               place.backend,
+               std::to_string(place.budget.threads),
+               format_bytes(place.budget.memory_bytes),
+               place.allocated_gpu.empty() ? "-" : "GPU " + place.allocated_gpu,
+               place.obstacle.empty() ? device : "-"};
     }
-    return format_table(rows, "><<>><");
+    return format_table(rows, "><<>><<");
 }
 
 void print_section(const Console& console, std::string_view heading, const RankTexts& texts) {
@@ -35,15 +39,18 @@ void print_section(const Console& console, std::string_view heading, const RankT
 
 void run(const Context& context, const DevicesCommand& command) {
     const std::vector<Placement> placements = describe_ranks(context.world, command.placement);
+    RankTexts usable;
     RankTexts unusable;
     RankTexts obstacles;
     RankTexts notes;
     for (int rank = 0; rank < std::ssize(placements); ++rank) {
         for (const std::string& line : placements[rank].unusable) unusable.add(rank, line);
+        for (const std::string& line : placements[rank].usable) usable.add(rank, line);
         obstacles.add(rank, placements[rank].obstacle);
         notes.add(rank, placements[rank].note);
     }
     context.console.print(rank_table(placements));
+    print_section(context.console, "Usable:", usable);
     print_section(context.console, "Unusable:", unusable);
     print_section(context.console, "A search would fail:", obstacles);
     print_section(context.console, "Advice:", notes);

@@ -11,7 +11,7 @@ add_library(knn_search STATIC
     search.cpp
     sharing.cpp
     worker.cpp)
-target_link_libraries(knn_search PUBLIC knn_comm knn_cpu knn_cuda)
+target_link_libraries(knn_search PUBLIC knn_comm knn_cpu knn_cuda knn_opencl)
 
 if(KNN_HAVE_CUDA)
     # NVTX is header-only, and loads a profiler's library only when there is one.

@@ -9,6 +9,8 @@
 #include <sstream>
 
 #include "backend/cpu/cpu_backend.hpp"
+#include "backend/cuda/cuda_backend.hpp"
+#include "backend/opencl/opencl_backend.hpp"
 #include "search/resources.hpp"
 #include "search/sharing.hpp"
 
@@ -22,13 +24,14 @@ auto fields(Limit& limit) {
 }
 
 auto fields(Resources& rank) {
-    return std::tie(rank.cpus, rank.allowed_cpus, rank.cpu_limits, rank.memory_limits, rank.gpus_allocated);
+    return std::tie(rank.cpus, rank.allowed_cpus, rank.cpu_limits, rank.memory_limits, rank.allocated_gpus,
+                    rank.has_gpu_files);
 }
 
 auto fields(Placement& rank) {
     return std::tie(rank.host, rank.backend, rank.device, rank.device_uuid, rank.reason, rank.note,
-                    rank.budget.threads, rank.budget.memory_bytes, rank.budget.device_bytes, rank.obstacle,
-                    rank.unusable);
+                    rank.budget.threads, rank.budget.memory_bytes, rank.budget.device_bytes,
+                    rank.allocated_gpu, rank.obstacle, rank.usable, rank.unusable);
 }
 
 template <class Stream, class Value>
@@ -73,14 +76,28 @@ std::string host_name() {
     return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
 }
 
-std::vector<std::string> list_unusable(const CudaSurvey& cuda) {
-    std::vector<std::string> lines;
-    if (cuda.devices.empty()) lines.push_back("cuda: " + cuda.obstacle);
-    for (const CudaDevice& device : cuda.devices) {
-        if (device.obstacle.empty()) continue;
-        lines.push_back(fmt::format("GPU {} ({}): {}", device.index, device.name, device.obstacle));
+Survey survey(BackendKind kind) {
+    return kind == BackendKind::cuda ? survey_cuda() : survey_opencl();
+}
+
+std::string describe(const DeviceInfo& device) {
+    return fmt::format("{} {}: {}", device.is_gpu ? "GPU" : "device", device.index, device.name);
+}
+
+void list_devices(BackendKind kind, Placement& placement) {
+    const Survey found = survey(kind);
+    const std::string_view name = backend_name(kind);
+    if (found.devices.empty()) placement.unusable.push_back(fmt::format("{}: {}", name, found.obstacle));
+    for (const std::string& line : found.diagnosis)
+        placement.unusable.push_back(fmt::format("{}:   {}", name, line));
+    for (const DeviceInfo& device : found.devices) {
+        if (device.obstacle.empty()) {
+            placement.usable.push_back(
+                fmt::format("--backend {} --device {}: {}", name, device.index, device.name));
+        } else {
+            placement.unusable.push_back(fmt::format("{} {}: {}", name, describe(device), device.obstacle));
+        }
     }
-    return lines;
 }
 
 /// One rank's way to its back end. A step that fails is remembered and not thrown, since the other ranks of
@@ -90,8 +107,8 @@ public:
     /// Collective.
     Placer(const Group& group, PlacementOptions options) : node_(group.node()), options_(std::move(options)) {
         placed_.placement.host = host_name();
-        const bool gpus_allocated = divide_node();
-        attempt([&] { bind(gpus_allocated); });
+        const Resources own = divide_node();
+        attempt([&] { bind(own); });
         divide_device();
     }
 
@@ -112,8 +129,8 @@ private:
         }
     }
 
-    /// Returns whether the job was allocated GPUs.
-    bool divide_node() {
+    /// Returns this rank's own resources.
+    Resources divide_node() {
         Resources own;
         attempt([&] { own = detect_resources(this_machine()); });
         const auto ranks = decode<Resources>(node_.all_gather(encode(own)));
@@ -123,27 +140,37 @@ private:
             options_.memory_bytes.value_or(default_memory_bytes(ranks, node_.rank()));
         // With no launcher, a narrow mask is the user's own choice.
         if (node_.uses_mpi()) placement.note = idle_cores_note(ranks);
-        return own.gpus_allocated;
+        return own;
     }
 
-    void bind(bool gpus_allocated) {
+    void bind(const Resources& own) {
         Placement& placement = placed_.placement;
-        if (placement.budget.threads < 1) throw InputError("--threads must be at least 1.");
-        // Waking the driver takes a while, and a search on the CPU has no use for it.
-        const CudaSurvey cuda = options_.backend == BackendKind::cpu ? CudaSurvey{} : survey_cuda();
-        const Binding binding =
-            choose_binding({options_.backend, options_.devices, node_.rank(), gpus_allocated}, cuda);
-        placement.backend = backend_name(binding.backend);
-        placement.reason = binding.reason;
-        device_ = binding.device;
-        if (device_) {
-            placement.device = fmt::format("GPU {}: {}", device_->index, device_->name);
-            placement.device_uuid = device_->uuid;
-            placed_.backend = make_cuda_backend(device_->index, cuda_options_from_environment());
-        } else {
+        const int threads = placement.budget.threads;
+        if (threads < 1) throw InputError("--threads must be at least 1.");
+        if (!own.allocated_gpus.empty())
+            placement.allocated_gpu = own.allocated_gpus[node_.rank() % own.allocated_gpus.size()];
+        binding_ = choose_binding(
+            {options_.backend, options_.devices, node_.rank(), placement.allocated_gpu, own.has_gpu_files},
+            survey);
+        placement.backend = backend_name(binding_.backend);
+        placement.reason = binding_.reason;
+        if (!binding_.device) {
             placement.device = cpu_description();
-            placed_.backend = make_cpu_backend(placement.budget.threads);
+            placed_.backend = make_cpu_backend(threads);
+            return;
         }
+        placement.device = describe(*binding_.device);
+        placement.device_uuid = binding_.device->uuid;
+        placed_.backend =
+            binding_.backend == BackendKind::cuda
+                ? make_cuda_backend(binding_.device->index, cuda_options_from_environment())
+                : make_opencl_backend(binding_.device->index, threads, opencl_options_from_environment());
+    }
+
+    [[nodiscard]] double free_bytes(const DeviceInfo& device) const {
+        if (binding_.backend == BackendKind::cuda) return static_cast<double>(cuda_free_bytes(device.index));
+        // OpenCL cannot tell, so leave room for contexts and a display.
+        return 0.8 * static_cast<double>(device.total_bytes);
     }
 
     /// Every context exists before the barrier, and no rank can allocate for its search until after the
@@ -152,12 +179,13 @@ private:
         node_.barrier();
         std::vector<Limit> own;
         attempt([&] {
-            if (device_) own.push_back({device_->uuid, static_cast<double>(cuda_free_bytes(device_->index))});
+            if (binding_.device) own.push_back({binding_.device->uuid, free_bytes(*binding_.device)});
         });
         const auto ranks = decode<std::vector<Limit>>(node_.all_gather(encode(own)));
         const double share = tightest_share(ranks, node_.rank()).value_or(0);
         // The driver rounds allocations up, and loads each kernel when it is first used.
-        const auto usable_bytes = static_cast<int64_t>(std::max(0.95 * share - 128 * mebibyte, 0.5 * share));
+        auto usable_bytes = static_cast<int64_t>(std::max(0.95 * share - 128 * mebibyte, 0.5 * share));
+        if (binding_.device) usable_bytes = std::min(usable_bytes, binding_.device->max_buffer_bytes);
         placed_.placement.budget.device_bytes =
             std::min(usable_bytes, options_.device_memory_bytes.value_or(usable_bytes));
     }
@@ -165,7 +193,7 @@ private:
     Group node_;
     PlacementOptions options_;
     PlacedRank placed_;
-    std::optional<CudaDevice> device_;
+    Binding binding_;
     std::exception_ptr failure_;
 };
 
@@ -199,7 +227,7 @@ std::vector<Placement> describe_ranks(const Group& group, const PlacementOptions
         placement.backend = "none";
         placement.obstacle = current_error().what();
     }
-    placement.unusable = list_unusable(survey_cuda());
+    for (const BackendKind kind : {BackendKind::cuda, BackendKind::opencl}) list_devices(kind, placement);
     return gather_placements(group, placement);
 }
 

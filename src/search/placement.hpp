@@ -38,11 +38,15 @@ struct Placement {
     /// Advice where the launcher's binding leaves cores of this node idle, or empty.
     std::string note;
     Budget budget;
+    /// The scheduler's name for this rank's GPU, usable or not. Empty if it gave none.
+    std::string allocated_gpu;
 
     // Only describe_ranks() fills these.
 
     /// The error that a search would end with on this rank, or empty.
     std::string obstacle;
+    /// One line for each device that this rank could use.
+    std::vector<std::string> usable;
     /// One line for each device or back end that this rank cannot use, saying why.
     std::vector<std::string> unusable;
 };

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
@@ -168,8 +169,26 @@ void read_slurm(const Machine& machine, Resources& resources) {
     if (megabytes == 0) megabytes = amount("SLURM_MEM_PER_GPU") * amount("SLURM_GPUS_ON_NODE");
     if (megabytes > 0) resources.memory_limits.push_back({"slurm", megabytes * mebibyte});
 
-    resources.gpus_allocated = amount("SLURM_GPUS_ON_NODE") > 0 || !text("SLURM_JOB_GPUS").empty() ||
-                               !text("SLURM_STEP_GPUS").empty();
+    if (amount("SLURM_GPUS_ON_NODE") == 0 && text("SLURM_JOB_GPUS").empty() &&
+        text("SLURM_STEP_GPUS").empty())
+        return;
+    // From the narrowest list to the widest: the task's, the step's, the job's.
+    std::string gpus;
+    for (const char* name :
+         {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"}) {
+        if (gpus.empty()) gpus = text(name);
+    }
+    std::istringstream list(gpus.empty() ? "0" : gpus);
+    for (std::string gpu; std::getline(list, gpu, ',');) resources.allocated_gpus.push_back(gpu);
+}
+
+bool has_gpu_files(const Machine& machine) {
+    // NVIDIA's, AMD's compute driver, any driver that renders, Windows' Linux subsystem, and Arm's.
+    constexpr std::array names{"nvidiactl", "kfd", "dri", "dxg", "mali0"};
+    return std::ranges::any_of(names, [&](const char* name) {
+        std::error_code ignored;
+        return std::filesystem::exists(machine.root / "dev" / name, ignored);
+    });
 }
 
 std::vector<int> affinity_mask() {
@@ -204,7 +223,7 @@ Machine this_machine() {
 }
 
 Resources detect_resources(const Machine& machine) {
-    Resources resources{.cpus = machine.cpus};
+    Resources resources{.cpus = machine.cpus, .has_gpu_files = has_gpu_files(machine)};
     restrict_cpus(count_cpus(read_text(machine.root / "sys/devices/system/cpu/online")), resources);
     if (const auto available = field(read_text(machine.root / "proc/meminfo"), "MemAvailable:")) {
         resources.memory_limits.push_back({"node", *available * kibibyte});

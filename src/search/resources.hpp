@@ -29,14 +29,17 @@ struct Resources {
     std::vector<Limit> cpu_limits;
     /// In bytes still to be had.
     std::vector<Limit> memory_limits;
-    bool gpus_allocated = false;
+    /// The scheduler's names for the GPUs that it lets this process use.
+    std::vector<std::string> allocated_gpus;
+    /// The node has a device file of some GPU driver.
+    bool has_gpu_files = false;
 
     bool operator==(const Resources&) const = default;
 };
 
 /// Where detection looks. Tests give it a machine of their own.
 struct Machine {
-    /// Holds proc/ and sys/.
+    /// Holds dev/, proc/ and sys/.
     std::filesystem::path root;
     std::function<std::optional<std::string>(const char* name)> variable;
     std::vector<int> cpus;

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cuda/cuda_backend.hpp"
+#include "backend/opencl/opencl_backend.hpp"
 #include "core/error.hpp"
 #include "tests/backend/harness.hpp"
 
@@ -17,18 +18,23 @@ BackendVariant cpu(const std::string& name, int threads, const CpuOptions& optio
             .has_filter = options.filter != CpuFilter::exact};
 }
 
-std::unique_ptr<Backend> make_on_first_gpu(CudaOptions options) {
-    const CudaSurvey survey = survey_cuda();
-    for (const CudaDevice& device : survey.devices) {
-        if (device.obstacle.empty()) return make_cuda_backend(device.index, options);
+int first_usable(const Survey& survey) {
+    for (const DeviceInfo& device : survey.devices) {
+        if (device.obstacle.empty()) return device.index;
     }
     throw Error(survey.devices.empty() ? survey.obstacle : survey.devices.front().obstacle);
 }
 
+BackendVariant opencl(const std::string& name, OpenclOptions options) {
+    return {.name = "opencl_" + name,
+            .make = [=] { return make_opencl_backend(first_usable(survey_opencl()), 2, options); },
+            .required_by = "KNN_REQUIRE_OPENCL"};
+}
+
 BackendVariant cuda(const std::string& name, CudaOptions options) {
     return {.name = "cuda_" + name,
-            .make = [=] { return make_on_first_gpu(options); },
-            .needs_gpu = true,
+            .make = [=] { return make_cuda_backend(first_usable(survey_cuda()), options); },
+            .required_by = "KNN_REQUIRE_GPU",
             .has_filter = options.kernel != CudaKernel::exact};
 }
 
@@ -46,6 +52,8 @@ std::vector<BackendVariant> all_variants() {
     variants.push_back(cuda("float32", {.kernel = CudaKernel::float32}));
     variants.push_back(cuda("exact", {.kernel = CudaKernel::exact}));
     variants.push_back(cuda("auto", {}));
+    variants.push_back(opencl("float64", {}));
+    variants.push_back(opencl("float32_small_groups", {.use_float64 = false, .max_group_size = 16}));
     return variants;
 }
 
@@ -75,8 +83,8 @@ private:
 
 auto* const backends = static_cast<Backends*>(testing::AddGlobalTestEnvironment(new Backends));
 
-bool is_gpu_required() {
-    const char* value = std::getenv("KNN_REQUIRE_GPU");
+bool is_switched_on(const char* variable) {
+    const char* value = std::getenv(variable);
     return value != nullptr && std::string_view(value) == "1";
 }
 
@@ -90,7 +98,8 @@ void BackendTest::SetUp() {
     const Backends::Entry& entry = backends->get(GetParam());
     backend_ = entry.backend.get();
     if (backend_ != nullptr) return;
-    if (GetParam().needs_gpu && !is_gpu_required()) GTEST_SKIP() << entry.obstacle;
+    if (GetParam().required_by != nullptr && !is_switched_on(GetParam().required_by))
+        GTEST_SKIP() << entry.obstacle;
     FAIL() << entry.obstacle;
 }
 

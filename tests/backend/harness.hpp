@@ -15,7 +15,8 @@ namespace knn::test {
 struct BackendVariant {
     std::string name;
     std::function<std::unique_ptr<Backend>()> make;
-    bool needs_gpu = false;
+    /// For a variant whose device may be missing: the variable that makes that a failure, if it is 1.
+    const char* required_by = nullptr;
     bool has_filter = true;
 };
 
@@ -87,7 +88,7 @@ std::vector<Neighbor> stale_lists(int64_t queries, int64_t k);
 
 class BackendTest : public testing::TestWithParam<BackendVariant> {
 protected:
-    /// Skips a variant whose GPU is missing, or fails if KNN_REQUIRE_GPU=1.
+    /// Skips a variant whose device is missing, unless it is required.
     void SetUp() override;
 
     [[nodiscard]] Backend& backend() const { return *backend_; }

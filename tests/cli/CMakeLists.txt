@@ -16,7 +16,7 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-foreach(area IN ITEMS usage search errors commands scripts export)
+foreach(area IN ITEMS usage search errors commands scripts export opencl)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
     set_tests_properties(cli_${area} PROPERTIES TIMEOUT 900)
     set_property(TEST cli_${area} PROPERTY ENVIRONMENT

@@ -75,7 +75,7 @@ def test_devices_says_once_why_there_is_no_gpu():
 
 def test_devices_shows_what_would_stop_a_search():
     text = knn("devices --backend cuda --device 98,99", ranks=2).stdout
-    assert re.findall(r"^ +(\d) +\S+ +none$", text, re.MULTILINE) == ["0", "1"]
+    assert re.findall(r"^ +(\d) +\S+ +none ", text, re.MULTILINE) == ["0", "1"]
     assert "A search would fail" in text
 
 

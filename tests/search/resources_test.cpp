@@ -58,7 +58,7 @@ TEST_F(FakeNode, IsDividedAmongUnboundRanks) {
     EXPECT_EQ(default_threads(node, 3), 16);
     EXPECT_EQ(default_memory_bytes(node, 3), budget_of_gib(25));
     EXPECT_EQ(idle_cores_note(node), "");
-    EXPECT_FALSE(node[0].gpus_allocated);
+    EXPECT_TRUE(node[0].allocated_gpus.empty());
     EXPECT_EQ(default_threads(std::vector(6, detect(cpus(0, 12))), 0), 2);
     EXPECT_EQ(default_threads(std::vector(8, detect(cpus(0, 2))), 0), 1);
 }
@@ -138,12 +138,22 @@ TEST_F(FakeNode, HonoursSlurmWithoutCgroups) {
 
 TEST_F(FakeNode, KnowsWhenGpusWereAllocated) {
     variables = {{"SLURM_GPUS_ON_NODE", "0"}, {"SLURM_JOB_GPUS", ""}};
-    EXPECT_FALSE(detect().gpus_allocated);
+    EXPECT_THAT(detect().allocated_gpus, testing::IsEmpty());
     // This one lists indices, so 0 is a GPU.
     variables = {{"SLURM_JOB_GPUS", "0"}};
-    EXPECT_TRUE(detect().gpus_allocated);
+    EXPECT_THAT(detect().allocated_gpus, testing::ElementsAre("0"));
     variables = {{"SLURM_GPUS_ON_NODE", "1"}};
-    EXPECT_TRUE(detect().gpus_allocated);
+    EXPECT_THAT(detect().allocated_gpus, testing::SizeIs(1));
+    variables = {{"SLURM_JOB_GPUS", "0,1,2,3"}, {"CUDA_VISIBLE_DEVICES", "2,3"}};
+    EXPECT_THAT(detect().allocated_gpus, testing::ElementsAre("2", "3"));
+    variables = {{"CUDA_VISIBLE_DEVICES", "0"}};
+    EXPECT_THAT(detect().allocated_gpus, testing::IsEmpty());
+}
+
+TEST_F(FakeNode, KnowsWhetherAGpuDriverIsThere) {
+    EXPECT_FALSE(detect().has_gpu_files);
+    write("dev/dri/renderD129", "");
+    EXPECT_TRUE(detect().has_gpu_files);
 }
 
 TEST_F(FakeNode, ManagesWithNothingToRead) {

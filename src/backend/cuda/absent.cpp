@@ -12,7 +12,7 @@ constexpr const char* obstacle =
 
 }  // namespace
 
-CudaSurvey survey_cuda() {
+Survey survey_cuda() {
     return {{}, obstacle};
 }
 

@@ -5,31 +5,14 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/survey.hpp"
 
 namespace knn {
 
-struct CudaDevice {
-    /// Among the devices visible to this process.
-    int index = 0;
-    std::string name;
-    /// Tells whether two processes see the same GPU, which the index does not.
-    std::string uuid;
-    int64_t total_bytes = 0;
-    /// Why it cannot be used, with the remedy. Empty if it can.
-    std::string obstacle;
-};
-
-struct CudaSurvey {
-    std::vector<CudaDevice> devices;
-    /// Why there are no devices, with the remedy.
-    std::string obstacle;
-};
-
 /// Never throws, and makes no context on any device.
-CudaSurvey survey_cuda();
+Survey survey_cuda();
 
 /// The toolkit's version and the architectures compiled in. Empty in a build without CUDA.
 std::string cuda_build_description();

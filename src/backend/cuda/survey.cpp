@@ -8,6 +8,7 @@
 
 #include "backend/cuda/cuda_backend.hpp"
 #include "backend/cuda/runtime.hpp"
+#include "backend/device/uuid.hpp"
 #include "kernels/cuda/kernels.hpp"
 
 namespace knn {
@@ -39,15 +40,11 @@ std::string explain_absence(cudaError_t status) {
     return "the driver shows no GPU to this process. Ask the scheduler for one, as with --gpus-per-node=1.";
 }
 
-CudaDevice describe(int index) {
+DeviceInfo describe(int index) {
     cudaDeviceProp properties{};
     const cudaError_t status = cudaGetDeviceProperties(&properties, index);
-    CudaDevice device{index, properties.name, "GPU-", static_cast<int64_t>(properties.totalGlobalMem)};
-    for (int i = 0; i < 16; ++i) {
-        const bool dash = i == 4 || i == 6 || i == 8 || i == 10;
-        device.uuid +=
-            fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(properties.uuid.bytes[i]));
-    }
+    DeviceInfo device{index, properties.name, device::format_uuid(properties.uuid.bytes),
+                      static_cast<int64_t>(properties.totalGlobalMem)};
     const int architecture = properties.major * 100 + properties.minor * 10;
     if (status != cudaSuccess) {
         device.obstacle =
@@ -62,10 +59,10 @@ CudaDevice describe(int index) {
 
 }  // namespace
 
-CudaSurvey survey_cuda() {
+Survey survey_cuda() {
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
-    CudaSurvey survey;
+    Survey survey;
     if (status != cudaSuccess || count == 0) survey.obstacle = explain_absence(status);
     for (int index = 0; status == cudaSuccess && index < count; ++index)
         survey.devices.push_back(describe(index));

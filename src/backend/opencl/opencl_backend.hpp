@@ -1,41 +1,19 @@
 #pragma once
 
-// The OpenCL back end's face. It exists in every build: without OpenCL, the survey finds nothing and says why.
+// The OpenCL back end's face. It exists in every build: without OpenCL, the survey finds nothing and says
+// why.
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/survey.hpp"
 
 namespace knn {
 
-struct OpenclDevice {
-    /// Among all devices of all platforms, GPUs first.
-    int index = 0;
-    std::string name;
-    std::string platform;
-    /// Tells whether two processes see the same device. An NVIDIA GPU has the same one as under CUDA.
-    std::string uuid;
-    bool is_gpu = false;
-    /// What all the ranks that share the device may allocate together. OpenCL cannot tell what is free.
-    int64_t total_bytes = 0;
-    /// The largest single buffer. A rank's device budget must not exceed it.
-    int64_t max_buffer_bytes = 0;
-    /// Why it cannot be used, with the remedy. Empty if it can.
-    std::string obstacle;
-};
-
-struct OpenclSurvey {
-    std::vector<OpenclDevice> devices;
-    /// Why there are no devices, with the remedy.
-    std::string obstacle;
-    /// Where the loader found no platform: a line for each place where it looks and each driver named there.
-    std::vector<std::string> diagnosis;
-};
-
+/// The devices of all platforms, GPUs first.
 /// Never throws, and makes no context. It loads the drivers, some of which replace signal handlers.
-OpenclSurvey survey_opencl();
+Survey survey_opencl();
 
 /// "OpenCL 1.2", or empty in a build without it.
 std::string opencl_build_description();

@@ -1,0 +1,121 @@
+// The filters. A group of SIDE x SIDE work-items takes a square of pairs, and each item 8 x 8 of them in registers.
+// Columns pass through local memory a slab at a time.
+
+#define BLOCK (8 * SIDE)
+#define SLAB 16
+
+enum { PRODUCTS, SQUARES, MAGNITUDES, LARGEST, BITS };
+
+// The error bound allows a product to be fused or not, so a device may use whichever is quick.
+#ifdef FP_FAST_FMAF
+#define MULTIPLY_ADD fma
+#else
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+
+// Bit counts are kept as integers, in the bits of the sums.
+__attribute__((always_inline)) float8 add_column(int kind, float8 sums, uint query, uint8 train) {
+    if (kind == BITS) return as_float8(as_uint8(sums) + popcount(train ^ query));
+    if (kind == PRODUCTS) return MULTIPLY_ADD((float8)(as_float(query)), as_float8(train), sums);
+    const float8 difference = as_float(query) - as_float8(train);
+    if (kind == MAGNITUDES) return sums + fabs(difference);
+    if (kind == LARGEST) return fmax(sums, fabs(difference));
+    return MULTIPLY_ADD(difference, difference, sums);
+}
+
+// An item's eight rows are two runs of four, so that a wavefront reads local memory without conflicts.
+int own_row(int item, int i) {
+    return i / 4 * (BLOCK / 2) + 4 * item + i % 4;
+}
+
+__attribute__((always_inline)) uint8 own_values(local const uint4* slab, int column, int item) {
+    return (uint8)(slab[column * (BLOCK / 4) + item], slab[column * (BLOCK / 4) + SIDE + item]);
+}
+
+// Tests each pair against its own row's cut, so that an outlier does not let its neighbours through.
+void append_hits(Parameters p, int query, float4 terms, float8 scores, int first_slot, int item,
+                 global const float4* train_terms, global int* counts, global int* places, global uint2* values) {
+    float each[8];
+    vstore8(scores, 0, each);
+    for (int j = 0; j < 8; ++j) {
+        const int slot = first_slot + own_row(item, j);
+        if (train_terms[slot].w == 0 || each[j] < cut(terms, train_terms[slot])) continue;
+        const int index = atomic_inc(&counts[query]);
+        if (index >= p.capacity) return;
+        places[(long)query * p.capacity + index] = slot;
+        values[(long)query * p.capacity + index] = (uint2)(as_uint(each[j]), 0);
+    }
+}
+
+#define EACH_QUERY(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
+
+__attribute__((always_inline)) void filter(int kind, Parameters p, global const uint* train_operand,
+                                           global const float4* train_terms, global const uint* query_operand,
+                                           global const float4* query_terms, global int* counts, global int* places,
+                                           global uint2* values, global const int* rosters, local int* queries,
+                                           local uint4* query_slab, local uint4* train_slab) {
+    const int item = get_local_id(0);
+    const int query_item = item / SIDE;
+    const int row_item = item % SIDE;
+    const int query_blocks = (p.count + BLOCK - 1) / BLOCK;
+    const int first_member = (int)get_group_id(0) % query_blocks * BLOCK;
+    const int row_block = (int)get_group_id(0) / query_blocks;
+    const int first_slot = tile_slot(p, row_block / (TILE_ROWS / BLOCK)) + row_block % (TILE_ROWS / BLOCK) * BLOCK;
+    for (int i = item; i < BLOCK; i += SIDE * SIDE) queries[i] = query_of(p, rosters, min(first_member + i, p.count - 1));
+
+#define DECLARE(i) float8 sums##i = 0;
+    EACH_QUERY(DECLARE)
+    for (int first = 0; first < p.operand_columns; first += SLAB) {
+        const int width = min(SLAB, p.operand_columns - first);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int row = item % BLOCK; row < BLOCK; row += SIDE * SIDE) {
+            global const uint* query = query_operand + operand_index(p, queries[row], first);
+            global const uint* train = train_operand + operand_index(p, first_slot + row, first);
+#pragma unroll
+            for (int step = 0; step < SLAB; step += (SIDE + 7) / 8) {
+                const int column = step + item / BLOCK;
+                ((local uint*)query_slab)[column * BLOCK + row] = query[min(column, width - 1) * TILE_ROWS];
+                ((local uint*)train_slab)[column * BLOCK + row] = train[min(column, width - 1) * TILE_ROWS];
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll 4
+        for (int column = 0; column < width; ++column) {
+            const uint8 q = own_values(query_slab, column, query_item);
+            const uint8 x = own_values(train_slab, column, row_item);
+#define ADD(i) sums##i = add_column(kind, sums##i, q.s##i, x);
+            EACH_QUERY(ADD)
+        }
+    }
+
+    float4 weakest = train_terms[first_slot + own_row(row_item, 0)];
+    for (int j = 1; j < 8; ++j) weakest = weakest_terms(weakest, train_terms[first_slot + own_row(row_item, j)]);
+#define TEST(i)                                                                                            \
+    if (first_member + own_row(query_item, i) < p.count) {                                                 \
+        const int query = queries[own_row(query_item, i)];                                                 \
+        const float4 terms = query_terms[query];                                                           \
+        const float8 sums = kind == BITS ? convert_float8(as_uint8(sums##i)) : sums##i;                    \
+        const float8 scores = kind == PRODUCTS ? sums : -sums;                                             \
+        const float4 best4 = fmax(scores.lo, scores.hi);                                                   \
+        const float2 best2 = fmax(best4.lo, best4.hi);                                                     \
+        if (!(fmax(best2.x, best2.y) < cut(terms, weakest)) && counts[query] <= p.capacity) {              \
+            append_hits(p, query, terms, scores, first_slot, row_item, train_terms, counts, places, values); \
+        }                                                                                                  \
+    }
+    EACH_QUERY(TEST)
+}
+
+#define FILTER_KERNEL(name, kind)                                                                             \
+    kernel __attribute__((reqd_work_group_size(SIDE * SIDE, 1, 1))) void name(ARGUMENTS) {                    \
+        local int queries[BLOCK];                                                                             \
+        local uint4 query_slab[SLAB * BLOCK / 4];                                                             \
+        local uint4 train_slab[SLAB * BLOCK / 4];                                                             \
+        filter(kind, p, train_operand, train_terms, query_operand, query_terms, counts, places, values, rosters, \
+               queries, query_slab, train_slab);                                                              \
+    }
+
+FILTER_KERNEL(filter_products, PRODUCTS)
+FILTER_KERNEL(filter_squares, SQUARES)
+FILTER_KERNEL(filter_magnitudes, MAGNITUDES)
+FILTER_KERNEL(filter_largest, LARGEST)
+FILTER_KERNEL(filter_bits, BITS)

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace knn::opencl {
+
+/// The OpenCL C that every device runs, and what follows it on a device with float64.
+extern const char* const float32_kernels;
+extern const char* const float64_kernels;
+
+}  // namespace knn::opencl
