@@ -156,6 +156,8 @@ void with_metric(Metric metric, Use use) {
             return use(std::integral_constant<Metric, Metric::manhattan>{});
         case Metric::chebyshev:
             return use(std::integral_constant<Metric, Metric::chebyshev>{});
+        case Metric::hamming:
+            return use(std::integral_constant<Metric, Metric::hamming>{});
         case Metric::euclidean:
         case Metric::sqeuclidean:
             return use(std::integral_constant<Metric, Metric::sqeuclidean>{});

@@ -1,4 +1,4 @@
-// The filter without tensor cores: direct differences, or the dot product for inner product.
+// The filter without tensor cores: direct differences, the dot product for inner product, or bit counts.
 // A block takes 128 queries and half a tile, and a thread 8 × 8 of their pairs.
 
 #include "kernels/cuda/kernels.hpp"
@@ -12,8 +12,11 @@ constexpr int per_thread = 8;
 constexpr int block_rows = side * per_thread;
 static_assert(query_multiple % block_rows == 0 && tile_rows == 2 * block_rows);
 
+/// Under hamming the floats only carry bits: 32 of a row, or a count.
 template <Metric metric>
 __device__ float add_column(float sum, float query, float train) {
+    if constexpr (metric == Metric::hamming)
+        return __int_as_float(__float_as_int(sum) + __popc(__float_as_uint(query) ^ __float_as_uint(train)));
     if constexpr (metric == Metric::inner_product) return fmaf(query, train, sum);
     const float difference = query - train;
     if constexpr (metric == Metric::manhattan) return sum + fabsf(difference);
@@ -49,7 +52,9 @@ __global__ void __launch_bounds__(threads, 2)
     const int own_row = threadIdx.x % side;
 
     float sums[per_thread][per_thread] = {};
-    const int pieces = (work.train.operand.columns + 3) / 4;
+    const int pieces =
+        (work.train.operand.columns * operand_element_bytes(work.train.operand.type) + piece_bytes - 1) /
+        piece_bytes;
     for (int slice = 0; slice * slice_pieces < pieces; ++slice) {
         __syncthreads();
         copy_slice(query_slice, work.query_operand, work.set.first + first_member, slice);
@@ -85,7 +90,9 @@ __global__ void __launch_bounds__(threads, 2)
         const float cut_value = cut(queries.terms[query], tile_terms);
 #pragma unroll
         for (int j = 0; j < per_thread; ++j) {
-            const float score = metric == Metric::inner_product ? sums[i][j] : -sums[i][j];
+            const float sum =
+                metric == Metric::hamming ? __int2float_rn(__float_as_int(sums[i][j])) : sums[i][j];
+            const float score = metric == Metric::inner_product ? sum : -sum;
             const int position = first_position + own_row + j * side;
             // Padding lies at the centre, which in many columns is nearer than any neighbour.
             if (score < cut_value || work.train.slots[position] < 0) continue;
@@ -104,6 +111,7 @@ void filter_float32(Launch launch, Certificate certificate, const FilterWork& wo
     if (certificate.metric == Metric::inner_product) kernel = float32_kernel<Metric::inner_product>;
     if (certificate.metric == Metric::manhattan) kernel = float32_kernel<Metric::manhattan>;
     if (certificate.metric == Metric::chebyshev) kernel = float32_kernel<Metric::chebyshev>;
+    if (certificate.metric == Metric::hamming) kernel = float32_kernel<Metric::hamming>;
     const auto query_blocks = static_cast<int>(divide_up(work.set.count, block_rows));
     kernel<<<query_blocks * 2 * work.tiles.count, threads, 0, launch.stream>>>(work, query_blocks);
 }

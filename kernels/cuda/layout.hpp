@@ -27,10 +27,10 @@ inline constexpr int panel_bytes = panel_rows * slice_bytes;
 inline constexpr int step_bytes = 32;
 inline constexpr int slice_steps = slice_bytes / step_bytes;
 
-enum class OperandType { float16, int8, float32 };
+enum class OperandType { float16, int8, float32, bits };
 
 KNN_HOST_DEVICE constexpr int operand_element_bytes(OperandType type) {
-    if (type == OperandType::int8) return 1;
+    if (type == OperandType::int8 || type == OperandType::bits) return 1;
     return type == OperandType::float16 ? 2 : 4;
 }
 

@@ -85,7 +85,7 @@ __device__ Extent measure_extent(const Point& point, Framing framing, int column
 
 /// The scale that makes good use of the type's range for coordinates up to `peak`.
 __device__ float choose_scale(OperandType type, float peak, float min_scale) {
-    if (type == OperandType::float32) return 1;
+    if (type == OperandType::float32 || type == OperandType::bits) return 1;
     if (type == OperandType::int8) return fmaxf(peak / 128, min_scale);
     int exponent = 0;
     frexpf(peak, &exponent);
@@ -96,6 +96,8 @@ __device__ float choose_scale(OperandType type, float peak, float min_scale) {
 __device__ float store_rounded(const Operand& operand, int row, int column, float value) {
     std::byte* to = operand.at(row, column * operand_element_bytes(operand.type));
     if (operand.type == OperandType::float32) return *reinterpret_cast<float*>(to) = value;
+    if (operand.type == OperandType::bits)
+        return *reinterpret_cast<uint8_t*>(to) = static_cast<uint8_t>(value);
     if (operand.type == OperandType::int8) {
         const float rounded = fminf(fmaxf(rintf(value), -128), 127);
         *reinterpret_cast<int8_t*>(to) = static_cast<int8_t>(rounded);

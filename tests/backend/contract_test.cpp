@@ -30,7 +30,7 @@ TEST_P(BackendTest, FootprintIsPlausible) {
         EXPECT_GE(std::min({footprint.device_row_multiple, footprint.preferred_chunk_rows,
                             footprint.preferred_batch_rows}),
                   1);
-        EXPECT_EQ(footprint.device_bytes_per_row > 0, GetParam().needs_gpu);
+        EXPECT_EQ(footprint.device_bytes_per_row > 0, GetParam().has_device());
     }
 }
 
@@ -51,7 +51,7 @@ TEST_P(BackendTest, ResidentRunsAreReadOnce) {
     for (const Metric metric : {Metric::euclidean, Metric::cosine, Metric::manhattan}) {
         const Problem problem = easy_problem(metric);
         const Totals totals = expect_exact(problem, {.batch_rows = 15, .chunk_rows = 333, .runs = 3});
-        if (GetParam().needs_gpu) {
+        if (GetParam().has_device()) {
             EXPECT_EQ(totals.rows_read, problem.train.rows());
         }
     }

@@ -18,6 +18,8 @@ struct BackendVariant {
     /// For a variant whose device may be missing: the variable that makes that a failure, if it is 1.
     const char* required_by = nullptr;
     bool has_filter = true;
+
+    [[nodiscard]] bool has_device() const { return required_by != nullptr; }
 };
 
 void PrintTo(const BackendVariant& variant, std::ostream* out);

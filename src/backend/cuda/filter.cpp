@@ -28,6 +28,7 @@ std::optional<double> byte_offset(RowsView sample) {
 
 Certificate Filter::certificate(const Shape& shape) const {
     const Metric metric = shape.question.metric;
+    if (type == OperandType::bits) return {metric, Score::negated_difference, 0};
     if (!uses_tensor_cores()) {
         return {metric, metric == Metric::inner_product ? Score::dot : Score::negated_difference,
                 float32_error(shape.columns)};
@@ -36,7 +37,8 @@ Certificate Filter::certificate(const Shape& shape) const {
 }
 
 std::string Filter::name() const {
-    if (!uses_tensor_cores()) return kernel == CudaKernel::exact ? "none" : "float32";
+    if (kernel == CudaKernel::exact) return "none";
+    if (!uses_tensor_cores()) return type == OperandType::bits ? "bit count" : "float32";
     return std::string(type == OperandType::int8 ? "int8" : "float16") +
            (kernel == CudaKernel::wgmma ? " wgmma" : " mma");
 }
@@ -50,12 +52,13 @@ void Filter::enqueue(Launch launch, Certificate certificate, const FilterWork& w
 Filter choose_filter(const Shape& shape, CudaKernel best, CudaOptions options) {
     const Metric metric = shape.question.metric;
     CudaKernel kernel = options.kernel.value_or(best);
-    const bool needs_differences = metric == Metric::manhattan || metric == Metric::chebyshev;
+    const bool needs_differences =
+        metric == Metric::manhattan || metric == Metric::chebyshev || metric == Metric::hamming;
     if (needs_differences || (!options.kernel && shape.columns <= few_columns))
         kernel = std::max(kernel, CudaKernel::float32);
     if (shape.columns > max_filtered_columns) kernel = CudaKernel::exact;
 
-    Filter filter{kernel};
+    Filter filter{kernel, metric == Metric::hamming ? OperandType::bits : OperandType::float32};
     if (filter.uses_tensor_cores())
         filter.type = options.operand == CudaOperand::int8 ? OperandType::int8 : OperandType::float16;
     return filter;

@@ -267,7 +267,7 @@ private:
         if (metric == Metric::hamming) {
             for (size_t j = 0; j < point.size(); ++j)
                 words[j / 4 * tile_rows] |= static_cast<uint32_t>(point[j]) << (8 * (j % 4));
-            return {RoundingMeter().finish(metric, 1)};
+            return {row_of_bits()};
         }
         const bool centred = side == Side::train || metric != Metric::inner_product;
         const auto peak = [&] {
