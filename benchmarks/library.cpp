@@ -18,8 +18,9 @@ struct Call {
     int64_t is_float64;
     const char* metric;
     int64_t k;
-    /// 0 leaves the default.
+    /// For these two, 0 leaves the default.
     int64_t device_bytes;
+    int64_t threads;
     int64_t* neighbors;
     double* distances;
 
@@ -32,13 +33,18 @@ struct Call {
 };
 
 struct Searcher {
+    std::string backend;
     knn::PlacedRank rank;
     std::string text;
 };
 
 void run(Searcher& searcher, Call& call) {
     const knn::Group group = knn::Group::solo();
-    if (!searcher.rank.backend) searcher.rank = knn::place_rank(group, {.backend = knn::BackendKind::cuda});
+    if (!searcher.rank.backend) {
+        knn::PlacementOptions placement{knn::parse_backend(searcher.backend)};
+        if (call.threads > 0) placement.threads = static_cast<int>(call.threads);
+        searcher.rank = knn::place_rank(group, placement);
+    }
     knn::SearchOptions options{searcher.rank.placement.budget};
     if (call.device_bytes > 0) options.budget.device_bytes = call.device_bytes;
 
@@ -49,7 +55,8 @@ void run(Searcher& searcher, Call& call) {
     const auto entries = static_cast<size_t>(call.query_rows * call.k);
     knn::MemorySink sink(question, {call.neighbors, entries}, {call.distances, entries});
 
-    const knn::SearchReport report = knn::search(group, *searcher.rank.backend, train, queries, &sink, question, options);
+    const knn::SearchReport report =
+        knn::search(group, *searcher.rank.backend, train, queries, &sink, question, options);
     call.scan_seconds = report.seconds.scan;
     call.read_wait_seconds = report.seconds.read_wait;
     call.longest_launch_seconds = report.longest_launch_seconds;
@@ -61,8 +68,8 @@ void run(Searcher& searcher, Call& call) {
 
 extern "C" {
 
-void* knn_open() {
-    return new Searcher;
+void* knn_open(const char* backend) {
+    return new Searcher{backend};
 }
 
 void knn_close(void* searcher) {

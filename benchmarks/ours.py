@@ -11,7 +11,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from workloads import Array, Workload
+from workload import Array, Workload
 
 
 class _Call(ctypes.Structure):
@@ -21,9 +21,12 @@ class _Call(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("train", "queries")),
         *((name, ctypes.c_int64) for name in ("train_rows", "query_rows", "columns", "is_float64")),
         ("metric", ctypes.c_char_p),
-        *((name, ctypes.c_int64) for name in ("k", "device_bytes")),
+        *((name, ctypes.c_int64) for name in ("k", "device_bytes", "threads")),
         *((name, ctypes.c_void_p) for name in ("neighbors", "distances")),
-        *((name, ctypes.c_double) for name in ("scan_seconds", "read_wait_seconds", "longest_launch_seconds")),
+        *(
+            (name, ctypes.c_double)
+            for name in ("scan_seconds", "read_wait_seconds", "longest_launch_seconds")
+        ),
         ("reranked_pairs", ctypes.c_int64),
         ("text", ctypes.c_char_p),
     )
@@ -41,13 +44,14 @@ class Outcome:
 
 
 class Library:
-    """Like its peers, it keeps its GPU memory from one call to the next, until it is closed."""
+    """Like its peers, it keeps its memory from one call to the next, until it is closed."""
 
-    def __init__(self, programs: Path) -> None:
+    def __init__(self, programs: Path, backend: str = "cuda", threads: int = 0) -> None:
+        self._threads = threads
         self._library = ctypes.CDLL(str(programs / "libknn_benchmark.so"))
         self._library.knn_open.restype = ctypes.c_void_p
         self._library.knn_search.restype = ctypes.c_bool
-        self._searcher = ctypes.c_void_p(self._library.knn_open())
+        self._searcher = ctypes.c_void_p(self._library.knn_open(backend.encode()))
 
     def __enter__(self) -> "Library":
         return self
@@ -61,7 +65,8 @@ class Library:
         neighbors, distances = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float64)
         call = _Call(
             train.ctypes.data, queries.ctypes.data, len(train), *queries.shape, train.dtype == np.float64,
-            workload.metric.encode(), k, device_bytes, neighbors.ctypes.data, distances.ctypes.data,
+            workload.metric.encode(), k, device_bytes, self._threads,
+            neighbors.ctypes.data, distances.ctypes.data,
         )  # fmt: skip
         if not self._library.knn_search(self._searcher, ctypes.byref(call)):
             raise RuntimeError(call.text.decode())
@@ -90,7 +95,9 @@ def run_process(programs: Path, inputs: Path, metric: str, k: int) -> tuple[floa
     result, report = inputs.with_name("result.h5"), inputs.with_name("report.json")
     command = [programs / "knn_mpi", "--train", inputs, "--query", inputs, "-k", str(k), "--metric", metric]
     start = time.perf_counter()
-    subprocess.run([*map(str, command), "--backend", "cuda", "--quiet", "-o", result, "--report", report], check=True)
+    subprocess.run(
+        [*map(str, command), "--backend", "cuda", "--quiet", "-o", result, "--report", report], check=True
+    )
     seconds = time.perf_counter() - start
     result.unlink()
     return seconds, json.loads(report.read_text())

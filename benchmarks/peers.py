@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from workloads import Array, Workload
+from workload import Array, Workload
 
 # From training rows, queries and k, to distances and row numbers; all on the GPU.
 Search = Callable[[torch.Tensor, torch.Tensor, int], tuple[Any, Any]]
@@ -106,8 +106,8 @@ def _upload(peer: Peer, rows: Array, metric: str, scale: float) -> torch.Tensor:
 
 
 def measure(peer: Peer, workload: Workload, k: int, checked: Array, timed_pairs: float) -> PeerOutcome:
-    """Times about `timed_pairs` pairs, the checked queries among them, after a warm-up of the same size. Only the
-    time that grows with the queries is scaled up, and not that of uploading the training rows."""
+    """Times about `timed_pairs` pairs, the checked queries among them, after a warm-up of the same size.
+    Only the time that grows with the queries is scaled up, and not that of uploading the training rows."""
     total = len(workload.queries)
     count = min(total, max(2, round(timed_pairs / len(workload.train) / QUERIES_AT_ONCE)) * QUERIES_AT_ONCE)
     queries = workload.queries[np.r_[checked, np.setdiff1d(np.arange(total), checked)][:count]]

@@ -12,11 +12,11 @@ import h5py
 import ours
 import output
 import peers
+import synthetic
 import torch
 import truth
-import workloads
 from output import Row
-from workloads import Workload
+from workload import Workload, checked_queries, fashion_mnist, wrong_lists
 
 Tables = Iterator[tuple[str, list[Row]]]
 US = "knn_mpi"
@@ -35,7 +35,7 @@ class Settings:
     def each_workload(self) -> Iterator[Workload]:
         for name in self.workloads:
             torch.cuda.empty_cache()
-            yield workloads.fashion_mnist(self.fashion_mnist) if name == "fashion" else workloads.standard(name)
+            yield fashion_mnist(self.fashion_mnist) if name == "fashion" else synthetic.standard(name)
 
     def each_case(self, workload: Workload) -> Iterator[tuple[str, Workload, int]]:
         for k in self.ks:
@@ -62,13 +62,13 @@ def against_peers(settings: Settings) -> Tables:
         cublas[f"{columns} columns"] = f"{ceilings.cublas_teraflops(16384, columns):.0f}"
         with tempfile.TemporaryDirectory(dir=settings.scratch) as folder:
             for case, workload, k in settings.each_case(whole):
-                checked = truth.checked_queries(workload)
+                checked = checked_queries(workload)
                 right = truth.true_neighbors(workload, checked, k)
                 with ours.Library(settings.programs) as library:
                     outcome = library.measure(workload, k)
                 rate = workload.teraflops(outcome.seconds)
                 rates[case] = {US: rate}
-                row = {"case": case, US: f"{rate:.0f} ({truth.wrong_lists(outcome.neighbors[checked], right)})"}
+                row = {"case": case, US: f"{rate:.0f} ({wrong_lists(outcome.neighbors[checked], right)})"}
 
                 share = 1.0
                 for peer in peers.PEERS:
@@ -77,17 +77,24 @@ def against_peers(settings: Settings) -> Tables:
                         continue
                     theirs = peers.measure(peer, workload, k, checked, settings.timed_pairs)
                     share, rates[case][peer.name] = theirs.share, workload.teraflops(theirs.seconds)
-                    row[peer.name] = f"{rates[case][peer.name]:.1f} ({truth.wrong_lists(theirs.checked_neighbors, right)})"
+                    row[peer.name] = (
+                        f"{rates[case][peer.name]:.1f} ({wrong_lists(theirs.checked_neighbors, right)})"
+                    )
                 if peers.FAISS.name in rates[case]:
                     row["× FAISS"] = f"{rate / rates[case][peers.FAISS.name]:.1f}"
-                row["× best peer"] = f"{rate / max(value for name, value in rates[case].items() if name != US):.1f}"
+                row["× best peer"] = (
+                    f"{rate / max(value for name, value in rates[case].items() if name != US):.1f}"
+                )
                 table.append(row)
 
                 inputs = ours.save_inputs(workload, Path(folder))
                 process_seconds, _ = ours.run_process(settings.programs, inputs, workload.metric, k)
                 details.append(
                     {"case": case, **_details(outcome), "of cuBLAS's best": f"{rate / best:.0%}"}
-                    | {"whole process, s": f"{process_seconds:.2f}", "peers' share of queries": f"{share:.0%}"}
+                    | {
+                        "whole process, s": f"{process_seconds:.2f}",
+                        "peers' share of queries": f"{share:.0%}",
+                    }
                 )
                 print(*row.values(), sep="; ", flush=True)
     output.plot(rates, best, torch.cuda.get_device_name(), settings.out / "peers.png")
@@ -97,17 +104,20 @@ def against_peers(settings: Settings) -> Tables:
 
 
 def streaming(settings: Settings) -> Tables:
-    workload = workloads.standard("C")
+    workload = synthetic.standard("C")
     with ours.Library(settings.programs) as library:
         resident = library.measure(workload, 10)
         streamed = library.measure(workload, 10, workload.train.nbytes // 4)
     if (resident.neighbors != streamed.neighbors).any():
         raise RuntimeError("streaming changed the neighbours")
     cost = f"{streamed.seconds / resident.seconds - 1:+.1%}"
-    yield "C at k=10", [
-        {"training rows": "resident", **_details(resident)},
-        {"training rows": "through a quarter of their size", **_details(streamed), "cost": cost},
-    ]
+    yield (
+        "C at k=10",
+        [
+            {"training rows": "resident", **_details(resident)},
+            {"training rows": "through a quarter of their size", **_details(streamed), "cost": cost},
+        ],
+    )
 
 
 def reading(settings: Settings) -> Tables:
@@ -115,11 +125,11 @@ def reading(settings: Settings) -> Tables:
     with tempfile.TemporaryDirectory(dir=settings.scratch) as folder:
         path = Path(folder) / "inputs.h5"
         with h5py.File(path, "w") as file:
-            file["test"] = workloads.to_host(workloads.clustered_block(1000, columns, 2))
+            file["test"] = synthetic.to_host(synthetic.clustered_block(1000, columns, 2))
             train = file.create_dataset("train", (blocks * block_rows, columns), "f4")
             for i in range(blocks):
-                block = workloads.clustered_block(block_rows, columns, 10 + i)
-                train[i * block_rows : (i + 1) * block_rows] = workloads.to_host(block)
+                block = synthetic.clustered_block(block_rows, columns, 10 + i)
+                train[i * block_rows : (i + 1) * block_rows] = synthetic.to_host(block)
         os.sync()
         size = path.stat().st_size
         read = max(ceilings.read_bytes_a_second(path) for _ in range(3))
@@ -129,24 +139,33 @@ def reading(settings: Settings) -> Tables:
     rate = size / report["seconds"]["scan"]
     row = {"host reads, GB/s": f"{read / 1e9:.1f}", "copies to the GPU, GB/s": f"{copy / 1e9:.1f}"}
     row |= {"the scan, GB/s": f"{rate / 1e9:.1f}", "of the lower": f"{rate / min(read, copy):.0%}"}
-    yield f"1,000 queries on {size / 1e9:.1f} GB in the page cache", [row | {"whole process, s": f"{wall:.2f}"}]
+    yield (
+        f"1,000 queries on {size / 1e9:.1f} GB in the page cache",
+        [row | {"whole process, s": f"{wall:.2f}"}],
+    )
 
 
 def hard_data(settings: Settings) -> Tables:
     rows, columns, queries, k = 1_000_000, 128, 100_000, 10
-    easy = workloads.clustered("A", rows, columns, queries)
+    easy = synthetic.clustered("A", rows, columns, queries)
     table = []
     easy_seconds = 0.0
-    for kind in (None, *workloads.HARD_KINDS):
-        workload = workloads.hard(kind, rows, columns, queries) if kind else easy
-        checked = truth.checked_queries(workload, 100)
+    for kind in (None, *synthetic.HARD_KINDS):
+        workload = synthetic.hard(kind, rows, columns, queries) if kind else easy
+        checked = checked_queries(workload, 100)
         with ours.Library(settings.programs) as library:
             outcome = library.measure(workload, k)
         easy_seconds = easy_seconds or outcome.seconds
         theirs = peers.measure(peers.TORCH_FLOAT32, workload, k, checked, settings.timed_pairs / 2)
-        wrong = truth.wrong_lists(outcome.neighbors[checked], truth.true_neighbors_of_any_data(workload, checked, k))
+        wrong = wrong_lists(
+            outcome.neighbors[checked], truth.true_neighbors_of_any_data(workload, checked, k)
+        )
         table.append(
-            {"data": workload.name, **_details(outcome), "× A's time": f"{outcome.seconds / easy_seconds:.1f}"}
+            {
+                "data": workload.name,
+                **_details(outcome),
+                "× A's time": f"{outcome.seconds / easy_seconds:.1f}",
+            }
             | {"× torch f32's time": f"{outcome.seconds / theirs.seconds:.2f}", "wrong in 100": str(wrong)}
         )
     yield "Hard data: 1M × 128, 100,000 queries, k=10", table
@@ -156,14 +175,34 @@ def scaling(settings: Settings) -> Tables:
     """The budget holds neither training set."""
     budget, table = 1 << 30, []
     for rows in (2_000_000, 20_000_000):
-        workload = workloads.clustered("scaling", rows, 128, 100_000)
+        workload = synthetic.clustered("scaling", rows, 128, 100_000)
         with ours.Library(settings.programs) as library:
             library.search(workload.first_queries(1), 1, 1 << 22)  # loads the kernels
             free_bytes = torch.cuda.mem_get_info()[0]
             outcome = library.measure(workload, 10, budget)
             used_bytes = free_bytes - torch.cuda.mem_get_info()[0]
-        table.append({"rows": f"{rows:,}", **_details(outcome), "GPU memory, MiB": f"{used_bytes / 2**20:.0f}"})
+        table.append(
+            {"rows": f"{rows:,}", **_details(outcome), "GPU memory, MiB": f"{used_bytes / 2**20:.0f}"}
+        )
     yield "128 columns, 100,000 queries, k=10, a device budget of 1024 MiB", table
+
+
+def through_opencl(settings: Settings) -> Tables:
+    table, k = [], 10
+    for columns in (10, 128):
+        workload = synthetic.clustered(f"{columns} columns", 1_000_000, columns, 1_000_000)
+        checked = checked_queries(workload)
+        with ours.Library(settings.programs, "opencl") as library:
+            outcome = library.measure(workload, k)
+        wrong = wrong_lists(outcome.neighbors[checked], truth.true_neighbors(workload, checked, k))
+        row = {"data": workload.name, **_details(outcome), "wrong in 1,000": str(wrong)}
+        for peer in (peers.TORCH_FLOAT32, peers.FAISS):
+            row[f"× {peer.name}"] = "absent"
+            if peer.is_installed():
+                theirs = peers.measure(peer, workload, k, checked, settings.timed_pairs)
+                row[f"× {peer.name}"] = f"{theirs.seconds / outcome.seconds:.1f}"
+        table.append(row)
+    yield "OpenCL: 1M rows, 1M queries, k=10", table
 
 
 def profile(settings: Settings) -> Tables:
@@ -189,5 +228,6 @@ SUITES: dict[str, Callable[[Settings], Tables]] = {
     "reading": reading,
     "hard": hard_data,
     "scaling": scaling,
+    "opencl": through_opencl,
     "profile": profile,
 }

@@ -2,12 +2,7 @@
 
 import numpy as np
 import torch
-from workloads import Array, Workload
-
-
-def checked_queries(workload: Workload, count: int = 1000) -> Array:
-    total = len(workload.queries)
-    return np.sort(np.random.default_rng(0).choice(total, min(count, total), replace=False))
+from workload import Array, Workload
 
 
 def _points(rows: Array, metric: str) -> torch.Tensor:
@@ -20,13 +15,18 @@ def _nearest(squared_distances: torch.Tensor, k: int) -> torch.Tensor:
 
 
 def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
-    """Orders a generous short list by direct differences. The list comes from a float64 matrix product, so the
-    data must be near the origin and have few ties."""
+    """Orders a generous short list by direct differences. The list comes from a float64 matrix product,
+    so the data must be near the origin and have few ties."""
     train = _points(workload.train, workload.metric)
     norms = train.square().sum(1)
     lists = []
     for queries in _points(workload.queries[checked], workload.metric).split(50):
-        short = torch.addmm(norms, queries, train.T, alpha=-2).topk(2 * k + 100, largest=False).indices.sort().values
+        short = (
+            torch.addmm(norms, queries, train.T, alpha=-2)
+            .topk(2 * k + 100, largest=False)
+            .indices.sort()
+            .values
+        )
         lists.append(short.gather(1, _nearest((train[short] - queries[:, None]).square().sum(2), k)))
     return np.asarray(torch.cat(lists).cpu())
 
@@ -36,8 +36,3 @@ def true_neighbors_of_any_data(workload: Workload, checked: Array, k: int) -> Ar
     train = _points(workload.train, workload.metric)
     queries = _points(workload.queries[checked], workload.metric)
     return np.asarray(torch.stack([_nearest((train - query).square_().sum(1), k) for query in queries]).cpu())
-
-
-def wrong_lists(found: Array, truth: Array) -> int:
-    """Lists that differ in any place."""
-    return int((found != truth[:, : found.shape[1]]).any(axis=1).sum())

@@ -8,10 +8,13 @@ from pathlib import Path
 import output
 import torch
 from suites import SUITES, Settings
+from workload import FASHION_MNIST
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
     names = ["A", "B", "C", "fashion"]
     add = parser.add_argument
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="what to measure")
@@ -21,15 +24,21 @@ def main() -> None:
     add("--programs", type=Path, default=Path("build/bin"), help="holds knn_mpi and libknn_benchmark.so")
     add("--out", type=Path, default=Path("build/benchmark"), help="receives tables.md and peers.png")
     add("--scratch", type=Path, default=Path(tempfile.gettempdir()), help="for 21 GB of temporary files")
-    add("--fashion-mnist", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="its .gz files")
+    add("--fashion-mnist", type=Path, default=FASHION_MNIST, help="its .gz files")
     options = vars(parser.parse_args())
     suites = options.pop("suites")
     settings = Settings(**options)
 
     if not (settings.programs / "libknn_benchmark.so").exists():
         parser.error(f"{settings.programs} has no libknn_benchmark.so. Build with -DKNN_BENCHMARKS=ON.")
-    if "fashion" in settings.workloads and {"peers", "profile"} & set(suites) and not settings.fashion_mnist.is_dir():
-        parser.error(f"{settings.fashion_mnist} is missing. Install dataset-fashion-mnist, or choose --workloads.")
+    if (
+        "fashion" in settings.workloads
+        and {"peers", "profile"} & set(suites)
+        and not settings.fashion_mnist.is_dir()
+    ):
+        parser.error(
+            f"{settings.fashion_mnist} is missing. Install dataset-fashion-mnist, or choose --workloads."
+        )
     if not torch.cuda.is_available():
         parser.error("torch finds no CUDA GPU. Run this on a GPU node.")
 

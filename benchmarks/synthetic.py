@@ -1,38 +1,16 @@
-"""The seeded data that the benchmarks search. It is made on the GPU and handed out in pageable host memory."""
+"""The GPU benchmark's seeded data. It is made on the GPU, and handed out in pageable host memory."""
 
-import gzip
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from workload import CLUSTER_SPREAD, CLUSTERS, Array, Workload
 
-Array = NDArray[Any]
-
-CLUSTERS = 1000
-CLUSTER_SPREAD = 0.5
 SHAPES = {  # rows, columns, queries, metric
     "A": (1_000_000, 128, 1_000_000, "euclidean"),
     "B": (1_000_000, 768, 200_000, "cosine"),
     "C": (10_000_000, 96, 100_000, "euclidean"),
 }
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    train: Array
-    queries: Array
-    metric: str = "euclidean"
-
-    def first_queries(self, count: int) -> "Workload":
-        return replace(self, queries=self.queries[:count])
-
-    def teraflops(self, seconds: float) -> float:
-        return 2 * self.train.size * len(self.queries) / seconds / 1e12
 
 
 def clustered_block(rows: int, columns: int, seed: int) -> torch.Tensor:
@@ -58,14 +36,6 @@ def clustered(name: str, rows: int, columns: int, queries: int, metric: str = "e
 
 def standard(name: str) -> Workload:
     return clustered(name, *SHAPES[name])
-
-
-def fashion_mnist(folder: Path) -> Workload:
-    def images(split: str) -> Array:
-        content = gzip.decompress((folder / f"{split}-images-idx3-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
-
-    return Workload("Fashion-MNIST", images("train"), images("t10k"))
 
 
 def _per_row(draw: Callable[..., torch.Tensor], rows: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,153 @@
+#!/usr/bin/env python3
+"""Times knn_mpi's CPU back end beside its peers, and on more and more threads. See docs/performance.md."""
+
+import argparse
+import importlib
+import importlib.util
+import os
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import ours
+import output
+from threadpoolctl import threadpool_limits
+from workload import (
+    CLUSTER_SPREAD,
+    CLUSTERS,
+    FASHION_MNIST,
+    Array,
+    Workload,
+    checked_queries,
+    fashion_mnist,
+    wrong_lists,
+)
+
+
+def clustered(rows: int, columns: int, queries: int) -> Workload:
+    random = np.random.default_rng(1)
+    centres = random.standard_normal((CLUSTERS, columns), np.float32)
+    data = centres[random.integers(CLUSTERS, size=rows + queries)]
+    data += CLUSTER_SPREAD * random.standard_normal(data.shape, np.float32)
+    return Workload(f"{rows:,} x {columns}", data[:rows], data[rows:])
+
+
+def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
+    """Orders a generous short list, from a float64 matrix product, by direct differences."""
+    train = workload.train.astype(np.float64)
+    norms = np.square(train).sum(1)
+    lists = []
+    for queries in np.array_split(workload.queries[checked].astype(np.float64), 20):
+        for query, scores in zip(queries, norms - 2 * queries @ train.T, strict=True):
+            short = np.sort(np.argpartition(scores, 2 * k + 100)[: 2 * k + 100])
+            lists.append(short[np.argsort(np.square(train[short] - query).sum(1), kind="stable")[:k]])
+    return np.array(lists)
+
+
+def faiss_search(workload: Workload, k: int) -> Array:
+    return np.asarray(importlib.import_module("faiss").knn(workload.queries, workload.train, k)[1])
+
+
+def sklearn_search(workload: Workload, k: int) -> Array:
+    search = importlib.import_module("sklearn.neighbors").NearestNeighbors(n_neighbors=k, algorithm="brute")
+    return np.asarray(search.fit(workload.train).kneighbors(workload.queries)[1])
+
+
+PEERS: dict[str, Callable[[Workload, int], Array]] = {"faiss": faiss_search, "sklearn": sklearn_search}
+
+
+def time_peer(name: str, workload: Workload, k: int, threads: int) -> tuple[float, Array]:
+    """The better of two runs, after a warm-up that also loads the peer's thread pools."""
+    PEERS[name](workload.first_queries(500), k)
+    runs = []
+    with threadpool_limits(threads):
+        for _ in range(2):
+            start = time.perf_counter()
+            neighbors = PEERS[name](workload, k)
+            runs.append(time.perf_counter() - start)
+    return min(runs), neighbors
+
+
+def against_peers(programs: Path, cases: list[tuple[Workload, int]], threads: int) -> list[output.Row]:
+    table = []
+    for workload, k in cases:
+        checked = checked_queries(workload)
+        right = true_neighbors(workload, checked, k)
+        with ours.Library(programs, "cpu", threads) as library:
+            outcome = library.measure(workload, k)
+        row = {"case": f"{workload.name}, k={k}", "filter": outcome.filter}
+        row["knn_mpi"] = f"{outcome.seconds:.3f} ({wrong_lists(outcome.neighbors[checked], right)})"
+        for name in PEERS:
+            row[name] = "absent"
+            if importlib.util.find_spec(name):
+                seconds, neighbors = time_peer(name, workload, k, threads)
+                row[name] = f"{seconds:.3f} ({wrong_lists(neighbors[checked], right)})"
+                row[f"speed-up over {name}"] = f"{seconds / outcome.seconds:.1f}"
+        table.append(row)
+    return table
+
+
+def plain_loop_rate(threads: int) -> float:
+    """Each thread multiplies small matrices of its own, and shares nothing."""
+
+    def loop(_: int) -> None:
+        a, product = np.ones((384, 384), np.float32), np.empty((384, 384), np.float32)
+        b = a.copy()
+        for _ in range(200):
+            np.matmul(a, b, out=product)
+
+    def once() -> float:
+        start = time.perf_counter()
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+            list(pool.map(loop, range(threads)))
+        return threads / (time.perf_counter() - start)
+
+    return statistics.median(once() for _ in range(3))
+
+
+def thread_scaling(programs: Path, workload: Workload, threads: int) -> list[output.Row]:
+    table = []
+    for queries in (len(workload.queries), 100):
+        seconds = []
+        for count in (1, threads):
+            with ours.Library(programs, "cpu", count) as library:
+                seconds.append(library.measure(workload.first_queries(queries), 10).seconds)
+        row = {"work": f"{workload.name}, {queries:,} queries, k=10", "one thread, s": f"{seconds[0]:.3f}"}
+        table.append(row | {"speed-up": f"{seconds[0] / seconds[1]:.1f}"})
+    return [
+        *table,
+        {"work": "a plain loop", "speed-up": f"{plain_loop_rate(threads) / plain_loop_rate(1):.1f}"},
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for everyone")
+    add("--programs", type=Path, default=Path("build/bin"), help="holds libknn_benchmark.so")
+    add("--fashion-mnist", type=Path, default=FASHION_MNIST, help="its .gz files")
+    options = parser.parse_args()
+    if not (options.programs / "libknn_benchmark.so").exists():
+        parser.error(f"{options.programs} has no libknn_benchmark.so. Build with -DKNN_BENCHMARKS=ON.")
+    if not options.fashion_mnist.is_dir():
+        parser.error(f"{options.fashion_mnist} is missing. Install dataset-fashion-mnist.")
+
+    mixture = clustered(500_000, 128, 10_000)
+    cases = [(fashion_mnist(options.fashion_mnist), 100), (mixture, 10), (mixture, 100)]
+    title = f"Seconds on {options.threads} threads (wrong lists in 1,000)"
+    print(output.markdown(title, against_peers(options.programs, cases, options.threads)), flush=True)
+    print(
+        output.markdown(
+            f"{options.threads} threads against one",
+            thread_scaling(options.programs, mixture, options.threads),
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()
