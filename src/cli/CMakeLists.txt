@@ -23,6 +23,7 @@ add_executable(knn_mpi
     report.cpp
     search.cpp
     self_check.cpp
+    signals.cpp
     synthetic.cpp
     verify.cpp
     write_shard.cpp)

@@ -61,6 +61,10 @@ void print_error(std::string_view message) {
     write_now(stderr, fmt::format("knn_mpi: error: {}\n", message));
 }
 
+void print_notice(std::string_view message) {
+    write_now(stderr, fmt::format("knn_mpi: {}\n", message));
+}
+
 ProgressLine::ProgressLine(const Console& console, double total, std::string unit)
     : style_(console.progress_style()), meter_(style_, std::move(unit)), total_(total) {}
 

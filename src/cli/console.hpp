@@ -31,6 +31,8 @@ private:
 
 /// From whichever rank calls it.
 void print_error(std::string_view message);
+/// The same, for an end that is no failure.
+void print_notice(std::string_view message);
 
 /// Shows one task's progress on standard error, from construction on. A bar is erased at the end.
 class ProgressLine {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <optional>
 
 #include "cli/commands.hpp"
@@ -9,11 +10,14 @@
 #include "cli/plan_text.hpp"
 #include "cli/ranks.hpp"
 #include "cli/report.hpp"
+#include "cli/signals.hpp"
 #include "cli/values.hpp"
+#include "io/fingerprint.hpp"
 #include "io/listing.hpp"
 #include "io/output_path.hpp"
-#include "io/result_writer.hpp"
+#include "io/search_output.hpp"
 #include "io/shard_source.hpp"
+#include "search/work.hpp"
 
 namespace knn::cli {
 namespace {
@@ -30,21 +34,78 @@ std::vector<std::string> input_files(const SearchCommand& command, const Catalog
     return files;
 }
 
-void check_outputs(const SearchCommand& command, const ResultHeader& header,
-                   const std::vector<std::string>& inputs) {
-    check_output_path(command.output, command.overwrite, inputs);
-    if (!command.report.empty()) check_report(command.report, command.output, inputs);
-    check_free_space(command.output, result_file_bytes(header));
+/// For a signal that comes before the search has begun, when there is nothing to save.
+void stop_if_signalled() {
+    if (!stop_was_signalled()) return;
+    throw Error("stopped before the search began. Run it again with --resume.", ExitCode::stopped);
 }
 
-void announce_question(const Console& console, const Question& question, const Catalogue& train,
+/// Collective: the ranks share the shards.
+std::string fingerprint_together(const Group& group, const ShardSource& source, RowRange used) {
+    std::vector<int64_t> samples(source.catalogue().shards().size());
+    const RowRange own = even_part({0, std::ssize(samples)}, group.size(), group.rank());
+    group.agree([&] {
+        for (int64_t shard = own.begin; shard < own.end; ++shard) {
+            stop_if_signalled();
+            samples[shard] = sample_shard(source, shard, used);
+        }
+    });
+    group.reduce(Reduction::sum, samples);
+    return side_fingerprint(source, samples);
+}
+
+/// Collective. `query` is null when the training rows are the queries.
+ResultHeader make_header(const Group& group, const SearchCommand& command, const ShardSource& train,
+                         const ShardSource* query) {
+    ResultHeader header{{command.metric, command.k, query == nullptr && !command.include_self},
+                        train.catalogue().options(),
+                        KNN_VERSION,
+                        shard_table(train.catalogue())};
+    if (query != nullptr) header.query = shard_table(query->catalogue());
+    header.train_rows = command.train_rows;
+    header.query_rows = command.query_rows;
+    on_root(group, [&] {
+        check_question(train, query != nullptr ? *query : train, header.question,
+                       {header.train_rows, header.query_rows});
+    });
+
+    const std::string of_train = fingerprint_together(group, train, header.train_range());
+    // In a self-join the two ranges may differ, and both must be sampled.
+    const bool has_own_queries = query != nullptr || header.query_range() != header.train_range();
+    const std::string of_queries =
+        has_own_queries ? fingerprint_together(group, query != nullptr ? *query : train, header.query_range())
+                        : "";
+    header.fingerprint = search_fingerprint(header, of_train, of_queries);
+    return header;
+}
+
+std::string describe_range(const std::optional<RowRange>& range) {
+    return range ? fmt::format("; only rows {}:{}", range->begin, range->end) : "";
+}
+
+void announce_question(const Console& console, const ResultHeader& header, const Catalogue& train,
                        const std::optional<ShardSource>& query) {
-    console.say("Train:    " + describe_table(train));
+    const Question& question = header.question;
+    console.say("Train:    " + describe_table(train) + describe_range(header.train_rows));
     const char* const self = question.exclude_self ? "the training rows, each left out of its own list"
                                                    : "the training rows, each included in its own search";
-    console.say("Queries:  " + (query ? describe_table(query->catalogue()) : self));
+    console.say("Queries:  " + (query ? describe_table(query->catalogue()) : self) +
+                describe_range(header.query_rows));
     console.say(fmt::format("Wanted:   the {} nearest by {} distance", format_count(question.k),
                             metric_name(question.metric)));
+}
+
+/// Rounded down, so that unfinished work never reads 100%.
+std::string percent_done(int64_t pairs, const ResultHeader& header) {
+    const double all =
+        static_cast<double>(header.train_range().size()) * static_cast<double>(header.queries());
+    return fmt::format("{:.1f}%", std::floor(1000 * static_cast<double>(pairs) / all) / 10);
+}
+
+std::string stop_message(const std::string& out, const SearchReport& report, const ResultHeader& header) {
+    if (report.pairs.total == 0) return "stopped with nothing done. Run it again with --resume.";
+    return fmt::format("stopped with {} done, which {} holds. Run it again with --resume to continue.",
+                       percent_done(report.pairs.total, header), checkpoint_path(out));
 }
 
 }  // namespace
@@ -52,31 +113,43 @@ void announce_question(const Console& console, const Question& question, const C
 void run(const Context& context, const SearchCommand& command) {
     const Group& world = context.world;
     const Console& console = context.console;
+    catch_stop_signals();
 
     // Whatever can be refused without a device is refused before one is started.
     const ShardSource train(open_side(context, command, Side::train));
     std::optional<ShardSource> query;
     if (!command.query.empty()) query.emplace(open_side(context, command, Side::query));
     const ShardSource& queries = query ? *query : train;
-    const Question question{command.metric, command.k, !query && !command.include_self};
+    const ResultHeader header = make_header(world, command, train, query ? &*query : nullptr);
 
-    ResultHeader header{question, train.catalogue().options(), KNN_VERSION};
-    std::optional<ResultWriter> writer;
+    std::unique_ptr<SearchOutput> output;
     on_root(world, [&] {
-        check_question(train, queries, question);
-        header.train = shard_table(train.catalogue());
-        if (query) header.query = shard_table(query->catalogue());
         const std::vector<std::string> inputs = input_files(command, train.catalogue(), queries.catalogue());
-        check_outputs(command, header, inputs);
-        if (!command.dry_run)
-            console.warn(writer.emplace(command.output, header, command.overwrite, inputs).warnings());
+        if (!command.report.empty()) check_report(command.report, command.output, inputs);
+        const OutputOptions options{command.overwrite, command.resume, command.dry_run, stop_if_signalled};
+        output = std::make_unique<SearchOutput>(command.output, header, options, inputs);
+        console.warn(output->warnings());
     });
-    announce_question(console, question, train.catalogue(), query);
+    if (world.reduce(Reduction::max, int64_t{output && output->is_finished() ? 1 : 0}) != 0) {
+        console.say(fmt::format("{} is already the finished result of this search.", command.output));
+        return;
+    }
+    announce_question(console, header, train.catalogue(), query);
+    SearchOptions options{.overrides = command.overrides,
+                          .selection = {header.train_rows, header.query_rows}};
+    if (const std::string saved = world.broadcast(output ? encode_work(output->work_left()) : "");
+        !saved.empty()) {
+        options.work_left = decode_work(saved);
+        const int64_t done = header.train_range().size() * header.queries() - pairs_left(*options.work_left);
+        console.say(fmt::format("Resuming: {} is done, in {}", percent_done(done, header),
+                                checkpoint_path(command.output)));
+    }
 
     const PlacedRank rank = place_rank(world, command.placement);
+    catch_stop_signals();
     const std::vector<Placement> placements = announce_ranks(context, rank.placement);
-    const Plan plan = plan_search(world, *rank.backend, train, queries, question,
-                                  {rank.placement.budget, command.overrides});
+    options.budget = rank.placement.budget;
+    const Plan plan = plan_search(world, *rank.backend, train, queries, header.question, options);
     if (command.dry_run) {
         on_root(world, [&] {
             console.print(fmt::format("{}Disk:     {} for {}. This was a dry run: nothing was written.",
@@ -89,13 +162,14 @@ void run(const Context& context, const SearchCommand& command) {
     const double start_up_seconds = world.reduce(Reduction::max, context.stopwatch.seconds());
     SearchReport report;
     {
-        ProgressLine progress(
-            console, static_cast<double>(train.rows()) * static_cast<double>(queries.rows()), "pairs");
-        report = run_search(world, *rank.backend, train, queries, writer ? &*writer : nullptr, plan,
-                            [&progress](double share_done) { progress.update(share_done); });
+        ProgressLine progress(console, static_cast<double>(pairs_left(plan.work)), "pairs");
+        report = run_search(world, *rank.backend, train, queries, output.get(), plan,
+                            [&progress](double share_done) { progress.update(share_done); },
+                            {output.get(), command.checkpoint_seconds, stop_was_signalled});
     }
+    if (report.stopped) throw AgreedError(stop_message(command.output, report, header), ExitCode::stopped);
     const Stopwatch commit;
-    on_root(world, [&] { writer->commit(); });
+    on_root(world, [&] { output->commit(); });
 
     // The library timed its own call; the user's clock also covers what came before and after it.
     report.seconds.setup += start_up_seconds;
@@ -103,8 +177,8 @@ void run(const Context& context, const SearchCommand& command) {
     report.seconds.total = world.reduce(Reduction::max, context.stopwatch.seconds());
     if (!command.report.empty()) on_root(world, [&] { write_report(command.report, report, placements); });
     console.say(fmt::format("Wrote {} in {}: /neighbors and /distances, {} x {}", command.output,
-                            format_duration(report.seconds.total), format_count(queries.rows()),
-                            format_count(question.k)));
+                            format_duration(report.seconds.total), format_count(header.queries()),
+                            format_count(header.question.k)));
 }
 
 }  // namespace knn::cli

@@ -1,5 +1,6 @@
 #include "comm/runtime.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,12 +30,29 @@ bool is_certainly_alone() {
         if (std::ranges::any_of(launchers, [&](auto prefix) { return text.starts_with(prefix); }))
             return false;
     }
-    const std::string_view tasks = variable("SLURM_STEP_NUM_TASKS");
-    return tasks.empty() || tasks == "1";
+    return true;
 #else
     return false;
 #endif
 }
+
+/// How a launcher tells a process how many it started, and which of them this is.
+struct Launcher {
+    const char* size;
+    const char* rank;
+    std::string_view remedy;
+};
+
+constexpr std::string_view use_matching_mpirun =
+    "Use the mpirun of that library, or srun with the --mpi option that suits it.";
+
+/// The first that has left its mark counts: mpirun may run inside a step of srun, and srun may set PMI_SIZE.
+constexpr std::array launchers_by_mark{
+    Launcher{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", use_matching_mpirun},
+    Launcher{"PMI_SIZE", "PMI_RANK", use_matching_mpirun},
+    Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID",
+             "Give srun the --mpi option that suits that library, such as --mpi=pmix (srun --mpi=list shows "
+             "the choices), or use mpirun."}};
 
 void prepare_environment() {
     // hwloc would load the OpenCL drivers, and PoCL replaces the process's signal handlers.
@@ -63,6 +81,21 @@ MpiRuntime::~MpiRuntime() {
     // Some libraries spin in MPI_Finalize until the last rank arrives.
     world_.barrier();
     MPI_Finalize();
+}
+
+std::optional<LoneRank> MpiRuntime::lone_rank() const {
+    if (world_.size() > 1) return std::nullopt;
+    for (const Launcher& launcher : launchers_by_mark) {
+        const std::string_view size = variable(launcher.size);
+        if (size.empty()) continue;
+        if (size == "1") break;
+        const std::string_view rank = variable(launcher.rank);
+        return LoneRank{rank.empty() || rank == "0",
+                        fmt::format("the launcher started {} processes, but each is alone: they cannot find "
+                                    "each other through {}. {}",
+                                    size, mpi_description(), launcher.remedy)};
+    }
+    return std::nullopt;
 }
 
 void MpiRuntime::abort(ExitCode code) const {

@@ -1,11 +1,19 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "comm/group.hpp"
 #include "core/error.hpp"
 
 namespace knn {
+
+/// One of several processes that a launcher started, but that MPI did not join. Each would do the whole job.
+struct LoneRank {
+    /// In the launcher's numbering.
+    bool is_first = true;
+    std::string message;
+};
 
 /// Owns MPI. A process makes at most one, before it starts any thread, and calls MPI from that thread alone.
 /// It must outlive every group that comes from it. With no launcher, the world is one rank.
@@ -19,6 +27,9 @@ public:
     MpiRuntime& operator=(const MpiRuntime&) = delete;
 
     [[nodiscard]] const Group& world() const { return world_; }
+
+    /// Empty unless this process is one. Not collective.
+    [[nodiscard]] std::optional<LoneRank> lone_rank() const;
 
     /// Ends every rank, for a failure that could not be agreed on. Not collective.
     [[noreturn]] void abort(ExitCode code) const;

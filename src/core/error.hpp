@@ -5,7 +5,7 @@
 
 namespace knn {
 
-enum class ExitCode { done = 0, failure = 1, bad_input = 2 };
+enum class ExitCode { done = 0, failure = 1, bad_input = 2, stopped = 75 };
 
 /// A failure that is shown to the user as it stands: the message names the cause, then the remedy.
 class Error : public std::runtime_error {

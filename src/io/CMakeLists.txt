@@ -13,8 +13,10 @@ endif()
 
 add_library(knn_io STATIC
     catalogue.cpp
+    checkpoint.cpp
     expand.cpp
     file.cpp
+    fingerprint.cpp
     format.cpp
     hdf5/chunk_decoder.cpp
     hdf5/inflate_reader.cpp
@@ -30,8 +32,10 @@ add_library(knn_io STATIC
     raw_reader.cpp
     read_options.cpp
     result_header.cpp
+    result_layout.cpp
     result_reader.cpp
     result_writer.cpp
+    search_output.cpp
     shard.cpp
     shard_source.cpp
     shard_writer.cpp)

@@ -61,6 +61,10 @@ std::string partial_path(const std::string& out) {
     return out + ".partial";
 }
 
+std::string checkpoint_path(const std::string& out) {
+    return out + ".checkpoint";
+}
+
 void check_output_path(const std::string& out, bool overwrite, std::span<const std::string> inputs) {
     const std::string partial = partial_path(out);
     check_not_an_input(out, inputs);
@@ -86,7 +90,8 @@ void check_output_path(const std::string& out, bool overwrite, std::span<const s
 void check_report_path(const std::string& report, const std::string& out,
                        std::span<const std::string> inputs) {
     check_not_an_input(report, inputs);
-    for (const std::string& result : {out, partial_path(out)}) {
+    for (const std::string& result :
+         {out, partial_path(out), checkpoint_path(out), partial_path(checkpoint_path(out))}) {
         if (out.empty() || (!same_file(report, result) && destination(report) != destination(result)))
             continue;
         throw InputError(fmt::format("The report {} would replace the result. Choose another name.", report));

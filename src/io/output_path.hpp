@@ -11,11 +11,14 @@ namespace knn {
 /// Where `out` lives until it is whole: OUT.partial.
 std::string partial_path(const std::string& out);
 
+/// Where a search keeps what it has yet to do: OUT.checkpoint.
+std::string checkpoint_path(const std::string& out);
+
 /// Refuses an OUT or OUT.partial that is an input by any link or is no regular file, a folder that is
 /// missing or unwritable, and an existing OUT without `overwrite`.
 void check_output_path(const std::string& out, bool overwrite, std::span<const std::string> inputs);
 
-/// Refuses a report that is an input, OUT or OUT.partial, or that cannot be written. It may exist.
+/// Refuses a report that is an input, OUT or one of its work files, or that cannot be written. It may exist.
 void check_report_path(const std::string& report, const std::string& out,
                        std::span<const std::string> inputs);
 

@@ -60,6 +60,10 @@ void PartialFile::fail(int cause) const {
                                     : "Check the folder, or write elsewhere."));
 }
 
+void PartialFile::truncate(int64_t bytes) const {
+    if (::ftruncate(descriptor_.number(), bytes) != 0) fail(errno);
+}
+
 void PartialFile::reserve() {
     struct stat status {};
     if (::fstat(descriptor_.number(), &status) != 0) fail(errno);
@@ -86,14 +90,18 @@ void PartialFile::start_flush() const {
     ::sync_file_range(descriptor_.number(), 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
-void PartialFile::commit() {
+void PartialFile::flush() const {
     if (::fsync(descriptor_.number()) != 0 && errno != EINVAL) fail(errno);
     if (!is_at_path()) {
         throw Error(fmt::format("{} was removed or replaced while it was being written. Run again.", path_));
     }
-    // The file is whole now, and worth keeping whatever follows.
-    keep_ = true;
+}
+
+void PartialFile::commit(OnFailure on_failure) {
+    flush();
+    keep_ = on_failure == OnFailure::keep;
     if (const int cause = rename_file(path_, out_, overwrite_); cause != 0) {
+        if (!keep_) fail(cause);
         throw Error(fmt::format("Cannot rename {} to {}: {}. It is complete, so rename it yourself.", path_,
                                 out_, system_reason(cause)));
     }

@@ -2,6 +2,7 @@ add_library(knn_search STATIC
     binding.cpp
     chunk_stream.cpp
     list_exchange.cpp
+    lookout.cpp
     phase_timer.cpp
     pipeline.cpp
     placement.cpp
@@ -10,6 +11,8 @@ add_library(knn_search STATIC
     resources.cpp
     search.cpp
     sharing.cpp
+    steps.cpp
+    work.cpp
     worker.cpp)
 target_link_libraries(knn_search PUBLIC knn_comm knn_cpu knn_cuda knn_opencl)
 

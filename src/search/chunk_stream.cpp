@@ -15,7 +15,10 @@ constexpr int64_t cache_read_ahead_chunks = 4;
 }  // namespace
 
 ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const RankPlan& plan)
-    : source_(source), plan_(plan) {
+    : source_(source),
+      plan_(plan),
+      origin_(plan.cached ? plan.part.begin
+                          : plan.part.begin % plan.sizes.chunk_rows - plan.sizes.chunk_rows) {
     const int64_t chunk_bytes = plan.sizes.chunk_rows * source.row_bytes();
     if (!plan.cached) {
         for (int64_t slot = 0; slot < plan.ring_chunks; ++slot) buffers_.emplace_back(backend, chunk_bytes);
@@ -30,12 +33,13 @@ ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const RankPl
 }
 
 int64_t ChunkStream::chunk_of(int64_t row) const {
-    return (row - plan_.part.begin) / plan_.sizes.chunk_rows;
+    return (row - origin_) / plan_.sizes.chunk_rows;
 }
 
 RowRange ChunkStream::rows_of(int64_t chunk) const {
-    const int64_t begin = plan_.part.begin + chunk * plan_.sizes.chunk_rows;
-    return {begin, std::min(begin + plan_.sizes.chunk_rows, plan_.part.end)};
+    const int64_t begin = origin_ + chunk * plan_.sizes.chunk_rows;
+    const int64_t end = begin + plan_.sizes.chunk_rows;
+    return {begin, plan_.cached ? std::min(end, plan_.part.end) : end};
 }
 
 const std::byte* ChunkStream::read_into_ring(RowRange rows) {

@@ -19,7 +19,8 @@ class ChunkStream {
 public:
     ChunkStream(const RowSource& source, Backend& backend, const RankPlan& plan);
 
-    /// Some of the part's rows. A stream serves one run at a time, and must outlive it.
+    /// Some of the part's rows or, unless the part is cached, any others. A stream serves one run at a time,
+    /// and must outlive it.
     class Run final : public ChunkRun {
     public:
         Run(ChunkStream& stream, RowRange rows) : stream_(stream), rows_(rows), next_row_(rows.begin) {}
@@ -55,6 +56,8 @@ private:
 
     const RowSource& source_;
     RankPlan plan_;
+    /// Where chunk 0 starts: no row of any run lies before it.
+    int64_t origin_;
     /// The ring's chunks, or the cache in blocks of block_chunks_.
     std::vector<LazyBuffer<std::byte>> buffers_;
     int64_t block_chunks_ = 1;

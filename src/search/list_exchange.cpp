@@ -17,9 +17,8 @@ ListExchange::ListExchange(Group group, Backend& backend, const Plan& plan)
     : group_(std::move(group)),
       k_(plan.shape.question.k),
       threads_(plan.ranks[group_.rank()].threads),
-      is_needed_(group_.size() > 1 || plan.rounds > 1),
       inbox_(backend, group_.size() > 1 ? group_.size() * owned(plan.batch_rows).size() * k_ : 0),
-      merged_(backend, is_needed_ ? owned(plan.batch_rows).size() * k_ : 0) {}
+      merged_(backend, group_.size() > 1 || plan.has_rounds() ? owned(plan.batch_rows).size() * k_ : 0) {}
 
 RowRange ListExchange::owned(int64_t queries) const {
     return even_part({0, queries}, group_.size(), group_.rank());

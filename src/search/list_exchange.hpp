@@ -16,7 +16,7 @@ public:
     ListExchange(Group group, Backend& backend, const Plan& plan);
 
     /// False with one rank and one round, where a scan's lists are the result.
-    [[nodiscard]] bool is_needed() const { return is_needed_; }
+    [[nodiscard]] bool is_needed(int64_t rounds) const { return group_.size() > 1 || rounds > 1; }
 
     /// Must come before the rest.
     void allocate();
@@ -40,7 +40,6 @@ private:
     Group group_;
     int64_t k_;
     int threads_;
-    bool is_needed_;
     /// From each rank in turn, a list for each owned query.
     LazyBuffer<Neighbor> inbox_;
     LazyBuffer<Neighbor> merged_;

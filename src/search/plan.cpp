@@ -35,6 +35,7 @@ public:
         }
         Plan plan{request_.shape, request_.train_rows, request_.query_rows,
                   chosen.rows,    chosen.batches,      chosen.rounds};
+        plan.scattered = request_.scattered;
         for (RankPlanner& rank : ranks_) plan.ranks.push_back(rank.finish(chosen));
         return plan;
     }
@@ -50,7 +51,8 @@ private:
             // One rank has nobody to hear from, and so no use for rounds.
             for (const RankPlanner& rank : ranks_) rounds = std::max(rounds, rank.rounds_wanted(rows));
         }
-        return {rows, divide_up(request_.query_rows, rows), rounds};
+        const int64_t batches = divide_up(request_.query_rows, rows);
+        return {rows, request_.several_items ? std::max<int64_t>(batches, 2) : batches, rounds};
     }
 
     /// Names the neediest rank among those that fall short, so that one correction is enough.
@@ -96,7 +98,7 @@ private:
         const Batching most = batching(largest_fitting(1, wanted_rows, accepted));
         // The preferred size fills the device's waves, which an even share of the queries would not.
         if (most.rows >= wanted_rows) return most;
-        const int64_t even_rows = divide_up(request_.query_rows, most.batches);
+        const int64_t even_rows = divide_up(request_.query_rows, divide_up(request_.query_rows, most.rows));
         return accepted(even_rows) ? batching(even_rows) : most;
     }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "core/checkpoint_store.hpp"
 #include "search/budget.hpp"
 
 namespace knn {
@@ -37,6 +38,12 @@ struct PlanRequest {
     PlanOverrides overrides;
     /// One entry a rank.
     std::vector<RankResources> ranks;
+    /// Of the training rows that are used.
+    int64_t first_train_row = 0;
+    /// For a resumed search: the queries are not one stretch, so there are two batches at least.
+    bool several_items = false;
+    /// As in Plan.
+    bool scattered = false;
 };
 
 struct RankPlan {
@@ -72,6 +79,14 @@ struct Plan {
     int64_t rounds = 1;
     /// One entry a rank.
     std::vector<RankPlan> ranks;
+    /// A resumed batch may have several runs on a rank, whatever `rounds` says.
+    bool scattered = false;
+
+    /// plan_search() adds these two. Row i of the result belongs to query first_query_row + i.
+    int64_t first_query_row = 0;
+    std::vector<WorkItem> work;
+
+    [[nodiscard]] bool has_rounds() const { return rounds > 1 || scattered; }
 };
 
 /// A pure function. Throws InputError, naming the smallest budget that works, if a rank's is too small.

@@ -34,7 +34,8 @@ RankPlanner::RankPlanner(const PlanRequest& request, int64_t rank)
       rank_(rank),
       resources_(request.ranks[rank]),
       footprint_(resources_.footprint),
-      part_(even_part({0, request.train_rows}, std::ssize(request.ranks), rank)),
+      part_(even_part({request.first_train_row, request.first_train_row + request.train_rows},
+                      std::ssize(request.ranks), rank)),
       row_bytes_(request.shape.columns * element_bytes(request.shape.train_type)),
       chunk_rows_(within_part(request.overrides.chunk_rows.value_or(1))),
       sample_rows_(std::min<int64_t>(part_.size(), 1)) {}
@@ -146,10 +147,11 @@ double RankPlanner::memory(const Batching& batching) const {
     const double queries =
         (batching.batches > 1 ? 2 : 1) * batch * real(shape.columns * element_bytes(shape.query_type));
 
-    double lists = (batching.batches > 1 || batching.rounds > 1 ? 2 : 1) * batch;
+    const bool has_rounds = batching.rounds > 1 || request_.scattered;
+    double lists = (batching.batches > 1 || has_rounds ? 2 : 1) * batch;
     if (ranks > 1) lists += owned * real(ranks);
-    if (ranks > 1 || batching.rounds > 1) lists += owned;
-    const double limits = batching.rounds > 1 ? 2 * batch : 0;
+    if (ranks > 1 || has_rounds) lists += owned;
+    const double limits = has_rounds ? 2 * batch : 0;
     const double entries = (lists * real(shape.question.k) + limits) * sizeof(Neighbor);
 
     const double backend = real(footprint_.host_fixed_bytes) + batch * real(footprint_.host_bytes_per_query) +

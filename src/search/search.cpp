@@ -2,13 +2,57 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/validate.hpp"
 #include "search/phase_timer.hpp"
 #include "search/pipeline.hpp"
 
 namespace knn {
+namespace {
 
-void check_question(const RowSource& train, const RowSource& queries, Question question) {
+void check_range(std::string_view option, const std::optional<RowRange>& range, const RowSource& table) {
+    if (!range || (0 <= range->begin && range->begin <= range->end && range->end <= table.rows())) return;
+    throw InputError(
+        fmt::format("{} {}:{} does not lie within the table, which has {} rows. Choose a range within 0:{}.",
+                    option, range->begin, range->end, table.rows(), table.rows()));
+}
+
+void check_k(Question question, RowRange train, RowRange queries, bool is_selected) {
+    if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
+    const std::string_view where = is_selected ? " in --train-rows" : "";
+    const bool meets_self = std::max(train.begin, queries.begin) < std::min(train.end, queries.end);
+    if (question.exclude_self && meets_self && question.k >= train.size()) {
+        throw InputError(
+            fmt::format("k is {}, but each of the {} rows{} has only {} others. Lower -k, or count the row "
+                        "itself with --include-self.",
+                        question.k, train.size(), where, train.size() - 1));
+    }
+    if (question.k > train.size()) {
+        throw InputError(fmt::format("k is {}, but there are only {} training rows{}. Lower -k.", question.k,
+                                     train.size(), where));
+    }
+}
+
+/// Turns each rank's own numbers into the group's.
+void combine(const Group& group, SearchReport& report) {
+    PhaseSeconds& seconds = report.seconds;
+    for (double* value : {&seconds.total, &seconds.setup, &seconds.read_wait, &seconds.scan, &seconds.merge,
+                          &seconds.write, &report.longest_launch_seconds}) {
+        *value = group.reduce(Reduction::max, *value);
+    }
+    PairCounts& pairs = report.pairs;
+    for (int64_t* value : {&pairs.total, &pairs.pruned, &pairs.reranked}) {
+        *value = group.reduce(Reduction::sum, *value);
+    }
+    report.filter_name = group.broadcast(report.filter_name);
+}
+
+}  // namespace
+
+void check_question(const RowSource& train, const RowSource& queries, Question question,
+                    const RowSelection& selection) {
     if (train.columns() != queries.columns()) {
         throw InputError(fmt::format(
             "the training rows have {} columns and the queries have {}. Both sides need the same columns.",
@@ -19,48 +63,34 @@ void check_question(const RowSource& train, const RowSource& queries, Question q
                                      train.columns(), max_columns));
     }
     check_element_types(question.metric, train.type(), queries.type());
-    if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
+    check_range("--train-rows", selection.train, train);
+    check_range("--query-rows", selection.queries, queries);
     if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");
-    if (question.exclude_self && question.k >= train.rows()) {
-        throw InputError(
-            fmt::format("k is {}, but each of the {} rows has only {} others. Lower -k, or count the row "
-                        "itself with --include-self.",
-                        question.k, train.rows(), train.rows() - 1));
-    }
-    if (question.k > train.rows()) {
-        throw InputError(
-            fmt::format("k is {}, but there are only {} training rows. Lower -k.", question.k, train.rows()));
-    }
+    check_k(question, selection.train_rows(train), selection.query_rows(queries),
+            selection.train.has_value());
 }
-
-namespace {
-
-/// Turns each rank's own numbers into the group's.
-void combine(const Group& group, SearchReport& report) {
-    PhaseSeconds& seconds = report.seconds;
-    for (double* value : {&seconds.total, &seconds.setup, &seconds.read_wait, &seconds.scan, &seconds.merge,
-                          &seconds.write, &report.longest_launch_seconds}) {
-        *value = group.reduce(Reduction::max, *value);
-    }
-    PairCounts& pairs = report.pairs;
-    for (int64_t* value : {&pairs.total, &pairs.resumed, &pairs.pruned, &pairs.reranked}) {
-        *value = group.reduce(Reduction::sum, *value);
-    }
-    report.filter_name = group.broadcast(report.filter_name);
-}
-
-}  // namespace
 
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
                  Question question, const SearchOptions& options) {
     const PhaseTimer timer("setup");
-    PlanRequest request{{question, train.columns(), train.type(), queries.type()},
-                        train.rows(),
-                        queries.rows(),
-                        options.overrides};
+    const RowRange train_rows = options.selection.train_rows(train);
+    const RowRange query_rows = options.selection.query_rows(queries);
+    std::vector<WorkItem> work =
+        options.work_left.value_or(std::vector<WorkItem>{{{0, query_rows.size()}, {train_rows}}});
+    std::erase_if(work, [](const WorkItem& item) { return item.queries.empty(); });
+
+    PlanRequest request{.shape = {question, train.columns(), train.type(), queries.type()},
+                        .train_rows = train_rows.size(),
+                        .overrides = options.overrides,
+                        .first_train_row = train_rows.begin,
+                        .several_items = work.size() > 1};
+    for (const WorkItem& item : work) {
+        request.query_rows += item.queries.size();
+        request.scattered |= item.has_lists && (group.size() > 1 || item.rows_left.size() > 1);
+    }
     RankResources own{options.budget};
     group.agree([&] {
-        check_question(train, queries, question);
+        check_question(train, queries, question, options.selection);
         if (own.budget.threads < 1) throw InputError("--threads must be at least 1.");
         own.footprint = backend.footprint(request.shape);
         for (size_t halvings = 0; halvings < own.scratch_bytes.size(); ++halvings) {
@@ -71,32 +101,44 @@ Plan plan_search(const Group& group, const Backend& backend, const RowSource& tr
     request.ranks = group.all_gather_values(own);
     Plan plan;
     group.agree([&] { plan = make_plan(request); });
+    plan.query_rows = query_rows.size();
+    plan.first_query_row = query_rows.begin;
+    plan.work = std::move(work);
+    plan.batches = 0;
+    for (const WorkItem& item : plan.work) plan.batches += divide_up(item.queries.size(), plan.batch_rows);
     return plan;
 }
 
 SearchReport run_search(const Group& group, Backend& backend, const RowSource& train,
                         const RowSource& queries, ResultSink* sink, const Plan& plan,
-                        const ProgressCallback& progress) {
+                        const ProgressCallback& progress, const Stopping& stopping) {
     const Stopwatch watch;
     std::unique_ptr<Pipeline> pipeline;
     group.agree([&] {
         if (group.is_root() && sink == nullptr) throw Error("rank 0 has no sink for the result. Pass one.");
-        pipeline = std::make_unique<Pipeline>(group, backend, train, queries, sink, plan, progress);
+        const bool needs_store = std::isfinite(stopping.checkpoint_seconds) ||
+                                 std::ranges::any_of(plan.work, &WorkItem::has_lists);
+        if (group.is_root() && needs_store && stopping.store == nullptr) {
+            throw Error("rank 0 has no store for checkpoints. Pass one.");
+        }
+        pipeline = std::make_unique<Pipeline>(group, backend, train, queries, sink, plan, progress, stopping);
     });
-    SearchReport report = pipeline->run({{{0, plan.query_rows}}});
+    SearchReport report = pipeline->run();
     pipeline.reset();
     report.seconds.total = watch.seconds();
     combine(group, report);
+    report.pairs.resumed = plan.train_rows * plan.query_rows - pairs_left(plan.work);
+    report.pairs.total += report.pairs.resumed;
     return report;
 }
 
 SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
                     ResultSink* sink, Question question, const SearchOptions& options,
-                    const ProgressCallback& progress) {
+                    const ProgressCallback& progress, const Stopping& stopping) {
     const Stopwatch watch;
     const Plan plan = plan_search(group, backend, train, queries, question, options);
     const double planning_seconds = group.reduce(Reduction::max, watch.seconds());
-    SearchReport report = run_search(group, backend, train, queries, sink, plan, progress);
+    SearchReport report = run_search(group, backend, train, queries, sink, plan, progress, stopping);
     report.seconds.setup += planning_seconds;
     report.seconds.total += planning_seconds;
     return report;

@@ -8,6 +8,8 @@
 //            {.budget = rank.placement.budget});
 
 #include <functional>
+#include <limits>
+#include <optional>
 #include <string>
 
 #include "backend/backend.hpp"
@@ -18,11 +20,41 @@
 
 namespace knn {
 
+/// The rows of each table that take part: all, where no range is given. Neighbours keep their numbers in the
+/// whole table, and a query is left out of its own list by its number in the whole table. The result has a
+/// row for each selected query, numbered from 0.
+struct RowSelection {
+    std::optional<RowRange> train;
+    std::optional<RowRange> queries;
+
+    [[nodiscard]] RowRange train_rows(const RowSource& source) const {
+        return train.value_or(RowRange{0, source.rows()});
+    }
+    [[nodiscard]] RowRange query_rows(const RowSource& source) const {
+        return queries.value_or(RowRange{0, source.rows()});
+    }
+};
+
 struct SearchOptions {
     /// This rank's own.
     Budget budget;
-    /// The same on every rank.
+    /// This and the rest are the same on every rank.
     PlanOverrides overrides;
+    RowSelection selection;
+    /// To resume: what the CheckpointStore was last given by a search of the same question and rows.
+    std::optional<std::vector<WorkItem>> work_left;
+};
+
+/// How a search survives its process. By default it does not.
+struct Stopping {
+    /// Rank 0's is used. It is needed if the search is resumed or the interval is finite; without one, a
+    /// stop saves nothing. It is given new work only when there has been progress, and nothing at the end.
+    CheckpointStore* store = nullptr;
+    /// The longest time from one checkpoint to the next. With 0, one is made at every chance.
+    double checkpoint_seconds = std::numeric_limits<double>::infinity();
+    /// Optional, and polled on the calling thread. Once it is true on any rank, all make a checkpoint and
+    /// return.
+    std::function<bool()> requested;
 };
 
 /// Each is the slowest rank's. Phases overlap, so they do not add up to the total.
@@ -37,12 +69,13 @@ struct PhaseSeconds {
     double scan = 0;
     /// Exchanging and merging lists.
     double merge = 0;
-    /// Inside ResultSink::write().
+    /// Inside ResultSink::write() and the CheckpointStore.
     double write = 0;
 };
 
 /// Pairs of a query and a training row, summed over the ranks.
 struct PairCounts {
+    /// Finished, by this call or before it.
     int64_t total = 0;
     /// Finished before this call.
     int64_t resumed = 0;
@@ -60,6 +93,8 @@ struct SearchReport {
     double longest_launch_seconds = 0;
     /// Backend::filter_name() on rank 0.
     std::string filter_name;
+    /// It was asked to stop, and work is left.
+    bool stopped = false;
 };
 
 /// Receives the share of this rank's work that is done, from 0 to 1, which stands for that of the whole
@@ -67,8 +102,10 @@ struct SearchReport {
 /// all have one. If it throws, the search fails.
 using ProgressCallback = std::function<void(double share_done)>;
 
-/// Throws InputError if k or the widths do not suit the tables. It needs no back end, so it can come first.
-void check_question(const RowSource& train, const RowSource& queries, Question question);
+/// Throws InputError if the question or the selection does not suit the tables. It needs no back end, so it
+/// can come first.
+void check_question(const RowSource& train, const RowSource& queries, Question question,
+                    const RowSelection& selection = {});
 
 /// Collective. Runs check_question(), and plans. It reads no rows and allocates no buffers.
 /// Every rank has sources for the same two tables; in a self-join they may be one object. Throws AgreedError.
@@ -76,15 +113,15 @@ Plan plan_search(const Group& group, const Backend& backend, const RowSource& tr
                  Question question, const SearchOptions& options);
 
 /// Collective. Carries out what plan_search() returned for the same arguments. Rank 0's sink receives every
-/// query's list, in order and on another thread; other ranks may pass null. Throws AgreedError, after which
-/// the sink holds only some lists and the back end can be used again.
+/// unfinished query's list, in order and on another thread; other ranks may pass null. Throws AgreedError,
+/// after which the sink holds only some lists and the back end can be used again.
 SearchReport run_search(const Group& group, Backend& backend, const RowSource& train,
                         const RowSource& queries, ResultSink* sink, const Plan& plan,
-                        const ProgressCallback& progress = {});
+                        const ProgressCallback& progress = {}, const Stopping& stopping = {});
 
 /// plan_search(), then run_search().
 SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
                     ResultSink* sink, Question question, const SearchOptions& options,
-                    const ProgressCallback& progress = {});
+                    const ProgressCallback& progress = {}, const Stopping& stopping = {});
 
 }  // namespace knn

@@ -1,55 +1,55 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <vector>
 
-#include "core/rows.hpp"
+#include "comm/group.hpp"
+#include "search/work.hpp"
 
 namespace knn {
-
-/// Queries that have yet to be searched.
-struct WorkItem {
-    RowRange queries;
-};
 
 /// One scan: a round of a batch.
 struct Step {
     /// Steps and batches are each numbered from 0, over all the work items.
     int64_t number = 0;
     int64_t batch = 0;
+    size_t item = 0;
     int64_t round = 0;
+    /// Of this batch.
+    int64_t rounds = 1;
+    /// Numbered as the rows of the result are.
     RowRange queries;
+    /// This rank's training rows, which may be none. All else is the same on every rank.
+    RowRange run;
+
+    [[nodiscard]] bool is_last_round() const { return round + 1 == rounds; }
 };
 
-/// Cuts work items into steps, in the same way on every rank.
+/// Cuts work items into steps.
 class StepSequence {
 public:
-    StepSequence(std::vector<WorkItem> items, int64_t batch_rows, int64_t rounds)
-        : items_(std::move(items)), batch_rows_(batch_rows), rounds_(rounds) {}
+    /// Collective. The other members are not.
+    StepSequence(const Group& group, std::span<const WorkItem> work, const Plan& plan);
 
     /// Empty after the last.
-    std::optional<Step> next() {
-        ++step_.number;
-        if (step_.batch >= 0 && step_.round + 1 < rounds_) {
-            ++step_.round;
-            return step_;
-        }
-        while (item_ < items_.size() && items_[item_].queries.empty()) ++item_;
-        if (item_ == items_.size()) return std::nullopt;
-        RowRange& left = items_[item_].queries;
-        step_ = {
-            step_.number, step_.batch + 1, 0, {left.begin, left.begin + std::min(left.size(), batch_rows_)}};
-        left.begin = step_.queries.end;
-        return step_;
-    }
+    std::optional<Step> next();
+
+    /// The pairs of all steps on this rank.
+    [[nodiscard]] double pairs() const;
+
+    /// This rank's rows that the step's batch has yet to meet, once the step has covered `finished`.
+    [[nodiscard]] std::vector<RowRange> rows_after(const Step& step, RowRange finished) const;
 
 private:
-    std::vector<WorkItem> items_;
+    struct Item {
+        RowRange queries;
+        /// One a round.
+        std::vector<RowRange> runs;
+    };
+
+    std::vector<Item> items_;
     int64_t batch_rows_;
-    int64_t rounds_;
-    size_t item_ = 0;
-    Step step_{-1, -1};
+    std::optional<Step> step_;
 };
 
 }  // namespace knn

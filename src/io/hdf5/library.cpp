@@ -112,6 +112,12 @@ Handle create_file(const std::string& path, const Checker& check) {
     return check.own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.id(), access.id()));
 }
 
+Handle reopen_file(const std::string& path, const Checker& check) {
+    const Handle access = lockless_access(check);
+    check(H5Pset_libver_bounds(access.id(), H5F_LIBVER_EARLIEST, H5F_LIBVER_LATEST));
+    return check.own(H5Fopen(path.c_str(), H5F_ACC_RDWR, access.id()));
+}
+
 Handle open_dataset(hid_t file, const std::string& name, hid_t access) {
     return Handle(H5Dopen2(file, name.c_str(), access));
 }

@@ -78,6 +78,9 @@ Handle open_file(const std::string& path);
 /// Empties the file. It has the earliest format, no file lock and no timestamps.
 Handle create_file(const std::string& path, const Checker& check);
 
+/// For changing a file that create_file() made.
+Handle reopen_file(const std::string& path, const Checker& check);
+
 /// Invalid if nothing is there, or no dataset.
 Handle open_dataset(hid_t file, const std::string& name, hid_t access = H5P_DEFAULT);
 

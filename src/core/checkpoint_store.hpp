@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/neighbor.hpp"
+#include "core/rows.hpp"
+
+namespace knn {
+
+/// Queries whose lists are unfinished. It says nothing of ranks, batches or devices.
+struct WorkItem {
+    /// Numbered as the rows of the result are.
+    RowRange queries;
+    /// The training rows that they have yet to meet: ascending, not empty, and apart.
+    std::vector<RowRange> rows_left;
+    /// They have met others, and the store holds their lists among those.
+    bool has_lists = false;
+
+    bool operator==(const WorkItem&) const = default;
+};
+
+/// Keeps what a search has yet to do, so that it outlives the process. One call at a time, never during the
+/// sink's. It may use a few megabytes of its own.
+class CheckpointStore {
+public:
+    virtual ~CheckpointStore() = default;
+
+    /// Merges the stored lists of `queries`, which lie within one item that has lists, into `lists`.
+    virtual void merge_stored(RowRange queries, std::span<Neighbor> lists) const = 0;
+
+    /// Replaces what is stored with `work`, whose items ascend. The sink has the lists of all other queries.
+    /// `first_lists`, unless empty, are those of the first item. Any other item's are stored already.
+    virtual void save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) = 0;
+};
+
+}  // namespace knn

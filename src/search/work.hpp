@@ -1,0 +1,27 @@
+#pragma once
+
+// Arithmetic on what a search has yet to do. All of it is pure.
+
+#include <span>
+#include <vector>
+
+#include "core/checkpoint_store.hpp"
+#include "search/plan.hpp"
+
+namespace knn {
+
+/// Sorts ranges that do not overlap, drops the empty ones, and joins those that touch.
+std::vector<RowRange> joined(std::vector<RowRange> ranges);
+
+int64_t pairs_left(std::span<const WorkItem> work);
+
+/// The runs that one rank scans for each batch of `item`, a round each. Over all ranks they cover
+/// `item.rows_left` once.
+std::vector<RowRange> runs_of(const WorkItem& item, const Plan& plan, int rank);
+
+/// What is left of `work` when all queries before `batch` are finished, and `batch` has yet to meet
+/// `rows_left`.
+std::vector<WorkItem> work_after(std::span<const WorkItem> work, RowRange batch,
+                                 std::vector<RowRange> rows_left);
+
+}  // namespace knn
