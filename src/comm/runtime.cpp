@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <string_view>
 
@@ -78,6 +79,8 @@ MpiRuntime::MpiRuntime() {
 
 MpiRuntime::~MpiRuntime() {
     if (!world_.uses_mpi()) return;
+    // srun answers the first rank's failure with SIGTERM for the rest, and would report that as the outcome.
+    std::signal(SIGTERM, SIG_IGN);
     // Some libraries spin in MPI_Finalize until the last rank arrives.
     world_.barrier();
     MPI_Finalize();
