@@ -15,7 +15,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS mpi-default-bin)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "opencl-icd, slurm-client")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ocl-icd-libopencl1, opencl-icd, slurm-client")
 
 # The Debian package goes under /usr, where a modulefile has nothing to do.
 set(CPACK_DEB_COMPONENT_INSTALL ON)

@@ -18,7 +18,7 @@ dependencies:
   - fmt
   - nlohmann_json
   # OpenCL. The last one shows the machine's own drivers to this environment's loader.
-  - clhpp
+  - opencl-headers
   - ocl-icd
   - ocl-icd-system
   # The tests.

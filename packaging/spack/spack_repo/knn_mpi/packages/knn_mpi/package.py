@@ -29,8 +29,7 @@ class KnnMpi(CMakePackage, CudaPackage):
     depends_on("highway@1.0.3:")
     depends_on("fmt@9:")
     depends_on("cuda@12:", when="+cuda")
-    depends_on("ocl-icd", when="+opencl")
-    depends_on("opencl-clhpp", type="build", when="+opencl")
+    depends_on("opencl-c-headers", type="build", when="+opencl")
 
     conflicts("%gcc@:11", msg="knn_mpi needs GCC 12 or later")
 
