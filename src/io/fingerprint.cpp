@@ -75,18 +75,22 @@ std::string search_fingerprint(const ResultHeader& header, const std::string& tr
 std::string describe_change(const std::string& before, const std::string& now) {
     std::istringstream old_words(before);
     std::istringstream new_words(now);
+    std::string change;
     for (std::string old_word, new_word; old_words >> old_word && new_words >> new_word;) {
         if (old_word == new_word) continue;
         const std::string name = new_word.substr(0, new_word.find('='));
         if (!old_word.starts_with(name + '=')) break;
-        if (name == "train" || name == "query") {
-            return fmt::format("the {} have changed, in their values, shape, type or order of shards",
-                               name == "train" ? "training rows" : "queries");
+        if (name != "train" && name != "query") {
+            return fmt::format("{}{} was {} and is now {}", name == "k" ? "-" : "--", name,
+                               old_word.substr(name.size() + 1), new_word.substr(name.size() + 1));
         }
-        return fmt::format("{}{} was {} and is now {}", name == "k" ? "-" : "--", name,
-                           old_word.substr(name.size() + 1), new_word.substr(name.size() + 1));
+        if (!change.empty()) continue;
+        change = fmt::format("the {} have changed, in their values, shape, type or order of shards",
+                             name == "train" ? "training rows" : "queries");
+        // Another shape explains another range of rows, and another range explains another sample.
+        if (!old_word.starts_with(new_word.substr(0, new_word.find(':')) + ':')) break;
     }
-    return "its options have changed";
+    return change.empty() ? "its options have changed" : change;
 }
 
 }  // namespace knn

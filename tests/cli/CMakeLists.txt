@@ -1,5 +1,9 @@
 knn_add_test(cli_text_test SOURCES text_test.cpp LIBRARIES knn_cli_text)
 
+add_library(knn_fault_shim MODULE fault_shim.cpp)
+target_link_libraries(knn_fault_shim PRIVATE ${CMAKE_DL_LIBS})
+target_compile_features(knn_fault_shim PRIVATE cxx_std_20)
+
 # The first python3 on PATH may be pyenv's or conda's, without the system's modules.
 set(KNN_PYTHON "" CACHE FILEPATH "Python with pytest, numpy and h5py, for the command-line tests")
 set(python "")
@@ -16,11 +20,12 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-foreach(area IN ITEMS usage search errors commands scripts export opencl)
+foreach(area IN ITEMS usage search ranges resume faults kills errors commands scripts export opencl)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
     set_tests_properties(cli_${area} PROPERTIES TIMEOUT 900)
     set_property(TEST cli_${area} PROPERTY ENVIRONMENT
         "KNN_MPI=$<TARGET_FILE:knn_mpi>"
+        "KNN_TEST_SHIM=$<TARGET_FILE:knn_fault_shim>"
         "KNN_TEST_MPIEXEC=${MPIEXEC_EXECUTABLE}"
         "KNN_TEST_SANITIZED=$<BOOL:${KNN_SANITIZE}>")
     if(NOT python)

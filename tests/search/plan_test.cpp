@@ -230,12 +230,14 @@ TEST(Plan, RefusesOverridesBelowOne) {
 }
 
 TEST(Steps, CutEachWorkItemIntoBatchesAndRounds) {
-    StepSequence steps({{{0, 0}}, {{2, 7}}, {{9, 9}}, {{20, 21}}}, 3, 2);
+    const std::vector<WorkItem> work{{{2, 7}, {{0, 10}}}, {{20, 21}, {{0, 10}}}};
+    StepSequence steps(Group::solo(), work, {.batch_rows = 3, .rounds = 2, .ranks = {{.part = {0, 10}}}});
     const std::vector<RowRange> batches{{2, 5}, {5, 7}, {20, 21}};
     for (int64_t number = 0; number < 6; ++number) {
         const Step step = steps.next().value_or(Step{-1});
         EXPECT_EQ(std::tuple(step.number, step.batch, step.round, step.queries),
                   std::tuple(number, number / 2, number % 2, batches[number / 2]));
+        EXPECT_EQ(step.run, even_part({0, 10}, 2, number % 2));
     }
     EXPECT_FALSE(steps.next());
     EXPECT_FALSE(steps.next());

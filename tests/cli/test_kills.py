@@ -1,0 +1,74 @@
+"""kill -9 at random moments. KNN_TEST_KILLS sets how many (10), and KNN_TEST_BACKEND the back end."""
+
+import contextlib
+import os
+import random
+import signal
+import time
+from collections import Counter
+from pathlib import Path
+
+import h5py
+from program import BACKEND, knn, random_rows, write_rows
+from stopping import started, wait_until, work_files
+
+KILLS = int(os.environ.get("KNN_TEST_KILLS", "10"))
+QUESTION = (
+    f"--train train.h5 --query query.h5 -k 7 --metric manhattan -o out.h5 --backend {BACKEND} --threads 1"
+)
+
+
+def any_plan(generator):
+    batch_rows, chunk_rows = generator.choice([13, 40, 200]), generator.choice([150, 400, 1500])
+    options = f"--batch-rows {batch_rows} --chunk-rows {chunk_rows}"
+    return f"{QUESTION} {options} --checkpoint-seconds {generator.choice([0, 0, 0.002])} --resume"
+
+
+def kill_somewhere(generator):
+    """Returns whether the search was still running. Moments count in file calls, to suit any machine."""
+    ranks = generator.choice([None, 1, 2, 3, 4])
+    calls, delay, victims = generator.randrange(1, 60), generator.uniform(0, 0.003), generator.random()
+    with started(any_plan(generator), ranks=ranks) as run:
+
+        def is_time():
+            trace = run.control / "trace"
+            return run.process.poll() is not None or (
+                trace.exists() and trace.read_text().count("out.h5") >= calls
+            )
+
+        wait_until(is_time, run.process)
+        time.sleep(delay)
+        everyone = range(ranks or 1)
+        for rank in everyone if victims < 0.5 else [int((victims - 0.5) * 2 * len(everyone))]:
+            with contextlib.suppress(ProcessLookupError):
+                if run.process.poll() is None:
+                    os.kill(run.pid(rank), signal.SIGKILL)
+        _, stderr = run.process.communicate(timeout=120)
+        assert "knn_mpi: error" not in stderr and "Sanitizer" not in stderr, stderr
+        return run.process.returncode != 0
+
+
+def test_every_kill_is_survived():
+    write_rows("train.h5", random_rows(3000, 12, seed=1))
+    write_rows("query.h5", random_rows(200, 12, seed=2))
+    knn(QUESTION)
+    out, partial = Path("out.h5"), Path("out.h5.partial")
+    whole = out.read_bytes()
+    out.unlink()
+
+    generator, seen = random.Random(1), Counter()
+    while seen["kills"] < KILLS:
+        if kill_somewhere(generator):
+            seen["kills"] += 1
+            seen["with a checkpoint"] += "out.h5.checkpoint" in work_files()
+        if not out.exists() and "out.h5.checkpoint" in work_files() and h5py.is_hdf5(partial):
+            assert partial.read_bytes() == whole
+        # Most searches are killed several times over.
+        if out.exists() or generator.random() < 0.3 or seen["kills"] == KILLS:
+            assert not out.exists() or out.read_bytes() == whole
+            knn(f"{QUESTION} --resume", ranks=generator.choice([None, 2, 3, 5]))
+            assert out.read_bytes() == whole and work_files() == []
+            out.unlink()
+            seen["results"] += 1
+    print(dict(seen))
+    assert seen["with a checkpoint"] > 0 or KILLS < 5
