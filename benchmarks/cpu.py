@@ -39,12 +39,14 @@ def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
     """Orders a generous short list, from a float64 matrix product, by direct differences."""
     train = workload.train.astype(np.float64)
     norms = np.square(train).sum(1)
-    lists = []
-    for queries in np.array_split(workload.queries[checked].astype(np.float64), 20):
-        for query, scores in zip(queries, norms - 2 * queries @ train.T, strict=True):
-            short = np.sort(np.argpartition(scores, 2 * k + 100)[: 2 * k + 100])
-            lists.append(short[np.argsort(np.square(train[short] - query).sum(1), kind="stable")[:k]])
-    return np.array(lists)
+
+    def nearest(query: Array, products: Array) -> Array:
+        short = np.sort(np.argpartition(norms - 2 * products, 2 * k + 100)[: 2 * k + 100])
+        return short[np.argsort(np.square(train[short] - query).sum(1), kind="stable")[:k]]
+
+    with ThreadPoolExecutor() as pool:
+        parts = np.array_split(workload.queries[checked].astype(np.float64), 10)
+        return np.array([row for part in parts for row in pool.map(nearest, part, part @ train.T)])
 
 
 def faiss_search(workload: Workload, k: int) -> Array:
@@ -87,6 +89,7 @@ def against_peers(programs: Path, cases: list[tuple[Workload, int]], threads: in
                 row[name] = f"{seconds:.3f} ({wrong_lists(neighbors[checked], right)})"
                 row[f"speed-up over {name}"] = f"{seconds / outcome.seconds:.1f}"
         table.append(row)
+        print(*row.values(), sep="; ", flush=True)
     return table
 
 
