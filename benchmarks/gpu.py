@@ -20,7 +20,7 @@ def main() -> None:
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES), help="what to measure")
     add("--workloads", nargs="+", choices=names, default=names, help="for the peers and profile suites")
     add("-k", dest="ks", nargs="+", type=int, default=[10, 100, 1000], help="likewise")
-    add("--timed-pairs", type=float, default=3.3e10, help="time a peer on about this many pairs")
+    add("--timed-pairs", type=float, default=1.7e10, help="time a peer on about this many pairs")
     add("--programs", type=Path, default=Path("build/bin"), help="holds knn_mpi and libknn_benchmark.so")
     add("--out", type=Path, default=Path("build/benchmark"), help="receives tables.md and peers.png")
     add("--scratch", type=Path, default=Path(tempfile.gettempdir()), help="for 21 GB of temporary files")

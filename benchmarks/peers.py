@@ -82,7 +82,7 @@ PEERS = (
     FAISS,
     TORCH_FLOAT32,
     Peer("torch f16", "torch", _torch_search, torch.float16),
-    # It keeps each list in registers, and is not built for a thousand neighbours.
+    # It keeps each list in registers, and takes very long to compile a kernel for a thousand neighbours.
     Peer("FlashLib f32", "flashlib", _flashlib_search, max_k=128),
     Peer("FlashLib f16", "flashlib", _flashlib_search, torch.float16, max_k=128),
     Peer("cuVS", "cuvs", _cuvs_search),
@@ -92,7 +92,6 @@ PEERS = (
 @dataclass(frozen=True)
 class PeerOutcome:
     seconds: float  # for all queries
-    share: float  # of the queries that were timed
     checked_neighbors: Array
 
 
@@ -105,11 +104,16 @@ def _upload(peer: Peer, rows: Array, metric: str, scale: float) -> torch.Tensor:
     return points.to(peer.dtype)
 
 
+def timed_queries(workload: Workload, timed_pairs: float) -> int:
+    batches = max(2, round(timed_pairs / len(workload.train) / QUERIES_AT_ONCE))
+    return min(len(workload.queries), batches * QUERIES_AT_ONCE)
+
+
 def measure(peer: Peer, workload: Workload, k: int, checked: Array, timed_pairs: float) -> PeerOutcome:
     """Times about `timed_pairs` pairs, the checked queries among them, after a warm-up of the same size.
     Only the time that grows with the queries is scaled up, and not that of uploading the training rows."""
     total = len(workload.queries)
-    count = min(total, max(2, round(timed_pairs / len(workload.train) / QUERIES_AT_ONCE)) * QUERIES_AT_ONCE)
+    count = timed_queries(workload, timed_pairs)
     queries = workload.queries[np.r_[checked, np.setdiff1d(np.arange(total), checked)][:count]]
     # Squared norms must not overflow float16, as those of pixels would.
     large = peer.dtype == torch.float16 and np.square(workload.train[:1000]).sum(1).max() > 1e4
@@ -123,6 +127,6 @@ def measure(peer: Peer, workload: Workload, k: int, checked: Array, timed_pairs:
         found = peer.search(train, _upload(peer, queries, workload.metric, scale), k)
         _, neighbors = (part.cpu().numpy() for part in found)
         seconds = uploaded - start + (time.perf_counter() - uploaded) * total / count
-        return PeerOutcome(seconds, count / total, neighbors[: len(checked)])
+        return PeerOutcome(seconds, neighbors[: len(checked)])
 
     return min(once(), once(), key=lambda outcome: outcome.seconds)

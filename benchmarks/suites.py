@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import synthetic
 import torch
 import truth
 from output import Row
-from workload import Workload, checked_queries, fashion_mnist, wrong_lists
+from workload import Array, Workload, checked_queries, fashion_mnist, wrong_lists
 
 Tables = Iterator[tuple[str, list[Row]]]
 US = "knn_mpi"
@@ -52,6 +53,26 @@ def _details(outcome: ours.Outcome) -> Row:
     }
 
 
+def _peer_cells(
+    settings: Settings, workload: Workload, k: int, checked: Array, right: Array
+) -> tuple[Row, dict[str, float]]:
+    """Each peer's cell of the table, and the rates of those that ran."""
+    cells, rates = {}, {}
+    for peer in peers.PEERS:
+        if not peer.is_installed() or k > peer.max_k:
+            cells[peer.name] = "not run" if peer.is_installed() else "absent"
+            continue
+        try:
+            outcome = peers.measure(peer, workload, k, checked, settings.timed_pairs)
+        except Exception as error:  # one peer's limits must not cost the whole table
+            print(f"{peer.name} failed: {error}", file=sys.stderr)
+            cells[peer.name] = "failed"
+            continue
+        rates[peer.name] = workload.teraflops(outcome.seconds)
+        cells[peer.name] = f"{rates[peer.name]:.1f} ({wrong_lists(outcome.checked_neighbors, right)})"
+    return cells, rates
+
+
 def against_peers(settings: Settings) -> Tables:
     best = max(ceilings.cublas_teraflops(side, side) for side in (4096, 8192))
     cublas = {"best shape": f"{best:.0f}"}
@@ -60,43 +81,28 @@ def against_peers(settings: Settings) -> Tables:
     for whole in settings.each_workload():
         columns = whole.train.shape[1]
         cublas[f"{columns} columns"] = f"{ceilings.cublas_teraflops(16384, columns):.0f}"
-        with tempfile.TemporaryDirectory(dir=settings.scratch) as folder:
-            for case, workload, k in settings.each_case(whole):
-                checked = checked_queries(workload)
-                right = truth.true_neighbors(workload, checked, k)
-                with ours.Library(settings.programs) as library:
-                    outcome = library.measure(workload, k)
-                rate = workload.teraflops(outcome.seconds)
-                rates[case] = {US: rate}
-                row = {"case": case, US: f"{rate:.0f} ({wrong_lists(outcome.neighbors[checked], right)})"}
+        for case, workload, k in settings.each_case(whole):
+            checked = checked_queries(workload)
+            right = truth.true_neighbors(workload, checked, k)
+            with ours.Library(settings.programs) as library:
+                outcome = library.measure(workload, k)
+            rate = workload.teraflops(outcome.seconds)
+            cells, theirs = _peer_cells(settings, workload, k, checked, right)
+            rates[case] = {US: rate} | theirs
+            row = {"case": case, US: f"{rate:.0f} ({wrong_lists(outcome.neighbors[checked], right)})"} | cells
+            if peers.FAISS.name in theirs:
+                row["× FAISS"] = f"{rate / theirs[peers.FAISS.name]:.1f}"
+            table.append(row | {"× best peer": f"{rate / max(theirs.values()):.1f}"})
 
-                share = 1.0
-                for peer in peers.PEERS:
-                    if not peer.is_installed() or k > peer.max_k:
-                        row[peer.name] = "k too large" if peer.is_installed() else "absent"
-                        continue
-                    theirs = peers.measure(peer, workload, k, checked, settings.timed_pairs)
-                    share, rates[case][peer.name] = theirs.share, workload.teraflops(theirs.seconds)
-                    row[peer.name] = (
-                        f"{rates[case][peer.name]:.1f} ({wrong_lists(theirs.checked_neighbors, right)})"
-                    )
-                if peers.FAISS.name in rates[case]:
-                    row["× FAISS"] = f"{rate / rates[case][peers.FAISS.name]:.1f}"
-                row["× best peer"] = (
-                    f"{rate / max(value for name, value in rates[case].items() if name != US):.1f}"
-                )
-                table.append(row)
-
+            with tempfile.TemporaryDirectory(dir=settings.scratch) as folder:
                 inputs = ours.save_inputs(workload, Path(folder))
                 process_seconds, _ = ours.run_process(settings.programs, inputs, workload.metric, k)
-                details.append(
-                    {"case": case, **_details(outcome), "of cuBLAS's best": f"{rate / best:.0%}"}
-                    | {
-                        "whole process, s": f"{process_seconds:.2f}",
-                        "peers' share of queries": f"{share:.0%}",
-                    }
-                )
-                print(*row.values(), sep="; ", flush=True)
+            row = {"case": case, **_details(outcome), "of cuBLAS's best": f"{rate / best:.0%}"}
+            row["whole process, s"] = f"{process_seconds:.2f}"
+            details.append(
+                row | {"queries for peers": f"{peers.timed_queries(workload, settings.timed_pairs):,}"}
+            )
+            print(*table[-1].values(), *details[-1].values(), sep="; ", flush=True)
     output.plot(rates, best, torch.cuda.get_device_name(), settings.out / "peers.png")
     yield "TFLOP/s (wrong lists in 1,000)", table
     yield "knn_mpi in those runs", details
@@ -156,7 +162,7 @@ def hard_data(settings: Settings) -> Tables:
         with ours.Library(settings.programs) as library:
             outcome = library.measure(workload, k)
         easy_seconds = easy_seconds or outcome.seconds
-        theirs = peers.measure(peers.TORCH_FLOAT32, workload, k, checked, settings.timed_pairs / 2)
+        theirs = peers.measure(peers.TORCH_FLOAT32, workload, k, checked, settings.timed_pairs)
         wrong = wrong_lists(
             outcome.neighbors[checked], truth.true_neighbors_of_any_data(workload, checked, k)
         )

@@ -7,7 +7,7 @@
 enum { PRODUCTS, SQUARES, MAGNITUDES, LARGEST, BITS };
 
 // The error bound allows a product to be fused or not, so a device may use whichever is quick.
-#ifdef FP_FAST_FMAF
+#if HAS_FMA
 #define MULTIPLY_ADD fma
 #else
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
@@ -105,8 +105,9 @@ __attribute__((always_inline)) void filter(int kind, Parameters p, global const 
     EACH_QUERY(TEST)
 }
 
+// They declare no group size, since NVIDIA's compiler would then ignore the limit on registers.
 #define FILTER_KERNEL(name, kind)                                                                             \
-    kernel __attribute__((reqd_work_group_size(SIDE * SIDE, 1, 1))) void name(ARGUMENTS) {                    \
+    kernel void name(ARGUMENTS) {                                                                             \
         local int queries[BLOCK];                                                                             \
         local uint4 query_slab[SLAB * BLOCK / 4];                                                             \
         local uint4 train_slab[SLAB * BLOCK / 4];                                                             \

@@ -21,6 +21,9 @@ ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const RankPl
                           : plan.part.begin % plan.sizes.chunk_rows - plan.sizes.chunk_rows) {
     const int64_t chunk_bytes = plan.sizes.chunk_rows * source.row_bytes();
     if (!plan.cached) {
+        // While one read waits for its slowest thread, the other keeps the memory busy. A source with scratch
+        // memory keeps what one read decoded for the next, so its reads must follow each other.
+        if (plan.reader_threads >= 8 && source.scratch_bytes(plan.reader_threads) == 0) lanes_ = 2;
         for (int64_t slot = 0; slot < plan.ring_chunks; ++slot) buffers_.emplace_back(backend, chunk_bytes);
         return;
     }
@@ -45,7 +48,7 @@ RowRange ChunkStream::rows_of(int64_t chunk) const {
 const std::byte* ChunkStream::read_into_ring(RowRange rows) {
     LazyBuffer<std::byte>& slot = buffers_[chunk_of(rows.begin) % plan_.ring_chunks];
     slot.allocate();
-    source_.read(rows, slot.data(), plan_.reader_threads);
+    source_.read(rows, slot.data(), plan_.reader_threads / lanes_);
     return slot.data();
 }
 
@@ -75,13 +78,14 @@ ChunkStream::Run::~Run() {
 void ChunkStream::Run::read_ahead() {
     const int64_t depth = stream_.plan_.cached ? cache_read_ahead_chunks : stream_.plan_.ring_chunks;
     while (next_row_ < rows_.end && std::ssize(pending_) < depth) {
-        if (!stream_.reader_) stream_.reader_.emplace();
+        std::optional<Worker>& reader = stream_.readers_.at(stream_.chunk_of(next_row_) % stream_.lanes_);
+        if (!reader) reader.emplace();
         const RowRange rows{next_row_, std::min(stream_.rows_of(stream_.chunk_of(next_row_)).end, rows_.end)};
         next_row_ = rows.end;
         Pending& pending = pending_.emplace_back();
         pending.chunk = {{nullptr, rows.size(), stream_.source_.columns(), stream_.source_.type()},
                          rows.begin};
-        pending.read = stream_.reader_->submit([this, rows, &data = pending.chunk.rows.data] {
+        pending.read = reader->submit([this, rows, &data = pending.chunk.rows.data] {
             if (abandoned_) return;
             data = stream_.plan_.cached ? stream_.read_into_cache(rows) : stream_.read_into_ring(rows);
         });

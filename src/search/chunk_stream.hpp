@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <deque>
 #include <vector>
@@ -24,7 +25,7 @@ public:
     class Run final : public ChunkRun {
     public:
         Run(ChunkStream& stream, RowRange rows) : stream_(stream), rows_(rows), next_row_(rows.begin) {}
-        /// Waits for the read in progress, and starts no other.
+        /// Waits for the reads in progress, and starts no other.
         ~Run() override;
 
         [[nodiscard]] RowRange rows() const override { return rows_; }
@@ -62,8 +63,10 @@ private:
     std::vector<LazyBuffer<std::byte>> buffers_;
     int64_t block_chunks_ = 1;
     std::vector<bool> is_cached_;
-    /// Last, so that it ends before anything that it uses.
-    std::optional<Worker> reader_;
+    /// How many of readers_ take chunks in turn, dividing the threads.
+    int lanes_ = 1;
+    /// Last, so that they end before anything that they use.
+    std::array<std::optional<Worker>, 2> readers_;
 };
 
 }  // namespace knn

@@ -202,7 +202,8 @@ bool RankPlanner::fits_resident(const Batching& batching) const {
 int64_t RankPlanner::most_streamed_batch_rows() const {
     if (!has_device() || footprint_.device_bytes_per_query == 0) return request_.query_rows;
     const int64_t room = resources_.budget.device_bytes - footprint_.device_fixed_bytes;
-    return std::max<int64_t>(room / 4 * 3 / footprint_.device_bytes_per_query, 1);
+    // Every batch costs a pass, and the ring needs room for only a few chunks.
+    return std::max<int64_t>(room / 8 * 7 / footprint_.device_bytes_per_query, 1);
 }
 
 }  // namespace knn

@@ -64,6 +64,14 @@ TEST(LaunchSizer, FindsAnyDevicesRateWithoutALongLaunch) {
     }
 }
 
+TEST(LaunchSizer, GrowsEvenIfOtherLimitsKeepLaunchesBelowIt) {
+    opencl::LaunchSizer sizer(1e8);
+    for (int launch = 0; launch < 20; ++launch)
+        sizer.record(sizer.work() / 100, 1e-5 + sizer.work() / 100 / 3e13);
+    EXPECT_GT(sizer.work(), 0.02 * 3e13);
+    EXPECT_LT(sizer.work(), 0.025 * 3e13);
+}
+
 TEST(LaunchSizer, ShrinksAtOnceAfterALongLaunchButNotAfterASmallOne) {
     opencl::LaunchSizer sizer(1e8);
     sizer.record(1e3, 0.001);

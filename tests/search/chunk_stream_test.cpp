@@ -53,6 +53,15 @@ TEST_F(Chunks, CoverAnyRun) {
     }
 }
 
+TEST_F(Chunks, ArriveInOrderWhenTwoAreReadAtOnce) {
+    for (const int64_t ring_chunks : {1, 3, 4}) {
+        RankPlan many_threads = plan(7, ring_chunks);
+        many_threads.reader_threads = 8;
+        ChunkStream stream(source, backend, many_threads);
+        for (const RowRange rows : {RowRange{33, 71}, {10, 110}}) drain(stream, rows, 7);
+    }
+}
+
 TEST_F(Chunks, CostNothingUntilAskedFor) {
     ChunkStream stream(source, backend, plan(7, 4));
     EXPECT_EQ(ChunkStream::Run(stream, {10, 110}).rows().size(), 100);

@@ -177,12 +177,12 @@ TEST(Plan, KeepsAPartThatFitsOnTheDevice) {
 }
 
 TEST(Plan, StreamsInFewAndEvenPasses) {
-    // Three quarters of the device hold just under 3.2 million queries.
+    // Seven eighths of the device hold about 3.7 million queries.
     const Plan plan = make_plan(request(1'000'000'000, 10'000'000, {gpu(8 * gibibyte)}));
-    EXPECT_EQ(plan.batch_rows, 2'500'000);
+    EXPECT_EQ(plan.batch_rows, 3'333'334);
     const RankPlan& own = plan.ranks[0];
     EXPECT_FALSE(own.sizes.resident || own.cached);
-    EXPECT_EQ(own.passes, 4);
+    EXPECT_EQ(own.passes, 3);
     EXPECT_GT(own.device_bytes, 8 * gibibyte - 256L * 800);
 }
 
@@ -190,7 +190,7 @@ TEST(Plan, CachesOnlyAPartThatIsNeededAgain) {
     const Plan again = make_plan(request(50'000'000, 10'000'000, {gpu(8 * gibibyte)}));
     EXPECT_TRUE(again.ranks[0].cached);
     EXPECT_EQ(again.ranks[0].passes, 1);
-    EXPECT_EQ(again.batches, 4);
+    EXPECT_EQ(again.batches, 3);
     const Plan once = make_plan(request(50'000'000, 1'000'000, {gpu(8 * gibibyte)}));
     EXPECT_FALSE(once.ranks[0].cached);
     EXPECT_EQ(once.batches, 1);

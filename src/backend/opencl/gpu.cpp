@@ -26,7 +26,7 @@ cl_device_id device_at(int index) {
 }
 
 /// The constants that the kernels share with the host.
-std::string definitions(GroupSizes sizes, bool keeps_subnormals) {
+std::string definitions(GroupSizes sizes, cl_device_fp_config float32) {
     std::string text = fmt::format("#define MAX_MAGNITUDE {:a}\n#define MAX_COORDINATE {:a}\n", max_magnitude,
                                    max_coordinate);
     const auto define = [&](const char* name, auto value) {
@@ -35,7 +35,8 @@ std::string definitions(GroupSizes sizes, bool keeps_subnormals) {
     define("SIDE", sizes.side);
     define("GROUP", sizes.group);
     define("PIECE", sizes.merge_piece());
-    define("KEEPS_SUBNORMALS", keeps_subnormals);
+    define("KEEPS_SUBNORMALS", (float32 & CL_FP_DENORM) != 0);
+    define("HAS_FMA", (float32 & CL_FP_FMA) != 0);
     define("TILE_ROWS", device::tile_rows);
     define("DOT", Score::dot);
     define("EUCLIDEAN", Metric::euclidean);
@@ -108,12 +109,15 @@ Gpu::Gpu(int index, OpenclOptions options)
 bool Gpu::build(GroupSizes sizes) {
     sizes_ = sizes;
     kernels_.clear();
-    const bool keeps_subnormals =
-        (device_info<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) != 0;
+    const auto float32 = device_info<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG);
     const std::string source =
-        definitions(sizes, keeps_subnormals) + float32_kernels + (has_float64_ ? float64_kernels : "");
+        definitions(sizes, float32) + float32_kernels + (has_float64_ ? float64_kernels : "");
     // Some compilers print their warnings on the user's terminal.
-    program_ = build_program(context_.get(), device_, source, "-cl-std=CL1.2 -w");
+    std::string options = "-cl-std=CL1.2 -w";
+    // With more registers a multiprocessor holds one filter group, and idles while that loads its next slab.
+    const std::string extensions = text_info(cl().GetDeviceInfo, device_, CL_DEVICE_EXTENSIONS);
+    if (extensions.find("cl_nv_compiler_options") != std::string::npos) options += " -cl-nv-maxrregcount=128";
+    program_ = build_program(context_.get(), device_, source, options);
 
     const size_t count = has_float64_ ? kernel_names.size() : static_cast<size_t>(Kernel::prepare_train);
     for (size_t i = 0; i < count; ++i) {
