@@ -206,7 +206,8 @@ size_t parse_choice(std::string_view option, const std::string& text,
                     std::initializer_list<std::string_view> names) {
     const auto* const found = std::ranges::find(names, text);
     if (found != names.end()) return found - names.begin();
-    throw InputError(fmt::format("unknown {} '{}'. Use one of: {}.", option, text, fmt::join(names, ", ")));
+    throw InputError(fmt::format("unknown {} '{}'. Use one of: {}.", option, text,
+                                 fmt::join(names.begin(), names.end(), ", ")));
 }
 
 void add_table_shape(Parser& parser, ReadOptions& options) {
