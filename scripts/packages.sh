@@ -5,7 +5,7 @@ build_packages=(
     g++ cmake ninja-build pkg-config
     libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev
     libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev
-    ocl-icd-opencl-dev opencl-clhpp-headers liblzf-dev
+    opencl-c-headers ocl-icd-libopencl1 liblzf-dev
 )
 quickstart_packages=(dataset-fashion-mnist python3-h5py python3-numpy)
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev python3-h5py python3-numpy python3-pytest pocl-opencl-icd)
