@@ -12,7 +12,9 @@ Differences compare_lists(const ResultReader& result, std::span<const int64_t> q
                           std::span<const Neighbor> expected) {
     if (queries.empty()) return {};
     const Question question = result.header().question;
-    const StoredLists stored = result.read(queries);
+    std::vector<int64_t> lists(queries.begin(), queries.end());
+    for (int64_t& list : lists) list -= result.header().query_range().begin;
+    const StoredLists stored = result.read(lists);
     Differences differences;
     for (int64_t list = 0; list < std::ssize(queries); ++list) {
         for (int64_t place = 0; place < question.k; ++place) {

@@ -17,7 +17,7 @@ struct Differences {
     std::string first;
 };
 
-/// `expected` has one list for each of `queries`.
+/// `expected` has one list for each of `queries`, which are row numbers.
 Differences compare_lists(const ResultReader& result, std::span<const int64_t> queries,
                           std::span<const Neighbor> expected);
 

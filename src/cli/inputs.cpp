@@ -11,12 +11,13 @@ namespace knn::cli {
 namespace {
 
 /// Shards that have moved keep their dataset, unless the arguments name another.
-std::vector<ShardName> moved_names(const std::vector<std::string>& sources, const ShardTable& stored) {
+std::vector<ShardName> moved_names(const std::vector<std::string>& sources, const ShardTable& stored,
+                                   Side side, const ColumnChoice& columns) {
     const std::string dataset = parse_stored_names(stored.files).at(0).dataset;
     std::vector<ShardName> names = expand_sources(sources);
-    for (ShardName& name : names) {
-        if (name.dataset.empty()) name.dataset = dataset;
-    }
+    fill_datasets(names, [&](const std::string& path) {
+        return dataset.empty() ? default_dataset(path, side, columns) : dataset;
+    });
     return names;
 }
 
@@ -39,10 +40,11 @@ void check_same_size(const Catalogue& catalogue, const ShardTable& stored, std::
 }
 
 Catalogue reopen_side(const Context& context, const ShardTable& stored, const ReadOptions& options,
-                      const std::vector<std::string>& moved, std::string_view option) {
+                      const std::vector<std::string>& moved, Side side) {
+    const std::string_view option = side == Side::train ? "--train" : "--query";
     if (!moved.empty()) {
         Catalogue catalogue = open_together(
-            context, [&] { return moved_names(moved, stored); }, options);
+            context, [&] { return moved_names(moved, stored, side, options.columns); }, options);
         on_root(context.world, [&] { check_same_size(catalogue, stored, option); });
         return catalogue;
     }
@@ -86,7 +88,10 @@ Catalogue open_together(const Context& context, const ShardLister& list, const R
 }
 
 Catalogue open_side(const Context& context, const SearchCommand& command, Side side) {
-    const auto list = [&] { return list_shards(side == Side::train ? command.train : command.query, side); };
+    const auto list = [&] {
+        return list_shards(side == Side::train ? command.train : command.query, side,
+                           command.read_options.columns);
+    };
     return open_together(context, list, command.read_options);
 }
 
@@ -97,13 +102,11 @@ ResultInputs reopen_inputs(const Context& context, const std::string& result, co
         if (header.query || moved_query.empty()) return;
         throw InputError(fmt::format("the queries of {} were its training rows. Leave out --query.", result));
     });
-    const auto reopen = [&](const ShardTable& stored, const std::vector<std::string>& moved,
-                            std::string_view option) {
-        return std::make_unique<ShardSource>(
-            reopen_side(context, stored, header.read_options, moved, option));
+    const auto reopen = [&](const ShardTable& stored, const std::vector<std::string>& moved, Side side) {
+        return std::make_unique<ShardSource>(reopen_side(context, stored, header.read_options, moved, side));
     };
-    ResultInputs inputs{reopen(header.train, moved_train, "--train")};
-    if (header.query) inputs.query = reopen(*header.query, moved_query, "--query");
+    ResultInputs inputs{reopen(header.train, moved_train, Side::train)};
+    if (header.query) inputs.query = reopen(*header.query, moved_query, Side::query);
     return inputs;
 }
 

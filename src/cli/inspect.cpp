@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/values.hpp"
+#include "io/columns.hpp"
 #include "io/listing.hpp"
 
 namespace knn::cli {
@@ -23,22 +24,30 @@ std::string shard_lines(const std::vector<Shard>& shards) {
 }
 
 std::string candidate_lines(const std::string& path, const std::vector<Candidate>& candidates) {
-    std::vector<std::vector<std::string>> rows{{"rows", "columns", "type", "dataset"}};
+    std::vector<std::vector<std::string>> rows{{"rows", "columns", "type", "dataset", "names for --columns"}};
     for (const Candidate& candidate : candidates) {
         rows.push_back({format_count(candidate.rows), format_count(candidate.columns), candidate.stored_type,
-                        candidate.dataset});
+                        candidate.dataset, candidate.names.empty() ? "" : list_names(candidate.names)});
     }
     return fmt::format("{} has {} that can be searched. Choose one with PATH:DATASET.\n{}", path,
-                       count_of(std::ssize(candidates), "dataset"), format_table(rows, ">><<"));
+                       count_of(std::ssize(candidates), "dataset"), format_table(rows, ">><<<"));
 }
 
-/// What there is to choose from in the first shard that was given without a dataset; empty if nothing.
-std::string choices(const std::vector<std::string>& sources) {
+/// What there is to choose from in the first shard that was given without a dataset.
+struct Choices {
+    std::string text;  ///< empty if there is no choice
+    bool has_matrix = true;
+};
+
+Choices choices_in(const std::vector<std::string>& sources) {
     const std::vector<ShardName> names = expand_sources(sources);
     const auto open = std::ranges::find_if(names, [](const ShardName& name) { return name.dataset.empty(); });
     if (open == names.end()) return {};
     const std::vector<Candidate> candidates = list_candidates(open->path);
-    return candidates.size() > 1 ? candidate_lines(open->path, candidates) : std::string();
+    if (candidates.empty()) return {};
+    const bool has_matrix = candidates.front().kind == Candidate::Kind::matrix;
+    if (has_matrix && candidates.size() == 1) return {};
+    return {candidate_lines(open->path, candidates), has_matrix};
 }
 
 void print_summary(const Console& console, const Catalogue& catalogue) {
@@ -60,12 +69,15 @@ void print_summary(const Console& console, const Catalogue& catalogue) {
 }  // namespace
 
 void run(const Context& context, const InspectCommand& command) {
-    const ReadOptions options{.allow_unwritten = true};
+    ReadOptions options = command.read_options;
+    options.allow_unwritten = true;
     std::string other_datasets;
     const auto list = [&]() -> std::vector<ShardName> {
-        other_datasets = choices(command.sources);
+        const Choices choices = choices_in(command.sources);
+        other_datasets = choices.text;
+        if (!choices.has_matrix && options.columns.all()) return {};
         try {
-            return list_shards(command.sources, Side::train);
+            return list_shards(command.sources, Side::train, options.columns);
         } catch (const AmbiguousDataset&) {
             return {};  // Showing the choices is this command's answer.
         }

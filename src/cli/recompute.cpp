@@ -73,7 +73,8 @@ int64_t recompute_batch_rows(const Question& question, int64_t columns) {
 }
 
 std::vector<Neighbor> recompute(const Group& group, const Question& question, const RowSource& train,
-                                const RowSource& queries, std::span<const int64_t> numbers, int threads,
+                                RowRange train_rows, const RowSource& queries,
+                                std::span<const int64_t> numbers, int threads,
                                 const std::function<void(double)>& progress) {
     const std::vector<std::byte> batch = share_queries(group, question.metric, queries, numbers, threads);
     std::vector<Neighbor> lists;
@@ -81,7 +82,7 @@ std::vector<Neighbor> recompute(const Group& group, const Question& question, co
         ReferenceSearch reference(question,
                                   {batch.data(), std::ssize(numbers), queries.columns(), queries.type()},
                                   {numbers.begin(), numbers.end()});
-        const RowRange part = even_part({0, train.rows()}, group.size(), group.rank());
+        const RowRange part = even_part(train_rows, group.size(), group.rank());
         const int64_t chunk_rows = std::min(divide_up(chunk_bytes, train.row_bytes()), part.size());
         std::vector<std::byte> chunk(chunk_rows * train.row_bytes());
         for (int64_t begin = part.begin; begin < part.end; begin += chunk_rows) {

@@ -120,6 +120,7 @@ void run(const Context& context, const SearchCommand& command) {
     std::optional<ShardSource> query;
     if (!command.query.empty()) query.emplace(open_side(context, command, Side::query));
     const ShardSource& queries = query ? *query : train;
+    on_root(world, [&] { check_column_order(train.catalogue(), queries.catalogue()); });
     const ResultHeader header = make_header(world, command, train, query ? &*query : nullptr);
 
     std::unique_ptr<SearchOutput> output;

@@ -21,19 +21,19 @@ namespace {
 /// the same on every rank and in every run.
 class Sampler {
 public:
-    Sampler(int64_t queries, int64_t sample) : queries_(queries), sample_(sample) {}
+    Sampler(RowRange queries, int64_t sample) : queries_(queries), sample_(sample) {}
 
     std::vector<int64_t> next(int64_t count) {
         std::vector<int64_t> numbers(count);
         for (int64_t& number : numbers) {
-            const RowRange stretch = even_part({0, queries_}, sample_, taken_++);
+            const RowRange stretch = even_part(queries_, sample_, taken_++);
             number = stretch.begin + static_cast<int64_t>(random_() % stretch.size());
         }
         return numbers;
     }
 
 private:
-    int64_t queries_;
+    RowRange queries_;
     int64_t sample_;
     int64_t taken_ = 0;
     std::mt19937_64 random_;
@@ -44,15 +44,16 @@ Differences check_sample(const Context& context, const ResultReader& result, con
                          const RowSource& queries, int64_t sample, int threads) {
     const Group& world = context.world;
     const Question question = result.header().question;
+    const RowRange train_rows = result.header().train_range();
     const int64_t batch_rows = recompute_batch_rows(question, train.columns());
-    ProgressLine progress(context.console, static_cast<double>(sample) * static_cast<double>(train.rows()),
-                          "pairs");
-    Sampler sampler(queries.rows(), sample);
+    ProgressLine progress(context.console,
+                          static_cast<double>(sample) * static_cast<double>(train_rows.size()), "pairs");
+    Sampler sampler(result.header().query_range(), sample);
     Differences all;
     for (int64_t done = 0; done < sample; done += batch_rows) {
         const std::vector<int64_t> numbers = sampler.next(std::min(batch_rows, sample - done));
         const std::vector<Neighbor> lists =
-            recompute(world, question, train, queries, numbers, threads, [&](double share) {
+            recompute(world, question, train, train_rows, queries, numbers, threads, [&](double share) {
                 progress.update((static_cast<double>(done) + share * static_cast<double>(numbers.size())) /
                                 static_cast<double>(sample));
             });
@@ -80,7 +81,7 @@ void run(const Context& context, const VerifyCommand& command) {
     const ShardSource& queries = inputs.queries();
     on_root(world, [&] { check_question(train, queries, header.question); });
 
-    const int64_t sample = std::min(command.sample, queries.rows());
+    const int64_t sample = std::min(command.sample, header.queries());
     const Differences differences =
         check_sample(context, *result, train, queries, sample, choose_threads(world, command.threads));
     on_root(world, [&] {
@@ -93,7 +94,7 @@ void run(const Context& context, const VerifyCommand& command) {
     });
     context.console.say(
         fmt::format("{} has the reference's rows and distances, bit for bit: checked {} of {}.",
-                    command.result, format_count(sample), count_of(queries.rows(), "query", "queries")));
+                    command.result, format_count(sample), count_of(header.queries(), "query", "queries")));
 }
 
 }  // namespace knn::cli

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <set>
 #include <tuple>
 
 #include "io/box.hpp"
+#include "io/columns.hpp"
 #include "io/file.hpp"
 #include "io/format.hpp"
 
@@ -57,8 +59,10 @@ InputError reached_twice(Reach a, Reach b) {
 void check_distinct(const std::vector<Shard>& shards) {
     std::vector<Reach> reaches;
     for (const Shard& shard : shards) {
-        for (const Origin& origin : shard.origins) {
-            if (!origin.object.empty() && !origin.box.empty()) reaches.push_back({&shard, &origin});
+        for (const StoredArray& array : shard.arrays) {
+            for (const Origin& origin : array.origins) {
+                if (!origin.object.empty() && !origin.box.empty()) reaches.push_back({&shard, &origin});
+            }
         }
     }
     std::ranges::stable_sort(reaches, [](Reach a, Reach b) {
@@ -75,20 +79,54 @@ void check_distinct(const std::vector<Shard>& shards) {
 
 /// A missing group is a mistyped name, unless some shard has the dataset.
 std::vector<std::string> check_missing_groups(const std::vector<Shard>& shards) {
-    std::set<std::string_view> present;
+    std::map<std::string_view, bool> present;  // whether it is a group
     for (const Shard& shard : shards) {
-        if (!shard.lacks_group) present.insert(shard.name.dataset);
+        if (!shard.lacks_group) present[shard.name.dataset] |= shard.is_group;
     }
     std::vector<const Shard*> lacking;
     for (const Shard& shard : shards) {
         if (!shard.lacks_group) continue;
-        if (!present.contains(shard.name.dataset)) throw no_such_dataset(shard.name);
+        const auto found = present.find(shard.name.dataset);
+        if (found == present.end() || (shard.is_group && !found->second)) throw no_such_dataset(shard.name);
         lacking.push_back(&shard);
     }
     if (lacking.empty()) return {};
     const ShardName& first = lacking.front()->name;
     return {fmt::format("{} lacks the whole group of {}, and counts as empty{}.", first.path, first.dataset,
                         lacking.size() == 1 ? "" : fmt::format(" ({} shards do)", lacking.size()))};
+}
+
+/// Shards that are saved alike give the same warnings, so one speaks for all.
+void add_shard_warnings(const std::vector<Shard>& shards, std::vector<std::string>& warnings) {
+    const auto has_warnings = [](const Shard& shard) { return !shard.warnings.empty(); };
+    const auto first = std::ranges::find_if(shards, has_warnings);
+    if (first == shards.end()) return;
+    warnings.insert(warnings.end(), first->warnings.begin(), first->warnings.end());
+    if (const auto more = std::count_if(first + 1, shards.end(), has_warnings); more > 0) {
+        warnings.push_back(fmt::format(
+            "{} more of the shards have such warnings; `knn_mpi inspect` shows a shard's own.", more));
+    }
+}
+
+/// Columns are taken by position, so a heading must not move.
+void check_same_order(const Shard& a, const Shard& b) {
+    if (a.headings == b.headings) return;
+    std::set<std::string> names;
+    for (const std::string& heading : a.headings) names.insert(loose_name(heading));
+    for (size_t i = 0; i < std::min(a.headings.size(), b.headings.size()); ++i) {
+        const std::string name = loose_name(b.headings[i]);
+        if (name == loose_name(a.headings[i]) || !names.contains(name)) continue;
+        throw InputError(
+            fmt::format("The column {} is in another place in {} than in {}. Match the columns by name with "
+                        "--columns, among: {}.",
+                        b.headings[i], b.name.text(), a.name.text(), list_names(a.headings)));
+    }
+}
+
+const Shard& first_with_headings(const std::vector<Shard>& shards) {
+    const auto found =
+        std::ranges::find_if(shards, [](const Shard& shard) { return !shard.headings.empty(); });
+    return found == shards.end() ? shards.front() : *found;
 }
 
 /// The shard that sets the width. Empty shards are often saved with a careless shape and type.
@@ -103,10 +141,17 @@ const Shard& leading_shard(const std::vector<Shard>& shards) {
 
 Shard probe_shard(const ShardName& name, const ReadOptions& options) {
     Shard shard = format_of(name.path).probe(name, options);
+    if (shard.one_dimensional && shard.rows > 0) {
+        throw InputError(
+            fmt::format("{} is 1-D, which could be one point or one column. Reshape it to 2-D; or, for "
+                        "columns of a group or table, name that and give --columns.",
+                        name.text()));
+    }
     if (shard.columns == 0 && shard.rows > 0) throw no_columns(shard);
     if (shard.columns > max_columns) {
-        throw InputError(fmt::format("{} has {} columns, and the limit is {}. Store one point a row.",
-                                     name.text(), shard.columns, max_columns));
+        throw InputError(fmt::format(
+            "{} has {} columns, and the limit is {}. Store one point a row, or pass --transposed.",
+            name.text(), shard.columns, max_columns));
     }
     return shard;
 }
@@ -115,6 +160,8 @@ Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
     : shards_(std::move(shards)), options_(std::move(options)), first_rows_{0} {
     if (shards_.empty()) throw InputError("No source was given. Name at least one file.");
     warnings_ = check_missing_groups(shards_);
+    add_shard_warnings(shards_, warnings_);
+    const Shard& headed = first_with_headings(shards_);
     const Shard& leader = leading_shard(shards_);
     columns_ = leader.columns;
     type_ = leader.type;
@@ -128,6 +175,7 @@ Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
                 fmt::format("{} claims {} rows, which is more than can be addressed. Check the file.",
                             shard.name.text(), shard.rows));
         }
+        check_same_order(headed, shard);
         if (shard.rows > 0) type_ = common_type(type_, shard.type);
         first_rows_.push_back(rows() + shard.rows);
     }
@@ -141,10 +189,13 @@ size_t Catalogue::shard_of(int64_t row) const {
 std::vector<std::string> Catalogue::files() const {
     std::set<std::string> paths;
     for (const Shard& shard : shards_) {
-        paths.insert(shard.name.path);
-        for (const Origin& origin : shard.origins) paths.insert(origin.path);
+        for (std::string& path : shard.files()) paths.insert(std::move(path));
     }
     return {paths.begin(), paths.end()};
+}
+
+void check_column_order(const Catalogue& train, const Catalogue& queries) {
+    check_same_order(first_with_headings(train.shards()), first_with_headings(queries.shards()));
 }
 
 Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& options) {

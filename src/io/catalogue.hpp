@@ -17,7 +17,7 @@
 
 namespace knn {
 
-/// Opens one shard, checks that all of it can be read, and closes it. Reads no rows.
+/// Opens one shard, checks that all of it can be read, and closes it. Reads no rows, except of CSV.
 Shard probe_shard(const ShardName& name, const ReadOptions& options);
 
 class Catalogue {
@@ -53,6 +53,9 @@ private:
     ElementType type_ = ElementType::float32;
     std::vector<std::string> warnings_;
 };
+
+/// Refuses two sides whose headings are in different orders.
+void check_column_order(const Catalogue& train, const Catalogue& queries);
 
 /// Probes every shard in this process.
 Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& options);

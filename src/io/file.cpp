@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
@@ -59,6 +60,12 @@ void InputFile::read(int64_t offset, int64_t bytes, std::byte* out) const {
                                     system_reason(cause)));
         }
     }
+}
+
+std::string InputFile::head(int64_t bytes) const {
+    std::string text(std::min(bytes, stamp_.bytes), '\0');
+    read(0, std::ssize(text), reinterpret_cast<std::byte*>(text.data()));
+    return text;
 }
 
 std::optional<FileStamp> stamp_of(const std::string& path) {

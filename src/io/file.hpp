@@ -40,6 +40,8 @@ public:
 
     /// Reads exactly `bytes`. Several threads may call it at once.
     void read(int64_t offset, int64_t bytes, std::byte* out) const;
+    /// The first `bytes`, or all of a shorter file.
+    [[nodiscard]] std::string head(int64_t bytes) const;
 
 private:
     std::string path_;

@@ -3,99 +3,77 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <cctype>
+#include <filesystem>
 
-#include "io/file.hpp"
+#include "io/csv/format.hpp"
 #include "io/hdf5/format.hpp"
-#include "io/natural_order.hpp"
+#include "io/npy/format.hpp"
+#include "io/npy/header.hpp"
+#include "io/vectors/format.hpp"
+#include "io/vectors/header.hpp"
 
 namespace knn {
 namespace {
 
-std::string describe(const std::vector<Candidate>& candidates) {
-    constexpr size_t most_shown = 40;
-    std::string text;
-    for (size_t i = 0; i < std::min(candidates.size(), most_shown); ++i) {
-        const Candidate& candidate = candidates[i];
-        text += fmt::format("{}{} ({} x {}, {})", i == 0 ? "" : ", ", candidate.dataset, candidate.rows,
-                            candidate.columns, candidate.stored_type);
-    }
-    if (candidates.size() > most_shown) {
-        text += fmt::format(", and {} more that `knn_mpi inspect` shows", candidates.size() - most_shown);
-    }
-    return text;
+bool is_among(const std::string& extension, std::initializer_list<std::string_view> extensions) {
+    return std::ranges::count(extensions, extension) > 0;
 }
 
-std::string default_dataset(const std::string& path, Side side) {
-    const std::vector<Candidate> candidates = list_candidates(path);
-    if (candidates.empty()) {
-        throw InputError(
-            fmt::format("{} has no 2-D numeric dataset. Store the points as one, a row each; or, if only "
-                        "this shard lacks "
-                        "it, name it as PATH:DATASET.",
-                        path));
-    }
-    if (candidates.size() == 1) return candidates.front().dataset;
-    std::string usual = side == Side::train ? "train" : "test";
-    if (std::ranges::count(candidates, usual, &Candidate::dataset) > 0) return usual;
-    throw AmbiguousDataset(
-        fmt::format(
-            "{} has several 2-D numeric datasets, and none is called {}: {}. Choose one as PATH:DATASET.",
-            path, usual, describe(candidates)),
-        path);
+bool suggests_hdf5(const std::string& extension) {
+    return is_among(extension, {".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".loom", ".nc", ".nc4", ".mat"});
 }
 
 }  // namespace
 
+std::string extension_of(const std::string& path) {
+    std::string extension = std::filesystem::path(path).extension().string();
+    std::ranges::transform(extension, extension.begin(),
+                           [](unsigned char letter) { return std::tolower(letter); });
+    return extension;
+}
+
 const Format& format_of(const std::string& path) {
     const InputFile file(path);
     if (hdf5::has_signature(file)) return hdf5::format();
+    if (file.head(npy::signature.size()) == npy::signature) return npy::format();
+    const std::string extension = extension_of(path);
+    const bool is_vectors = vectors::knows(extension);
+    // A count of rows can spell a short signature by chance, but not the start of a Git LFS pointer.
+    if (!is_vectors || file.head(12) == "version http") {
+        if (std::optional<InputError> refusal = foreign_format(file)) throw std::move(*refusal);
+    }
     if (file.stamp().bytes == 0) {
         throw InputError(fmt::format("{} has no bytes: it is truncated. Copy or write it again.", path));
     }
-    throw InputError(fmt::format(
-        "{} is not an HDF5 file. Store the points as a 2-D HDF5 dataset, for example with h5py.", path));
-}
-
-std::shared_ptr<ShardReader> open_reader(const Shard& shard) {
-    if (shard.method == ReadMethod::raw) return open_raw_reader(shard);
-    return shard.method == ReadMethod::inflate ? hdf5::open_inflate_reader(shard)
-                                               : hdf5::open_library_reader(shard);
-}
-
-ReaderMemory reader_memory(const Shard& shard) {
-    if (shard.method == ReadMethod::raw) return {};
-    return shard.method == ReadMethod::inflate ? hdf5::inflate_reader_memory(shard)
-                                               : hdf5::library_reader_memory(shard);
-}
-
-InputError no_such_dataset(const ShardName& name) {
-    const std::vector<Candidate> candidates = list_candidates(name.path);
-    if (candidates.empty()) {
-        return InputError(
-            fmt::format("{} has no dataset {}, nor any other that is 2-D and numeric. Leave the file out.",
-                        name.path, name.dataset));
+    if (is_vectors) return vectors::format();
+    if (is_among(extension, {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"})) return csv::format();
+    if (suggests_hdf5(extension) || extension == ".npy") {
+        throw InputError(fmt::format(
+            "{} is not {} file, despite its name. Copy or write it again, or correct the extension.", path,
+            extension == ".npy" ? "a NumPy" : "an HDF5"));
     }
-    return InputError(
-        fmt::format("{} has no dataset {}. Its 2-D numeric datasets are: {}. Choose one as "
-                    "PATH:DATASET.",
-                    name.path, name.dataset, describe(candidates)));
+    throw InputError(
+        fmt::format("{} is not an HDF5 file or a .npy file. If it is in another format that is read, give it "
+                    "that extension: "
+                    ".fvecs .bvecs .ivecs .fbin .u8bin .i8bin .f16bin .csv or .tsv.",
+                    path));
 }
 
-std::vector<Candidate> list_candidates(const std::string& path) {
-    std::vector<Candidate> candidates = format_of(path).candidates(path);
-    std::ranges::sort(candidates, natural_less, &Candidate::dataset);
-    return candidates;
-}
-
-std::vector<ShardName> list_shards(std::span<const std::string> arguments, Side side) {
-    std::vector<ShardName> names = expand_sources(arguments);
-    std::string chosen;
-    for (ShardName& name : names) {
-        if (!name.dataset.empty()) continue;
-        if (chosen.empty()) chosen = default_dataset(name.path, side);
-        name.dataset = chosen;
+std::string shard_family(const std::string& path) {
+    // The extension is enough to count as a shard: skipping a damaged one would renumber the rows after it.
+    const std::string extension = extension_of(path);
+    if (extension == ".npy" || vectors::knows(extension)) return extension;
+    if (is_among(extension, {".csv", ".tsv"})) return "CSV";
+    if (!suggests_hdf5(extension)) {
+        std::error_code ignored;
+        if (!std::filesystem::is_regular_file(path, ignored)) return "";
+        const InputFile file(path);
+        if (file.head(npy::signature.size()) == npy::signature) return ".npy";
+        if (!hdf5::has_signature(file)) return "";
     }
-    return names;
+    return hdf5::is_our_output(path) ? "" : "HDF5";
 }
 
 }  // namespace knn

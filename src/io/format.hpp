@@ -1,60 +1,54 @@
 #pragma once
 
-// What a file format provides. format_of() and open_reader() are the only places that list the formats.
+// What a file format provides. format.cpp is the only place that lists the formats.
 
-#include <functional>
-#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/error.hpp"
+#include "io/file.hpp"
+#include "io/label_shard.hpp"
 #include "io/listing.hpp"
 #include "io/shard.hpp"
 
 namespace knn {
 
+/// Bad input throws InputError.
 class Format {
 public:
     virtual ~Format() = default;
 
+    /// If so, a source needs a DATASET. In other formats it can only name columns.
+    [[nodiscard]] virtual bool has_datasets() const { return false; }
     /// In any order.
-    [[nodiscard]] virtual std::vector<Candidate> candidates(const std::string& path) const = 0;
+    [[nodiscard]] virtual std::vector<Candidate> candidates(const std::string& /*path*/) const { return {}; }
 
-    /// Describes the shard, and throws InputError unless every row can be read truly.
+    /// Describes the shard, and throws unless every row can be read truly.
     [[nodiscard]] virtual Shard probe(const ShardName& name, const ReadOptions& options) const = 0;
+
+    /// `headed` settles a first row of text that may as well be data as headings.
+    [[nodiscard]] virtual LabelShard open_labels(const ShardName& name, bool /*headed*/) const {
+        return stored_labels(probe(name, {}));
+    }
 };
 
-/// Judges by content, not by name. Throws InputError for a file of no known format.
+/// Judges by content where the format has a signature, and otherwise by extension.
 const Format& format_of(const std::string& path);
 
-/// Work that may run on any thread, beside any other task.
-using ReadTask = std::function<void()>;
+/// The format of a file in a folder, as a word for messages. Empty if it is no shard.
+std::string shard_family(const std::string& path);
 
-/// An open shard.
-class ShardReader {
-public:
-    virtual ~ShardReader() = default;
+/// In lower case, with its dot.
+std::string extension_of(const std::string& path);
 
-    /// Tasks that together put the shard's `rows` at `out`, in the shard's type. They need the reader alive.
-    /// Several threads may call it at once.
-    [[nodiscard]] virtual std::vector<ReadTask> plan(RowRange rows, std::byte* out, int threads) = 0;
-};
+/// Names a format that people may try and that is not read, with the way out. Empty for any other file.
+std::optional<InputError> foreign_format(const InputFile& file);
 
-std::shared_ptr<ShardReader> open_reader(const Shard& shard);
-/// For ReadMethod::raw, whatever the format.
-std::shared_ptr<ShardReader> open_raw_reader(const Shard& shard);
-
-/// The memory that reading a shard takes.
-struct ReaderMemory {
-    int64_t open_bytes = 0;  ///< for being open
-    int64_t kept_bytes = 0;  ///< of decoded data, held from one read to the next
-    int64_t task_bytes = 0;  ///< for each task while it runs
-    int64_t tasks = 0;       ///< the most of those that can run at once
-};
-
-ReaderMemory reader_memory(const Shard& shard);
-
-/// The file lacks the dataset. Lists the candidates.
+/// The file lacks the dataset. Both list the candidates: for points, and for labels.
 InputError no_such_dataset(const ShardName& name);
+InputError no_such_labels(const ShardName& name);
+
+InputError sparse_matrix(const ShardName& name);
 
 }  // namespace knn

@@ -17,11 +17,22 @@ void visit_fields(Coder& coder, T& value) {
         each(value.path, value.dataset);
     } else if constexpr (std::is_same_v<Plain, Origin>) {
         each(value.path, value.stamp, value.serves, value.object, value.box, value.whole_box);
+    } else if constexpr (std::is_same_v<Plain, Field>) {
+        each(value.name, value.scalar, value.offset, value.count);
+    } else if constexpr (std::is_same_v<Plain, Packing>) {
+        each(value.as_unsigned, value.missing_marks, value.scaled, value.in_float32, value.scale,
+             value.offset);
+    } else if constexpr (std::is_same_v<Plain, csv::Blocks>) {
+        each(value.encoding, value.separator, value.cells, value.starts);
+    } else if constexpr (std::is_same_v<Plain, StoredArray>) {
+        each(value.name, value.points, value.across, value.transposed, value.cell_bytes, value.fields,
+             value.packing, value.runs, value.unwritten, value.stored_type, value.layout, value.compression,
+             value.method, value.offset, value.width_prefix, value.storage_chunk_bytes, value.storage_chunks,
+             value.band_bytes, value.text, value.origins);
     } else {
-        each(value.name, value.rows, value.columns, value.type, value.lacks_group, value.unwritten,
-             value.stored_type, value.layout, value.compression, value.method, value.offset,
-             value.storage_chunk_bytes, value.storage_chunks, value.band_bytes, value.missing_marks,
-             value.origins);
+        each(value.name, value.rows, value.columns, value.type, value.lacks_group, value.is_group,
+             value.one_dimensional, value.unwritten, value.headings, value.stored_type, value.layout,
+             value.compression, value.warnings, value.arrays);
     }
 }
 
@@ -88,6 +99,14 @@ std::vector<T> decode_all(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::vector<std::string> Shard::files() const {
+    std::vector<std::string> paths{name.path};
+    for (const StoredArray& array : arrays) {
+        for (const Origin& origin : array.origins) paths.push_back(origin.path);
+    }
+    return paths;
+}
 
 std::string encode(std::span<const ShardName> names) {
     return encode_all(names);

@@ -6,11 +6,12 @@
 #include <array>
 #include <cstring>
 
+#include "core/error.hpp"
 #include "core/units.hpp"
 #include "io/box.hpp"
 #include "io/file.hpp"
-#include "io/format.hpp"
 #include "io/parallel.hpp"
+#include "io/shard_reader.hpp"
 
 namespace knn {
 namespace {
@@ -51,24 +52,9 @@ void widen_in_place(std::byte* data, int64_t count, ElementType type, int thread
     convert({0, count});
 }
 
-void check_for_missing_marks(const Shard& shard, RowRange rows, const std::byte* data, int threads) {
-    for_each_block({0, rows.size() * shard.columns}, threads, [&](RowRange block) {
-        std::array<double, block_values> buffer;
-        const std::span values(buffer.data(), block.size());
-        widen(data + block.begin * element_bytes(shard.type), shard.type, values);
-        const auto found = std::ranges::find_first_of(values, shard.missing_marks);
-        if (found == values.end()) return;
-        const int64_t index = block.begin + (found - values.begin());
-        throw InputError(fmt::format(
-            "row {} of {} holds the fill value {} in column {}, which marks missing data. Remove the row, or "
-            "pass --allow-unwritten if the value is meant.",
-            rows.begin + index / shard.columns, shard.name.text(), *found, index % shard.columns));
-    });
-}
-
 /// HDF5 reads what lies beyond the end of a file, or in a virtual source that it cannot open, as zeros.
-void check_still_whole(const Shard& shard, RowRange rows) {
-    for (const Origin& origin : shard.origins) {
+void check_still_whole(const StoredArray& array, RowRange rows) {
+    for (const Origin& origin : array.origins) {
         if (!overlap(origin.serves, rows)) continue;
         if (!stamp_of(origin.path)) {
             throw InputError(
@@ -81,20 +67,28 @@ void check_still_whole(const Shard& shard, RowRange rows) {
     }
 }
 
+bool is_as_probed(const StoredArray& array) {
+    return std::ranges::all_of(array.origins,
+                               [](const Origin& origin) { return stamp_of(origin.path) == origin.stamp; });
+}
+
+bool reads_alike(const StoredArray& a, const StoredArray& b) {
+    return a.points == b.points && a.across == b.across && a.stored_type == b.stored_type &&
+           a.layout == b.layout && a.method == b.method && a.packing == b.packing && a.fields == b.fields &&
+           a.runs == b.runs;
+}
+
 std::shared_ptr<ShardReader> open_unchanged(const Shard& shard, const ReadOptions& options) {
-    const auto is_as_probed = [](const Origin& origin) { return stamp_of(origin.path) == origin.stamp; };
-    if (std::ranges::all_of(shard.origins, is_as_probed)) return open_reader(shard);
+    if (std::ranges::all_of(shard.arrays, is_as_probed)) return std::make_shared<ShardReader>(shard);
 
     // Another stamp may be harmless, as on a node that has its own copy; but the rows may have moved.
-    check_still_whole(shard, {0, shard.rows});
-    const Shard now = probe_shard(shard.name, options);
-    if (now.rows != shard.rows || now.columns != shard.columns || now.stored_type != shard.stored_type ||
-        now.layout != shard.layout || now.method != shard.method ||
-        now.missing_marks != shard.missing_marks) {
+    for (const StoredArray& array : shard.arrays) check_still_whole(array, {0, shard.rows});
+    Shard now = probe_shard(shard.name, options);
+    if (!std::ranges::equal(now.arrays, shard.arrays, reads_alike)) {
         throw InputError(fmt::format("{} changed during the search. Run it again once the file is whole.",
                                      shard.name.text()));
     }
-    return open_reader(now);
+    return std::make_shared<ShardReader>(std::move(now));
 }
 
 }  // namespace
@@ -145,7 +139,8 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
     // One pool of tasks for all the shards. The last task of each closes it, which frees what it holds.
     std::vector<std::pair<std::shared_ptr<ShardReader>, ReadTask>> tasks;
     for (size_t i = 0; i < segments.size(); ++i) {
-        for (ReadTask& task : readers[i]->plan(segments[i].rows, segments[i].out, threads)) {
+        const Scalar own_type = scalar_of(shards[segments[i].shard].type);
+        for (ReadTask& task : readers[i]->plan(segments[i].rows, own_type, segments[i].out, threads)) {
             tasks.emplace_back(readers[i], std::move(task));
         }
     }
@@ -158,8 +153,9 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
 
     const auto check_files = [&] {
         for (const Segment& segment : segments) {
-            const Shard& shard = shards[segment.shard];
-            if (shard.method != ReadMethod::raw) check_still_whole(shard, segment.rows);
+            for (const StoredArray& array : shards[segment.shard].arrays) {
+                if (array.method != ReadMethod::raw) check_still_whole(array, segment.rows);
+            }
         }
     };
     try {
@@ -175,7 +171,6 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
 
     for (const Segment& segment : segments) {
         const Shard& shard = shards[segment.shard];
-        if (!shard.missing_marks.empty()) check_for_missing_marks(shard, segment.rows, segment.out, threads);
         if (shard.type == type()) continue;
         const auto convert = type() == ElementType::float64 ? widen_in_place<double> : widen_in_place<float>;
         convert(segment.out, segment.rows.size() * columns(), shard.type, threads);

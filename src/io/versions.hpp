@@ -8,4 +8,7 @@ namespace knn {
 std::string hdf5_version();
 std::string zlib_version();
 
+/// Whether the LZF filter is built in.
+bool has_lzf();
+
 }  // namespace knn

@@ -119,7 +119,7 @@ std::string read_text(const std::string& path) {
 }
 
 Catalogue catalogue_of(const Strings& sources, const ReadOptions& options) {
-    return open_catalogue(list_shards(sources, Side::train), options);
+    return open_catalogue(list_shards(sources, Side::train, options.columns), options);
 }
 
 Values read_values(const RowSource& source, RowRange rows, int threads) {

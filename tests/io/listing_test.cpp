@@ -116,7 +116,7 @@ TEST_F(Listing, WhatIsNoShardIsNamed) {
     EXPECT_TRUE(is_refused({"absent*.h5"}, {"No file matches absent*.h5"}));
     EXPECT_TRUE(is_refused({"absent.h5:x"}, {"absent.h5", "No such file"}));
     EXPECT_TRUE(is_refused({""}, {"no path"}));
-    EXPECT_TRUE(is_refused({"folder"}, {"folder/*.h5"}));
+    EXPECT_TRUE(is_refused({"folder"}, {"no shards"}));
     EXPECT_TRUE(is_refused({"notes.h5"}, {"notes.h5", "not an HDF5 file"}));
     EXPECT_TRUE(is_refused({"nothing.h5"}, {"nothing.h5", "truncated"}));
     EXPECT_TRUE(is_refused({"pipe"}, {"not a regular file"}));

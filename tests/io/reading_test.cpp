@@ -142,7 +142,7 @@ TEST_F(Reading, EveryLayoutWithAndWithoutAUserBlock) {
             save("a.h5", dataset);
             const ShardSource source(catalogue_of({"a.h5"}));
             EXPECT_EQ(source.catalogue().shards()[0].layout, layout);
-            EXPECT_EQ(source.catalogue().shards()[0].method, method);
+            EXPECT_EQ(source.catalogue().shards()[0].arrays[0].method, method);
             expect_counting(source);
         }
     }
@@ -166,7 +166,7 @@ TEST_F(Reading, OurDecoderAgreesWithTheLibrarysEncoder) {
             save("a.h5", {"x", {401, 51}, 0, type, chunks[i], add_filters});
             const ShardSource source(catalogue_of({"a.h5"}));
             EXPECT_EQ(source.catalogue().shards()[0].compression, pipeline);
-            EXPECT_EQ(source.catalogue().shards()[0].method, ReadMethod::inflate);
+            EXPECT_EQ(source.catalogue().shards()[0].arrays[0].method, ReadMethod::inflate);
             expect_counting(source);
         }
     }
@@ -203,7 +203,7 @@ TEST_F(Reading, ScratchCoversStorageChunksAndIsBounded) {
     save("huge.h5", {"x", {1U << 20U, 4096}, 0, H5T_NATIVE_FLOAT, {1U << 20U, 1}, gzip, 0});
     const auto scratch = [](const char* path) {
         Shard shard = catalogue_of({path}, {.allow_unwritten = true}).shards()[0];
-        if (shard.unwritten) shard.method = ReadMethod::inflate;
+        if (shard.unwritten) shard.arrays[0].method = ReadMethod::inflate;
         return ShardSource(Catalogue({shard}, {})).scratch_bytes(4);
     };
     EXPECT_EQ(scratch("plain.h5"), 0);

@@ -87,13 +87,14 @@ TEST_F(Storage, AWrongChecksumIsAnError) {
     EXPECT_TRUE(fails([] { values_of({"a.h5"}); }, {"a.h5", "checksum"}));
 }
 
-TEST_F(Storage, ConventionsThatChangeTheValuesAreRefusedByName) {
-    for (const char* attribute : {"MATLAB_class", "scale_factor", "add_offset", "_Unsigned"}) {
-        fs::remove("a.h5");
-        save("a.h5");
-        set_attribute("a.h5", "x", attribute, 2);
-        EXPECT_TRUE(is_refused({"a.h5"}, {attribute}));
-    }
+TEST_F(Storage, PackingAttributesAreApplied) {
+    save("a.h5", {.shape = {2, 2}, .type = H5T_NATIVE_INT16});
+    set_attribute("a.h5", "x", "scale_factor", 0.5);
+    EXPECT_EQ(values_of({"a.h5"}), (Values{0, 0.5, 1, 1.5}));
+    set_attribute("a.h5", "x", "add_offset", -1);
+    EXPECT_EQ(values_of({"a.h5"}), (Values{-1, -0.5, 0, 0.5}));
+    set_attribute("a.h5", "x", "scale_factor", NAN);
+    EXPECT_TRUE(is_refused({"a.h5"}, {"scale_factor"}));
 }
 
 TEST_F(Storage, AValueMarkedAsMissingIsAnError) {

@@ -13,9 +13,9 @@ namespace knn {
 namespace {
 
 /// The files behind a shard, such as its virtual sources. None if it can no longer be opened.
-std::vector<Origin> origins_of(const ShardName& name, const ReadOptions& options) {
+std::vector<std::string> files_behind(const ShardName& name, const ReadOptions& options) {
     try {
-        return probe_shard(name, options).origins;
+        return probe_shard(name, options).files();
     } catch (const InputError&) {
         return {};
     }
@@ -30,7 +30,7 @@ void Destination::protect_inputs_of(const ResultHeader& header) {
         for (const ShardName& name : parse_stored_names(table.files)) {
             inputs.push_back(name.path);
             if (!replaces) continue;
-            for (const Origin& origin : origins_of(name, header.read_options)) inputs.push_back(origin.path);
+            for (const std::string& file : files_behind(name, header.read_options)) inputs.push_back(file);
         }
     };
     protect(header.train);

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "io/hdf5/lzf.hpp"
 #include "io/versions.hpp"
 
 namespace knn::hdf5 {
@@ -21,6 +22,13 @@ bool inflate_bytes(Bytes& bytes, size_t most_bytes) {
     out.shrink_to(size);
     bytes = std::move(out);
     return status == Z_OK;
+}
+
+bool expand_lzf(Bytes& bytes, size_t most_bytes) {
+    Bytes out(most_bytes);
+    out.shrink_to(decompress_lzf({bytes.data(), bytes.size()}, {out.data(), out.size()}));
+    bytes = std::move(out);
+    return bytes.size() > 0;
 }
 
 /// With the width a constant, the compiler turns this into vector shuffles.
@@ -84,9 +92,10 @@ bool strip_checksum(Bytes& bytes) {
 
 bool can_decode(const std::vector<Filter>& filters) {
     const auto count = [&](H5Z_filter_t id) { return std::ranges::count(filters, id, &Filter::id); };
-    const auto known = count(H5Z_FILTER_DEFLATE) + count(H5Z_FILTER_SHUFFLE) + count(H5Z_FILTER_FLETCHER32);
-    // The size between two rounds of gzip would be unknown.
-    return known > 0 && known == std::ssize(filters) && count(H5Z_FILTER_DEFLATE) <= 1;
+    const auto compressors = count(H5Z_FILTER_DEFLATE) + (has_lzf() ? count(lzf_filter) : 0);
+    const auto known = compressors + count(H5Z_FILTER_SHUFFLE) + count(H5Z_FILTER_FLETCHER32);
+    // The size between two rounds of compression would be unknown.
+    return known > 0 && known == std::ssize(filters) && compressors <= 1;
 }
 
 std::optional<Bytes> decode_chunk(Bytes stored, const std::vector<Filter>& filters, uint32_t skipped,
@@ -97,8 +106,10 @@ std::optional<Bytes> decode_chunk(Bytes stored, const std::vector<Filter>& filte
             unshuffle(stored, filters[i].first_parameter);
         } else if (filters[i].id == H5Z_FILTER_FLETCHER32) {
             if (!strip_checksum(stored)) return std::nullopt;
-        } else if (!inflate_bytes(stored, decoded_bytes + i * checksum_bytes)) {  // netCDF sums first
-            return std::nullopt;
+        } else {
+            const auto expand = filters[i].id == lzf_filter ? expand_lzf : inflate_bytes;
+            if (!expand(stored, decoded_bytes + i * checksum_bytes))
+                return std::nullopt;  // netCDF sums first
         }
     }
     if (stored.size() != decoded_bytes) return std::nullopt;

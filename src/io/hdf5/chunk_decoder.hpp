@@ -1,6 +1,6 @@
 #pragma once
 
-// Undoes gzip, shuffle and fletcher32 outside the library, and so outside its lock.
+// Undoes gzip, LZF, shuffle and fletcher32 outside the library, and so outside its lock.
 
 #include <cstddef>
 #include <memory>

@@ -1,7 +1,8 @@
 #pragma once
 
-// HDF5 as a format of shards.
+// HDF5 as a format of shards, with the conventions of netCDF-4, AnnData, MATLAB and pandas.
 
+#include "io/array_reader.hpp"
 #include "io/file.hpp"
 #include "io/format.hpp"
 
@@ -10,12 +11,17 @@ namespace knn::hdf5 {
 /// At the start of the file, or after a user block.
 bool has_signature(const InputFile& file);
 
+/// Whether one of our commands wrote the file as its answer.
+bool is_our_output(const std::string& path);
+
 const Format& format();
+std::vector<Candidate> find_candidates(const std::string& path);
+LabelShard open_labels(const ShardName& name);
 
-std::shared_ptr<ShardReader> open_inflate_reader(const Shard& shard);
-ReaderMemory inflate_reader_memory(const Shard& shard);
+std::unique_ptr<ArrayReader> open_inflate_reader(const StoredArray& array);
+ReaderMemory inflate_reader_memory(const StoredArray& array);
 
-std::shared_ptr<ShardReader> open_library_reader(const Shard& shard);
-ReaderMemory library_reader_memory(const Shard& shard);
+std::unique_ptr<ArrayReader> open_library_reader(const StoredArray& array);
+ReaderMemory library_reader_memory(const StoredArray& array, bool verbatim);
 
 }  // namespace knn::hdf5

@@ -1,10 +1,9 @@
 // Fetches storage chunks raw, under the library's lock, and decodes them on every thread.
-// A *band* is the storage chunks that one row passes through.
+// A *band* is the storage chunks that one point passes through.
 
 #include <fmt/format.h>
 
 #include <array>
-#include <cstring>
 
 #include "io/hdf5/chunk_decoder.hpp"
 #include "io/hdf5/format.hpp"
@@ -17,8 +16,8 @@ constexpr int64_t max_kept_bytes = 256 * mebibyte;
 constexpr int64_t strip_bytes = 256;
 
 /// How many storage chunks of a band are kept when a read ends inside it.
-int64_t kept_chunks(const Shard& shard) {
-    return std::max<int64_t>(std::min(shard.band_bytes, max_kept_bytes) / shard.storage_chunk_bytes, 1);
+int64_t kept_chunks(const StoredArray& array) {
+    return std::max<int64_t>(std::min(array.band_bytes, max_kept_bytes) / array.storage_chunk_bytes, 1);
 }
 
 /// A storage chunk that several reads share. The first to need it decodes it.
@@ -29,59 +28,51 @@ struct SharedChunk {
 
 using SharedChunks = std::vector<std::shared_ptr<SharedChunk>>;
 
-template <typename Width>
-void copy_rows(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows,
-               Width width) {
-    for (int64_t row = 0; row < rows; ++row)
-        std::memcpy(to + row * to_stride, from + row * from_stride, width);
-}
-
-class InflateReader final : public ShardReader {
+class InflateReader final : public ArrayReader {
 public:
-    explicit InflateReader(const Shard& shard)
-        : check_(shard.name.text()),
-          rows_(shard.rows),
-          columns_(shard.columns),
-          value_bytes_(element_bytes(shard.type)),
-          most_kept_(kept_chunks(shard)) {
+    explicit InflateReader(const StoredArray& array)
+        : array_(array), check_(array.name.text()), most_kept_(kept_chunks(array)) {
         const Lock lock;
-        file_ = open_file(shard.name.path);
-        dataset_ = check_.own(open_dataset(file_.id(), shard.name.dataset).release());
+        file_ = open_file(array.name.path);
+        dataset_ = check_.own(open_dataset(file_.id(), array.name.dataset).release());
         const Handle creation = check_.own(H5Dget_create_plist(dataset_.id()));
         filters_ = filters_of(creation.id(), check_);
-        const std::vector<int64_t> chunk = storage_chunk_shape(creation.id(), check_);
-        chunk_rows_ = chunk.at(0);
-        chunk_columns_ = chunk.at(1);
+        std::vector<int64_t> chunk = storage_chunk_shape(creation.id(), check_);
+        chunk.resize(2, 1);
+        chunk_points_ = chunk[array.transposed ? 1 : 0];
+        chunk_across_ = chunk[array.transposed ? 0 : 1];
     }
 
-    std::vector<ReadTask> plan(RowRange rows, std::byte* out, int threads) override {
-        const RowRange bands{rows.begin / chunk_rows_, divide_up(rows.end, chunk_rows_)};
-        const int64_t across = divide_up(columns_, chunk_columns_);
-        const int64_t per_task = std::clamp<int64_t>(bands.size() * across / (int64_t{2} * threads), 1,
-                                                     divide_up(strip_bytes, chunk_columns_ * value_bytes_));
+    std::vector<ReadTask> plan(const Scatter& scatter, int threads) override {
+        const RowRange points = scatter.points();
+        const RowRange bands{points.begin / chunk_points_, divide_up(points.end, chunk_points_)};
+        // Every read needs the same storage chunks of a band.
+        const int64_t skipped = scatter.across().begin / chunk_across_;
+        const int64_t needed = divide_up(scatter.across().end, chunk_across_) - skipped;
+        const int64_t per_task =
+            std::clamp<int64_t>(bands.size() * needed / (int64_t{2} * threads), 1,
+                                divide_up(strip_bytes, chunk_across_ * array_.cell_bytes));
         std::vector<ReadTask> tasks;
         const std::lock_guard lock(mutex_);
         const int64_t old_band = std::exchange(kept_band_, bands.end - 1);
         const SharedChunks old_chunks = std::exchange(kept_, {});
         for (int64_t band = bands.begin; band < bands.end; ++band) {
             SharedChunks shared = band == old_band ? old_chunks : SharedChunks();
-            const RowRange whole{band * chunk_rows_, std::min(rows_, (band + 1) * chunk_rows_)};
-            if (rows.end < whole.end) {
-                while (std::ssize(shared) < std::min(across, most_kept_)) {
+            if (points.end < std::min(array_.points, (band + 1) * chunk_points_)) {
+                while (std::ssize(shared) < std::min(needed, most_kept_)) {
                     shared.push_back(std::make_shared<SharedChunk>());
                 }
                 kept_ = shared;
             }
-            shared.resize(across);
+            shared.resize(needed);
 
-            const RowRange part = intersection(rows, whole);
-            std::byte* to = out + (part.begin - rows.begin) * columns_ * value_bytes_;
-            for (int64_t first = 0; first < across; first += per_task) {
+            for (int64_t first = 0; first < needed; first += per_task) {
                 SharedChunks strip(shared.begin() + first,
-                                   shared.begin() + std::min(across, first + per_task));
-                tasks.emplace_back([this, part, to, first, strip = std::move(strip)] {
+                                   shared.begin() + std::min(needed, first + per_task));
+                tasks.emplace_back([this, scatter, band, start = skipped + first, strip = std::move(strip)] {
                     for (int64_t i = 0; i < std::ssize(strip); ++i) {
-                        read_chunk(part, (first + i) * chunk_columns_, strip[i].get(), to);
+                        read_chunk(scatter, band * chunk_points_, (start + i) * chunk_across_,
+                                   strip[i].get());
                     }
                 });
             }
@@ -106,8 +97,8 @@ private:
             check_(H5Dread_chunk(dataset_.id(), H5P_DEFAULT, corner.data(), &skipped, stored.data()));
 #endif
         }
-        std::optional<Bytes> decoded =
-            decode_chunk(std::move(stored), filters_, skipped, chunk_rows_ * chunk_columns_ * value_bytes_);
+        std::optional<Bytes> decoded = decode_chunk(std::move(stored), filters_, skipped,
+                                                    chunk_points_ * chunk_across_ * array_.cell_bytes);
         if (!decoded) {
             throw InputError(fmt::format(
                 "{} is damaged: the storage chunk at row {}, column {} fails its checksum or cannot be "
@@ -117,47 +108,28 @@ private:
         return std::move(*decoded);
     }
 
-    /// `rows` lie in one band, and `out` is the start of the first.
-    void read_chunk(RowRange rows, int64_t first_column, SharedChunk* shared, std::byte* out) const {
+    void read_chunk(const Scatter& scatter, int64_t point, int64_t across, SharedChunk* shared) const {
         SharedChunk own;
         SharedChunk& chunk = shared != nullptr ? *shared : own;
-        const int64_t rows_before = rows.begin % chunk_rows_;
-        const int64_t stride = chunk_columns_ * value_bytes_;
-        const std::byte* from = nullptr;
+        const std::byte* data = nullptr;
         {
             const std::lock_guard lock(chunk.mutex);
-            if (!chunk.bytes) chunk.bytes = decode(rows.begin - rows_before, first_column);
-            from = chunk.bytes->data() + rows_before * stride;
+            if (!chunk.bytes) chunk.bytes = array_.transposed ? decode(across, point) : decode(point, across);
+            data = chunk.bytes->data();
         }
-        const int64_t row_bytes = columns_ * value_bytes_;
-        const int64_t width = std::min(chunk_columns_, columns_ - first_column) * value_bytes_;
-        const auto copy = [&](auto bytes) {
-            copy_rows(from, stride, out + first_column * value_bytes_, row_bytes, rows.size(), bytes);
-        };
-        // h5py's automatic storage chunks are a few columns wide, where a call for each row would dominate.
-        if (chunk_columns_ == columns_) {
-            std::memcpy(out, from, rows.size() * row_bytes);
-        } else if (width == 4) {
-            copy(std::integral_constant<size_t, 4>());
-        } else if (width == 8) {
-            copy(std::integral_constant<size_t, 8>());
-        } else if (width == 16) {
-            copy(std::integral_constant<size_t, 16>());
-        } else {
-            copy(width);
-        }
+        const int64_t row_step = (array_.transposed ? chunk_points_ : chunk_across_) * array_.cell_bytes;
+        scatter.place(stored_block(array_, data, {point, point + chunk_points_},
+                                   {across, across + chunk_across_}, row_step));
     }
 
+    const StoredArray& array_;
     Checker check_;
-    int64_t rows_;
-    int64_t columns_;
-    int64_t value_bytes_;
     int64_t most_kept_;
     Handle file_;
     Handle dataset_;
     std::vector<Filter> filters_;
-    int64_t chunk_rows_ = 0;
-    int64_t chunk_columns_ = 0;
+    int64_t chunk_points_ = 0;
+    int64_t chunk_across_ = 0;
 
     std::mutex mutex_;  ///< guards the two members below
     int64_t kept_band_ = -1;
@@ -166,16 +138,16 @@ private:
 
 }  // namespace
 
-std::shared_ptr<ShardReader> open_inflate_reader(const Shard& shard) {
-    return std::make_shared<InflateReader>(shard);
+std::unique_ptr<ArrayReader> open_inflate_reader(const StoredArray& array) {
+    return std::make_unique<InflateReader>(array);
 }
 
-ReaderMemory inflate_reader_memory(const Shard& shard) {
+ReaderMemory inflate_reader_memory(const StoredArray& array) {
     // Each filter has an input and an output, and zlib a window.
     return {.open_bytes = open_file_bytes,
-            .kept_bytes = kept_chunks(shard) * shard.storage_chunk_bytes,
-            .task_bytes = 2 * shard.storage_chunk_bytes + shard.storage_chunk_bytes / 512 + 64 * kibibyte,
-            .tasks = shard.storage_chunks};
+            .kept_bytes = kept_chunks(array) * array.storage_chunk_bytes,
+            .task_bytes = 2 * array.storage_chunk_bytes + array.storage_chunk_bytes / 512 + 64 * kibibyte,
+            .tasks = array.storage_chunks};
 }
 
 }  // namespace knn::hdf5

@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "io/file.hpp"
 #include "io/hdf5/format.hpp"
+#include "io/hdf5/lzf.hpp"
 #include "io/versions.hpp"
 
 namespace knn::hdf5 {
@@ -89,6 +90,7 @@ bool has_signature(const InputFile& file) {
 }
 
 Handle open_file(const std::string& path) {
+    register_lzf();
     const Handle access = lockless_access(Checker(path));
     Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
     if (file.valid()) return file;
@@ -141,11 +143,28 @@ Handle make_space(const std::vector<int64_t>& shape, const Checker& check) {
     return check.own(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
 }
 
-RowSelection::RowSelection(hid_t dataset, RowRange rows, int64_t columns, const Checker& check)
-    : in_memory(make_space({rows.size(), columns}, check)), in_file(check.own(H5Dget_space(dataset))) {
-    const std::array<hsize_t, 2> start{static_cast<hsize_t>(rows.begin), 0};
-    const std::array count{static_cast<hsize_t>(rows.size()), static_cast<hsize_t>(columns)};
+BoxSelection::BoxSelection(hid_t dataset, const Box& box, const Checker& check)
+    : in_file(check.own(H5Dget_space(dataset))) {
+    std::array<hsize_t, H5S_MAX_RANK> start{};
+    std::array<hsize_t, H5S_MAX_RANK> count{};
+    for (size_t axis = 0; axis < box.size(); ++axis) {
+        start.at(axis) = box[axis].begin;
+        count.at(axis) = box[axis].size();
+    }
+    in_memory = check.own(H5Screate_simple(static_cast<int>(box.size()), count.data(), nullptr));
     check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+}
+
+bool lacks_group(hid_t file, const std::string& dataset) {
+    for (size_t slash = 1; (slash = dataset.find('/', slash)) != std::string::npos; ++slash) {
+        if (H5Lexists(file, dataset.substr(0, slash).c_str(), H5P_DEFAULT) == 0) return true;
+    }
+    return false;
+}
+
+herr_t collect_link_name(hid_t /*group*/, const char* name, const H5L_info_t* /*link*/, void* names) {
+    static_cast<std::vector<std::string>*>(names)->emplace_back(name);
+    return 0;
 }
 
 }  // namespace knn::hdf5

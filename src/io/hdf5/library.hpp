@@ -91,13 +91,25 @@ Box dataset_extent(hid_t dataset, const Checker& check);
 /// A dataspace of this shape.
 Handle make_space(const std::vector<int64_t>& shape, const Checker& check);
 
-/// Selects whole rows of a 2-D dataset.
-struct RowSelection {
-    RowSelection(hid_t dataset, RowRange rows, int64_t columns, const Checker& check);
+/// Selects a box of a dataset, for a buffer of that shape.
+struct BoxSelection {
+    BoxSelection(hid_t dataset, const Box& box, const Checker& check);
 
     Handle in_memory;
     Handle in_file;
 };
+
+/// Selects whole rows of a 2-D dataset.
+struct RowSelection : BoxSelection {
+    RowSelection(hid_t dataset, RowRange rows, int64_t columns, const Checker& check)
+        : BoxSelection(dataset, {rows, {0, columns}}, check) {}
+};
+
+/// Whether one of the groups on the way to the dataset is absent.
+bool lacks_group(hid_t file, const std::string& dataset);
+
+/// For H5Literate() and H5Lvisit(). `names` is a std::vector<std::string>.
+herr_t collect_link_name(hid_t group, const char* name, const H5L_info_t* link, void* names);
 
 /// For the calls that copy a name into a buffer, and return its length when given none.
 template <typename Call>

@@ -41,7 +41,7 @@ void check_filters(const Need& need, const std::vector<Filter>& filters) {
         if (H5Zfilter_avail(filter.id) > 0) continue;
         throw InputError(
             fmt::format("{} needs a missing filter: {} (id {}). Set HDF5_PLUGIN_PATH to a folder that holds "
-                        "its plugin, or "
+                        "its plugin (the Python package hdf5plugin has most, in hdf5plugin.PLUGIN_PATH), or "
                         "write the file again with gzip or no compression.",
                         need.check.subject(), filter.name, filter.id));
     }
@@ -66,7 +66,7 @@ bool has_every_chunk(const Need& need, const std::vector<int64_t>& chunk) {
     }
 }
 
-void check_chunked(const Need& need, hid_t creation, const ReadOptions& options, Shard& shard) {
+void check_chunked(const Need& need, hid_t creation, const ReadOptions& options, StoredArray& array) {
     const Checker& check = need.check;
     const std::vector<Filter> filters = filters_of(creation, check);
     check_filters(need, filters);
@@ -85,26 +85,27 @@ void check_chunked(const Need& need, hid_t creation, const ReadOptions& options,
         const auto raise = [](int64_t& most, double value) {
             most = std::max(most, static_cast<int64_t>(std::min(value, 0x1p50)));
         };
-        const auto bands = static_cast<double>(divide_up(extent.front().size(), chunk.front()));
-        raise(shard.storage_chunk_bytes, chunk_bytes);
-        raise(shard.storage_chunks, chunks);
-        raise(shard.band_bytes, chunks / bands * chunk_bytes);
-        if (shard.compression == "none") shard.compression = describe(filters);
+        const size_t axis = array.transposed ? chunk.size() - 1 : 0;
+        const auto bands = static_cast<double>(divide_up(extent.at(axis).size(), chunk[axis]));
+        raise(array.storage_chunk_bytes, chunk_bytes);
+        raise(array.storage_chunks, chunks);
+        raise(array.band_bytes, chunks / bands * chunk_bytes);
+        if (array.compression == "none") array.compression = describe(filters);
     }
 
     // H5Dget_space_status() is no help: it calls a whole compressed dataset partly allocated.
     hsize_t stored = 0;
     check(H5Dget_num_chunks(need.dataset, space.id(), &stored));
     if (stored == 0) {
-        report_unwritten(need, "unwritten", options, shard);
+        report_unwritten(need, "unwritten", options, array);
     } else if (static_cast<double>(stored) < chunks && !has_every_chunk(need, chunk)) {
         report_unwritten(need,
                          fmt::format("partly unwritten: it has {} of {:.0f} storage chunks", stored, chunks),
-                         options, shard);
+                         options, array);
     }
 }
 
-void check_external(const Need& need, hid_t creation, int files, Shard& shard) {
+void check_external(const Need& need, hid_t creation, int files, StoredArray& array) {
     const Checker& check = need.check;
     const Handle access = check.own(H5Dget_access_plist(need.dataset));
     const std::string prefix = fetch_name(
@@ -133,15 +134,16 @@ void check_external(const Need& need, hid_t creation, int files, Shard& shard) {
                 fmt::format("{} keeps its values in {}, which is truncated. Copy or write it again.",
                             check.subject(), path));
         }
-        shard.origins.push_back({absolute_path(path), stamp, need.serves});
+        array.origins.push_back({absolute_path(path), stamp, need.serves});
         remaining -= bytes;
     }
 }
 
-void check_contiguous(const Need& need, const Origin& origin, const ReadOptions& options, Shard& shard) {
+void check_contiguous(const Need& need, const Origin& origin, const ReadOptions& options,
+                      StoredArray& array) {
     // Asked first, because the offset of unwritten data is nonsense after a user block.
     if (H5Dget_storage_size(need.dataset) == 0) {
-        report_unwritten(need, "unwritten", options, shard);
+        report_unwritten(need, "unwritten", options, array);
         return;
     }
     const uint64_t offset = H5Dget_offset(need.dataset);
@@ -182,36 +184,37 @@ std::vector<int64_t> storage_chunk_shape(hid_t creation, const Checker& check) {
     return {shape.begin(), shape.begin() + rank};
 }
 
-void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options, Shard& shard) {
+void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options,
+                      StoredArray& array) {
     if (!options.allow_unwritten) {
         throw InputError(
             fmt::format("{} is {}. Write all of it, or pass --allow-unwritten if its fill value is "
                         "meant.",
                         need.check.subject(), how));
     }
-    shard.unwritten = true;
+    array.unwritten = true;
 }
 
-void check_storage(const Need& need, const ReadOptions& options, Shard& shard) {
+void check_storage(const Need& need, const ReadOptions& options, StoredArray& array) {
     const Checker& check = need.check;
     // Behind an external link, this is not the file that was opened.
     const std::string path = absolute_path(
         fetch_name([&](char* out, size_t size) { return H5Fget_name(need.dataset, out, size); }, check));
     const Origin origin{path,     InputFile(path).stamp(), need.serves, object_address(need.dataset, check),
                         need.box, need.whole_box};
-    shard.origins.push_back(origin);
+    array.origins.push_back(origin);
     if (std::ranges::any_of(need.box, &RowRange::empty)) return;
 
     const Handle creation = check.own(H5Dget_create_plist(need.dataset));
     const H5D_layout_t layout = check(H5Pget_layout(creation.id()));
     if (layout == H5D_VIRTUAL) {
-        check_virtual(need, creation.id(), path, options, shard);
+        check_virtual(need, creation.id(), path, options, array);
     } else if (layout == H5D_CHUNKED) {
-        check_chunked(need, creation.id(), options, shard);
+        check_chunked(need, creation.id(), options, array);
     } else if (const int files = check(H5Pget_external_count(creation.id())); files > 0) {
-        check_external(need, creation.id(), files, shard);
+        check_external(need, creation.id(), files, array);
     } else if (layout == H5D_CONTIGUOUS) {
-        check_contiguous(need, origin, options, shard);
+        check_contiguous(need, origin, options, array);
     }
 }
 

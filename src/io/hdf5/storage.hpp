@@ -26,25 +26,26 @@ std::string describe(const std::vector<Filter>& filters);
 /// Of a chunked dataset.
 std::vector<int64_t> storage_chunk_shape(hid_t creation, const Checker& check);
 
-/// The part of a dataset that a shard needs: its own, or a virtual source at any depth.
+/// The part of a dataset that an array needs: its own, or a virtual source at any depth.
 struct Need {
     hid_t dataset;
     Checker check;  ///< names the dataset
     Box box;
     bool whole_box;
-    RowRange serves;  ///< rows of the shard
+    RowRange serves;  ///< points of the array
     int depth;        ///< how many virtual datasets lie above
 };
 
-/// Throws InputError for what is missing. Adds to the shard's origins, and sets its `unwritten` and the sizes
+/// Throws InputError for what is missing. Adds to the array's origins, and sets its `unwritten` and the sizes
 /// of its storage chunks.
-void check_storage(const Need& need, const ReadOptions& options, Shard& shard);
+void check_storage(const Need& need, const ReadOptions& options, StoredArray& array);
 
 /// check_storage() for the sources of a virtual dataset that lies in the file `path`.
 void check_virtual(const Need& need, hid_t creation, const std::string& path, const ReadOptions& options,
-                   Shard& shard);
+                   StoredArray& array);
 
 /// Refuses the dataset, which "is `how`", unless the options allow it.
-void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options, Shard& shard);
+void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options,
+                      StoredArray& array);
 
 }  // namespace knn::hdf5

@@ -6,13 +6,14 @@
 #include <string>
 
 #include "io/hdf5/library.hpp"
+#include "io/scalar.hpp"
 
 namespace knn::hdf5 {
 
 struct StoredType {
-    ElementType element;  ///< in which the values travel
+    Scalar scalar;  ///< the stored one, or else the nearest that holds it
     std::string name;
-    bool native;  ///< the stored bytes need no conversion
+    bool is_plain = false;  ///< the stored bytes are as `scalar` says
 };
 
 /// Empty unless the type is a number or a boolean.
@@ -20,5 +21,9 @@ std::optional<StoredType> classify(hid_t type, const Checker& check);
 
 /// The type of an element in memory.
 Handle memory_type(ElementType type, const Checker& check);
+Handle memory_type(Scalar number, const Checker& check);
+
+/// Whether the type holds, at any depth, a value of variable length or a reference.
+bool has_pointers(hid_t type, const Checker& check);
 
 }  // namespace knn::hdf5

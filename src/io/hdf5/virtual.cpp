@@ -114,7 +114,7 @@ struct Mapping {
 };
 
 void check_source(const Need& need, const Mapping& mapping, const std::string& path,
-                  const ReadOptions& options, Shard& shard) {
+                  const ReadOptions& options, StoredArray& array) {
     const Handle file = open_file(path);
     const Handle dataset = open_dataset(file.id(), mapping.dataset);
     if (!dataset.valid()) {
@@ -123,7 +123,7 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
                         need.check.subject(), path, mapping.dataset));
     }
     const Checker check(
-        fmt::format("{}:{} (a virtual source of {})", path, mapping.dataset, shard.name.text()));
+        fmt::format("{}:{} (a virtual source of {})", path, mapping.dataset, array.name.text()));
     const Box extent = dataset_extent(dataset.id(), check);
     const bool takes_all = H5Sget_select_type(mapping.source_selection.id()) == H5S_SEL_ALL;
     const Box box = takes_all ? extent : bounds_of(mapping.source_selection.id(), check);
@@ -135,20 +135,21 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
     }
     const bool whole_box =
         need.whole_box && contains(need.box, mapping.target) && volume(box) == mapping.values;
-    const RowRange serves = need.depth == 0 ? mapping.target.front() : need.serves;
-    check_storage({dataset.id(), check, box, whole_box, serves, need.depth + 1}, options, shard);
+    const RowRange own = array.transposed ? mapping.target.back() : mapping.target.front();
+    const RowRange serves = need.depth == 0 ? own : need.serves;
+    check_storage({dataset.id(), check, box, whole_box, serves, need.depth + 1}, options, array);
 }
 
 }  // namespace
 
 void check_virtual(const Need& need, hid_t creation, const std::string& path, const ReadOptions& options,
-                   Shard& shard) {
+                   StoredArray& array) {
     const Checker& check = need.check;
     if (need.depth == max_depth) {
         throw InputError(
             fmt::format("The virtual dataset {} leads back to itself, or through more than {} "
                         "others. Name its sources directly.",
-                        shard.name.text(), max_depth));
+                        array.name.text(), max_depth));
     }
     const Handle access = check.own(H5Dget_access_plist(need.dataset));
     const std::string prefix = fetch_name(
@@ -185,7 +186,7 @@ void check_virtual(const Need& need, hid_t creation, const std::string& path, co
                             "HDF5_VDS_PREFIX to its folder.",
                             check.subject(), mapping.file));
         }
-        check_source(need, mapping, source, options, shard);
+        check_source(need, mapping, source, options, array);
     }
 
     const uint64_t missing = coverage.missing_values();
@@ -193,7 +194,7 @@ void check_virtual(const Need& need, hid_t creation, const std::string& path, co
     report_unwritten(need,
                      fmt::format("{}unwritten: {} of its values are mapped to no virtual source",
                                  missing == volume(need.box) ? "" : "partly ", missing),
-                     options, shard);
+                     options, array);
 }
 
 }  // namespace knn::hdf5

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace knn::csv {
+
+enum class Encoding { utf8, utf16_little, utf16_big };
+
+struct BlockStart {
+    int64_t row = 0;
+    int64_t offset = 0;  ///< in the file's bytes
+
+    bool operator==(const BlockStart&) const = default;
+};
+
+/// What it takes to parse any part of a file that has been checked once.
+struct Blocks {
+    Encoding encoding = Encoding::utf8;
+    char separator = ',';
+    std::vector<size_t> cells;       ///< where in a record each column is
+    std::vector<BlockStart> starts;  ///< the last is the end of the table
+
+    bool operator==(const Blocks&) const = default;
+};
+
+}  // namespace knn::csv

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace knn {
+
+/// The paths of a folder's shards, in natural order: at least one, and all of one format. Subfolders, hidden
+/// files, files of no known format, and our own results and work files are left out. Throws InputError.
+std::vector<std::string> list_folder(const std::string& folder);
+
+}  // namespace knn
