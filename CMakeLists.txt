@@ -7,6 +7,7 @@ set(KNN_OPENCL AUTO CACHE STRING "Build the OpenCL back end: AUTO, ON or OFF")
 set_property(CACHE KNN_OPENCL PROPERTY STRINGS AUTO ON OFF)
 option(KNN_TESTS "Build the tests (needs GoogleTest and RapidCheck)" OFF)
 option(KNN_BENCHMARKS "Build the library that the benchmarks load" OFF)
+option(KNN_FUZZ "Build the fuzzers for the parsers (needs Clang)" OFF)
 option(KNN_WERROR "Treat compiler warnings as errors" OFF)
 option(KNN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -33,6 +34,10 @@ include(cmake/Packages.cmake)
 
 if(KNN_BENCHMARKS)
     add_subdirectory(benchmarks)
+endif()
+
+if(KNN_FUZZ)
+    add_subdirectory(tests/fuzz)
 endif()
 
 if(KNN_TESTS)

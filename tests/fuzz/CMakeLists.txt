@@ -1,0 +1,15 @@
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    message(FATAL_ERROR "KNN_FUZZ needs libFuzzer. Configure a new build folder with CXX=clang++.")
+endif()
+
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_compile_options(knn_parsers PUBLIC -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS ${sanitizers})
+target_link_options(knn_parsers INTERFACE ${sanitizers})
+
+add_custom_target(fuzzers)
+foreach(parser IN ITEMS csv npy sources vectors)
+    add_executable(fuzz_${parser} ${parser}.cpp)
+    target_link_libraries(fuzz_${parser} PRIVATE knn_parsers)
+    target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${parser})
+endforeach()
