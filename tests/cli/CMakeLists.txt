@@ -20,13 +20,14 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-foreach(area IN ITEMS usage search ranges resume faults kills errors commands scripts export opencl)
+foreach(area IN ITEMS usage sources csv search ranges resume faults kills errors commands scripts export opencl)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
     set_tests_properties(cli_${area} PROPERTIES TIMEOUT 900)
     set_property(TEST cli_${area} PROPERTY ENVIRONMENT
         "KNN_MPI=$<TARGET_FILE:knn_mpi>"
         "KNN_TEST_SHIM=$<TARGET_FILE:knn_fault_shim>"
         "KNN_TEST_MPIEXEC=${MPIEXEC_EXECUTABLE}"
+        "KNN_TEST_LZF=$<BOOL:${liblzf_DIR}>"
         "KNN_TEST_SANITIZED=$<BOOL:${KNN_SANITIZE}>")
     if(NOT python)
         set_tests_properties(cli_${area} PROPERTIES DISABLED TRUE)
