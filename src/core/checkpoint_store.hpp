@@ -20,14 +20,17 @@ struct WorkItem {
     bool operator==(const WorkItem&) const = default;
 };
 
-/// Keeps what a search has yet to do, so that it outlives the process. One call at a time, never during the
-/// sink's. It may use a few megabytes of its own.
+/// Keeps what a search has yet to do, so that it outlives the process. It may use a few megabytes of its own.
+/// The const members may be called on several threads at once; save() overlaps no other call, nor the sink's.
 class CheckpointStore {
 public:
     virtual ~CheckpointStore() = default;
 
     /// Merges the stored lists of `queries`, which lie within one item that has lists, into `lists`.
     virtual void merge_stored(RowRange queries, std::span<Neighbor> lists) const = 0;
+
+    /// Gives the last entry of each of those lists.
+    virtual void read_limits(RowRange queries, std::span<Neighbor> limits) const = 0;
 
     /// Replaces what is stored with `work`, whose items ascend. The sink has the lists of all other queries.
     /// `first_lists`, unless empty, are those of the first item. Any other item's are stored already.

@@ -251,6 +251,15 @@ void Checkpoint::read_lists(RowRange queries, const PieceUser& use) const {
                             file_->path(), queries.begin, queries.end));
 }
 
+void Checkpoint::read_limits(RowRange queries, std::span<Neighbor> limits) const {
+    const auto k = static_cast<size_t>(header_.k);
+    size_t done = 0;
+    read_lists(queries, [&](std::span<const Neighbor> piece) {
+        for (size_t i = k - 1 - done % k; i < piece.size(); i += k) limits[(done + i) / k] = piece[i];
+        done += piece.size();
+    });
+}
+
 void Checkpoint::merge_stored(RowRange queries, std::span<Neighbor> lists) const {
     const auto k = static_cast<size_t>(header_.k);
     size_t done = 0;

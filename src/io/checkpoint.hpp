@@ -44,8 +44,9 @@ public:
 
     [[nodiscard]] const CheckpointHeader& header() const { return header_; }
 
-    /// As CheckpointStore::merge_stored().
+    // As in CheckpointStore.
     void merge_stored(RowRange queries, std::span<Neighbor> lists) const;
+    void read_limits(RowRange queries, std::span<Neighbor> limits) const;
 
 private:
     using PieceUser = std::function<void(std::span<const Neighbor>)>;

@@ -139,6 +139,10 @@ void SearchOutput::merge_stored(RowRange queries, std::span<Neighbor> lists) con
     checkpoint_->merge_stored(queries, lists);
 }
 
+void SearchOutput::read_limits(RowRange queries, std::span<Neighbor> limits) const {
+    checkpoint_->read_limits(queries, limits);
+}
+
 void SearchOutput::save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) {
     const std::string path = checkpoint_path(out_);
     CheckpointHeader header{fingerprint_, k_, writer_->flush(), {work.begin(), work.end()}};

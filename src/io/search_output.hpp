@@ -35,6 +35,7 @@ public:
 
     void write(RowRange queries, std::span<const Neighbor> lists, int threads) override;
     void merge_stored(RowRange queries, std::span<Neighbor> lists) const override;
+    void read_limits(RowRange queries, std::span<Neighbor> limits) const override;
     void save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) override;
 
     /// Renames the result to OUT, and then removes the checkpoint.

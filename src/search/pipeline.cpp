@@ -56,8 +56,8 @@ Pipeline::Pipeline(const Group& group, Backend& backend, const RowSource& train,
       lookout_(group, stopping.requested, [this] { report_progress(); }),
       stream_(train, backend, own_),
       exchange_(group, backend, plan),
-      batches_{{{{backend, plan.batch_rows * queries.row_bytes()}},
-                {{backend, plan.batch_rows * queries.row_bytes()}}}},
+      batches_{{{{backend, plan.batch_rows * queries.row_bytes()}, {backend, plan.batch_rows}},
+                {{backend, plan.batch_rows * queries.row_bytes()}, {backend, plan.batch_rows}}}},
       slots_{{{{backend, plan.batch_rows * plan.shape.question.k},
                {backend, plan.has_rounds() ? plan.batch_rows : 0}},
               {{backend, plan.batch_rows * plan.shape.question.k},
@@ -131,6 +131,7 @@ bool Pipeline::begin_scan(const Step& step) {
                                    even_extents(step.queries.size(), group_.size(), queries_.row_bytes()));
         batch.held = step.queries;
     }
+    if (step.round == 0) group_.broadcast(std::as_writable_bytes(stored_limits_of(step)));
     if (is_checkpoint_due || lookout_.is_stopping()) return false;
 
     ++unfinished_scans_;
@@ -226,7 +227,12 @@ void Pipeline::load(const Step& step) {
     slot_of(step).lists.allocate();
     slot_of(step).limits.allocate();
     BatchBuffer& batch = batch_of(step);
-    if (step.round > 0 || batch.held == step.queries) return;
+    if (step.round > 0) return;
+    if (work_[step.item].has_lists) {
+        batch.stored_limits.allocate();
+        if (group_.is_root()) stopping_.store->read_limits(step.queries, stored_limits_of(step));
+    }
+    if (batch.held == step.queries) return;
     batch.held = {};
     batch.rows.allocate();
     const RowRange share = even_part({0, step.queries.size()}, group_.size(), group_.rank());
@@ -237,7 +243,8 @@ void Pipeline::load(const Step& step) {
 }
 
 std::span<const Neighbor> Pipeline::tightened_limits(const Step& step) {
-    if (step.round == 0) return {};
+    const std::span<const Neighbor> stored = stored_limits_of(step);
+    if (step.round == 0) return stored;
     // Waiting for the last round's merge would idle the device. This rank's own lists from that round bound
     // the k-th entry too, beside what all ranks shared of the rounds before it.
     const int64_t k = plan_.shape.question.k;
@@ -246,6 +253,7 @@ std::span<const Neighbor> Pipeline::tightened_limits(const Step& step) {
     for (int64_t query = 0; query < step.queries.size(); ++query) {
         const Neighbor own = last_lists[(query + 1) * k - 1];
         limits[query] = step.round == 1 ? own : std::min(own, limits[query]);
+        if (!stored.empty()) limits[query] = std::min(limits[query], stored[query]);
     }
     return limits;
 }
@@ -288,6 +296,11 @@ void Pipeline::scan(const Step& step) {
 std::span<const Neighbor> Pipeline::with_stored_lists(const Step& step) {
     if (work_[step.item].has_lists) stopping_.store->merge_stored(step.queries, lists_of(step));
     return lists_of(step);
+}
+
+std::span<Neighbor> Pipeline::stored_limits_of(const Step& step) {
+    if (!work_[step.item].has_lists) return {};
+    return batch_of(step).stored_limits.first(step.queries.size());
 }
 
 std::span<Neighbor> Pipeline::lists_of(const Step& step) {

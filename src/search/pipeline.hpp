@@ -24,7 +24,7 @@ namespace knn {
 ///
 /// Steps take two slots in turn, as do batches. A *leg* is the steps between two checkpoints. Each leg starts
 /// from what the one before it saved, just as a resumed search does, so the lists of an unfinished batch wait
-/// in the store and need no memory.
+/// in the store, and only their last entries take memory.
 class Pipeline {
 public:
     /// The arguments are run_search()'s, and must outlive it. Not collective.
@@ -52,6 +52,8 @@ private:
 
     struct BatchBuffer {
         LazyBuffer<std::byte> rows;
+        /// The k-th entries that earlier legs found. Allocated only if there are any.
+        LazyBuffer<Neighbor> stored_limits;
         /// The queries that it holds in full.
         RowRange held;
     };
@@ -86,6 +88,8 @@ private:
     [[nodiscard]] Slot& slot_of(const Step& step) { return slots_.at(step.number % 2); }
     [[nodiscard]] BatchBuffer& batch_of(const Step& step) { return batches_.at(step.batch % 2); }
     [[nodiscard]] std::span<Neighbor> lists_of(const Step& step);
+    /// Empty if the batch has no stored lists.
+    [[nodiscard]] std::span<Neighbor> stored_limits_of(const Step& step);
 
     const Group& group_;
     Backend& backend_;

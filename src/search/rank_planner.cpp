@@ -151,7 +151,8 @@ double RankPlanner::memory(const Batching& batching) const {
     double lists = (batching.batches > 1 || has_rounds ? 2 : 1) * batch;
     if (ranks > 1) lists += owned * real(ranks);
     if (ranks > 1 || has_rounds) lists += owned;
-    const double limits = has_rounds ? 2 * batch : 0;
+    const double stored_limits = (batching.batches > 1 ? 2 : 1) * batch;
+    const double limits = stored_limits + (has_rounds ? 2 * batch : 0);
     const double entries = (lists * real(shape.question.k) + limits) * sizeof(Neighbor);
 
     const double backend = real(footprint_.host_fixed_bytes) + batch * real(footprint_.host_bytes_per_query) +

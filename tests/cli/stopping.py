@@ -22,7 +22,7 @@ SLOWLY = f"--backend {BACKEND} --batch-rows 5 --chunk-rows 50 --checkpoint-secon
 def wait_until(condition, process):
     deadline = time.monotonic() + 120
     while not condition():
-        assert process.poll() is None, process.communicate()
+        assert process.poll() is None or condition(), process.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.002)
 

@@ -74,6 +74,9 @@ TEST_F(CheckpointFile, IsReadBySliceAndCarriesListsOver) {
                 std::vector<Neighbor> lists = lists_of(queries, k, 1, 2);
                 checkpoint->merge_stored(queries, lists);
                 EXPECT_TRUE(lists == lists_of(queries, k, 0, 1)) << k;
+                std::vector<Neighbor> limits(queries.size());
+                checkpoint->read_limits(queries, limits);
+                EXPECT_TRUE(limits == lists_of(queries, 1, 2 * (k - 1), 0)) << k;
             }
         }
     }

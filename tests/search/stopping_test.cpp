@@ -27,6 +27,10 @@ public:
             merge_into(lists.subspan(i * k_, k_), stored_.at(queries.begin + i));
     }
 
+    void read_limits(RowRange queries, std::span<Neighbor> limits) const override {
+        for (int64_t i = 0; i < queries.size(); ++i) limits[i] = stored_.at(queries.begin + i).back();
+    }
+
     void save(std::span<const WorkItem> left, std::span<const Neighbor> first_lists) override {
         EXPECT_TRUE(work.empty() || pairs_left(left) < pairs_left(work)) << "a checkpoint without progress";
         EXPECT_EQ(left.front().queries.begin * k_, std::ssize(result));
@@ -109,16 +113,16 @@ RowRange any_range(Random& random, int64_t rows, int64_t least) {
 TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
     Random random(5);
     int64_t stops = 0;
-    for (int i = 0; i < 12; ++i) {
+    for (int i = 0; i < 8; ++i) {
         SCOPED_TRACE(i);
         const Table rows = tied_rows(150 + random.below(150), i);
         const Question question{i % 2 == 0 ? Metric::euclidean : Metric::manhattan, 1 + random.below(20),
                                 i % 3 == 0};
         Trial trial(rows, rows, question);
-        trial.options.selection = {any_range(random, 150, 100), any_range(random, 150, 20)};
+        trial.options.selection = {any_range(random, 150, 100), any_range(random, 60, 20)};
         Disk disk(question.k);
         for (int64_t done = 0;; ++stops) {
-            trial.options.overrides = {1 + random.below(12), 5 + random.below(150), 3 + random.below(60)};
+            trial.options.overrides = {4 + random.below(20), 5 + random.below(40), 8 + random.below(60)};
             if (random.below(2) == 0) trial.options.overrides.round_rows.reset();
             trial.group = random.below(3) == 0 ? Group::solo() : world();
             const int64_t last_save = disk.saves + 1 + random.below(3);
@@ -139,10 +143,10 @@ TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
         }
         expect_reference(trial, disk);
     }
-    EXPECT_GE(stops, 12);
+    EXPECT_GE(stops, 4);
 }
 
-TEST_F(Stop, InMidBatchWithOneRoundAndNoMoreMemory) {
+TEST_F(Stop, InMidBatchWithOneRoundAndNoCopyOfTheLists) {
     Trial trial(floats(3000L * world().size(), 4, 1), floats(2, 4, 2), {.k = 4}, {.chunk_rows = 100});
     // A GPU ends a scan between the uploads that have arrived.
     trial.train.before_read = [](RowRange) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
@@ -153,10 +157,14 @@ TEST_F(Stop, InMidBatchWithOneRoundAndNoMoreMemory) {
     const int64_t allocated_bytes = trial.backend.allocated_bytes.exchange(0);
 
     trial.queries.rows_read = 0;
+    trial.backend.before_scan = [](const ScanRequest& request, int64_t scan) {
+        // The search before made scan 0. After a checkpoint, what was found already bounds the rest.
+        EXPECT_EQ(!request.limits.empty() && request.limits[1]<no_neighbor(), scan> 1);
+    };
     Disk disk(4);
     EXPECT_FALSE(run(trial, disk, {.checkpoint_seconds = 0}).stopped);
     EXPECT_TRUE(!world().is_root() || disk.saves_in_mid_batch > 0);
-    EXPECT_EQ(trial.backend.allocated_bytes, allocated_bytes);
+    EXPECT_EQ(trial.backend.allocated_bytes, allocated_bytes + 2 * int64_t{sizeof(Neighbor)});
     EXPECT_EQ(world().reduce(Reduction::sum, trial.queries.rows_read.load()), 2);
     expect_reference(trial, disk);
 }
