@@ -27,6 +27,7 @@ add_subdirectory(src/backend/device)
 add_subdirectory(src/backend/cuda)
 add_subdirectory(src/backend/opencl)
 add_subdirectory(src/search)
+add_subdirectory(src/predict)
 add_subdirectory(src/cli)
 
 include(cmake/Install.cmake)

@@ -18,7 +18,7 @@ namespace {
 
 /// Its inputs are the result, what the search read, and where the command says that this has moved.
 Destination destination_of(const ExportCommand& command, const ResultHeader& header) {
-    Destination destination{command.output, command.overwrite, {command.result}};
+    Destination destination{command.output, command.overwrite, KNN_VERSION, {command.result}};
     destination.protect_inputs_of(header);
     for (const std::vector<std::string>* moved : {&command.train, &command.query}) {
         if (moved->empty()) continue;

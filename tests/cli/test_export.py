@@ -31,7 +31,7 @@ def refusal(name, options="", ranks=None):
 
 def attributes(name="/"):
     with h5py.File("export") as file:
-        return dict(file[name].attrs)
+        return {key: value for key, value in file[name].attrs.items() if key != "knn_mpi_version"}
 
 
 def big_ann():
@@ -172,6 +172,23 @@ def test_anndata_needs_a_graph_among_one_set_of_rows():
     assert graph()[0] == [[1], [3], [1], [1]]
 
 
+def test_row_ranges():
+    line = np.float32([[0], [10], [21], [33], [46], [31], [12]])
+    search("-k 2 --train-rows 1:5 --query-rows 5:7", line, None)
+    assert "whole table" in export("ivecs").stdout
+    assert np.fromfile("export", "<i4").tolist() == [2, 3, 2, 2, 1, 2]
+    export("ann-benchmarks")
+    np.testing.assert_array_equal(read_rows("export", "train"), line[1:5])
+    np.testing.assert_array_equal(read_rows("export", "test"), line[5:7])
+    assert read_rows("export", "neighbors").tolist() == [[2, 1], [0, 1]]
+    assert "equal --train-rows and --query-rows" in refusal("anndata")
+
+    search("-k 1 --train-rows 2:5 --query-rows 2:5", line, None)
+    export("anndata")
+    assert graph() == [[[1], [0], [1]], [[12], [12], [13]]]
+    assert read_rows("export", "obs/_index").tolist() == [b"2", b"3", b"4"]
+
+
 @pytest.mark.parametrize(
     ("metric", "formats"),
     [
@@ -208,6 +225,13 @@ def test_a_damaged_result(dataset, value):
         result[dataset][0, 1] = value
     for name in FORMATS:
         assert "damaged" in refusal(name)
+
+
+def test_a_row_in_the_list_that_it_was_left_out_of():
+    search("-k 2 --query-rows 1:4", query=None)
+    with h5py.File("out.h5", "a") as result:
+        result["neighbors"][1, 0] = 2
+    assert "damaged" in refusal("ivecs")
 
 
 def test_no_queries():
@@ -251,6 +275,15 @@ def test_no_file_is_lost(name):
     assert "unfinished search" in error_of(f"{command} -o stopped --overwrite")
     for path in ["out.h5", "train.h5", "part.h5"]:
         assert "is an input" in error_of(f"{command} -o {path} --overwrite")
+
+
+def test_an_export_among_the_shards_is_no_shard():
+    write_rows("data/a.h5", TRAIN, "train")
+    command = f"--train data -k 1 --include-self -o out.h5 --overwrite --backend {BACKEND}"
+    knn(command)
+    knn("export out.h5 --format ann-benchmarks -o data/benchmark.h5")
+    knn(command)
+    assert read_rows("out.h5", "train/rows").tolist() == [4]
 
 
 def test_under_a_launcher():

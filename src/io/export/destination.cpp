@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/error.hpp"
 #include "io/listing.hpp"
@@ -39,7 +38,7 @@ void Destination::protect_inputs_of(const ResultHeader& header) {
 
 void Destination::check() const {
     check_output_path(path, overwrite, inputs);
-    if (const std::string checkpoint = path + ".checkpoint"; is_file(checkpoint)) {
+    if (const std::string checkpoint = checkpoint_path(path); is_file(checkpoint)) {
         throw InputError(
             fmt::format("{} belongs to an unfinished search, whose work would be lost. Choose another name, "
                         "or remove {}.",
@@ -50,7 +49,7 @@ void Destination::check() const {
 std::unique_ptr<PartialFile> Destination::open(double bytes) const {
     check();
     auto file = std::make_unique<PartialFile>(path, overwrite);
-    std::filesystem::resize_file(file->path(), 0);
+    file->truncate(0);
     check_free_space(path, static_cast<int64_t>(std::min(bytes, 0x1p62)));
     return file;
 }

@@ -14,6 +14,8 @@ namespace knn {
 struct Destination {
     std::string path;
     bool overwrite = false;
+    /// The release that writes it.
+    std::string version;
     /// Files that it must not replace.
     std::vector<std::string> inputs;
     /// Optional. Told which share of the file has been written.

@@ -110,6 +110,8 @@ Hdf5Output::Hdf5Output(const Destination& destination, double bytes)
     : state_(std::make_unique<State>(destination.open(bytes + overhead_bytes))) {
     const hdf5::Lock lock;
     state_->file = hdf5::create_file(state_->partial->path(), state_->check);
+    // By this mark a search of the folder knows the file for no shard.
+    set_attribute("/", "knn_mpi_version", destination.version);
 }
 
 Hdf5Output::~Hdf5Output() = default;

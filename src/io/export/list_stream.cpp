@@ -17,10 +17,12 @@ void append_lists(const ResultReader& result, RowRange range, int64_t k, StoredL
     const bool may_be_negative = header.question.metric == Metric::inner_product;
     const StoredLists stored = result.read(range);
     for (int64_t list = 0; list < range.size(); ++list) {
+        const int64_t excluded =
+            header.question.exclude_self ? header.query_range().begin + range.begin + list : -1;
         for (int64_t i = list * header.question.k; i < list * header.question.k + k; ++i) {
             const int64_t row = stored.neighbors[i];
             const double distance = stored.distances[i];
-            if (row < train.begin || row >= train.end || !std::isfinite(distance) ||
+            if (row < train.begin || row >= train.end || row == excluded || !std::isfinite(distance) ||
                 (distance < 0 && !may_be_negative)) {
                 throw InputError(fmt::format(
                     "{} is damaged: list {} names row {} at distance {}, which its search cannot have found. "

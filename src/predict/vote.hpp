@@ -1,0 +1,24 @@
+#pragma once
+
+// From one query's neighbours to its prediction, by the rules of scikit-learn's KNeighborsClassifier and
+// KNeighborsRegressor. Sums run in the order of the list.
+
+#include <cstdint>
+#include <span>
+
+namespace knn {
+
+/// Fills in weights that are proportional to 1 / distance. If a distance is zero, or so small that its
+/// inverse overflows, only such neighbours count, and equally.
+void weigh_by_distance(std::span<const double> distances, std::span<double> weights);
+
+/// `classes` has a row a neighbour and an entry an output, each an index into that output's row of
+/// `probabilities`. Fills in each class's share of the weight, and each output's winner: the lowest of
+/// the classes with the most weight.
+void vote(std::span<const double> weights, std::span<const uint32_t> classes, std::span<double> probabilities,
+          std::span<uint32_t> winners);
+
+/// The weighted mean of `targets`, which has a row a neighbour.
+void average(std::span<const double> weights, std::span<const double> targets, std::span<double> means);
+
+}  // namespace knn

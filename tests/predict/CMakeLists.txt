@@ -1,0 +1,1 @@
+knn_add_test(predict_test SOURCES predict_test.cpp LIBRARIES knn_predict knn_test_support)
