@@ -183,8 +183,9 @@ def scaling(settings: Settings) -> Tables:
     for rows in (2_000_000, 20_000_000):
         workload = synthetic.clustered("scaling", rows, 128, 100_000)
         with ours.Library(settings.programs) as library:
-            library.search(workload.first_queries(1), 1, 1 << 22)  # loads the kernels
-            free_bytes = torch.cuda.mem_get_info()[0]
+            library.search(workload.first_queries(1000), 10, budget)  # loads the kernels, which stay
+        free_bytes = torch.cuda.mem_get_info()[0]
+        with ours.Library(settings.programs) as library:
             outcome = library.measure(workload, 10, budget)
             used_bytes = free_bytes - torch.cuda.mem_get_info()[0]
         table.append(

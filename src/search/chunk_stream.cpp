@@ -11,6 +11,7 @@ namespace {
 /// Large enough that rounding an allocation up costs little, and small enough to pin between two chunks.
 constexpr int64_t cache_block_bytes = 64 * mebibyte;
 constexpr int64_t cache_read_ahead_chunks = 4;
+constexpr int64_t least_piece_bytes = 256 * kibibyte;
 
 }  // namespace
 
@@ -21,9 +22,11 @@ ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const RankPl
                           : plan.part.begin % plan.sizes.chunk_rows - plan.sizes.chunk_rows) {
     const int64_t chunk_bytes = plan.sizes.chunk_rows * source.row_bytes();
     if (!plan.cached) {
-        // While one read waits for its slowest thread, the other keeps the memory busy. A source with scratch
-        // memory keeps what one read decoded for the next, so its reads must follow each other.
-        if (plan.reader_threads >= 8 && source.scratch_bytes(plan.reader_threads) == 0) lanes_ = 2;
+        // A source's own threads wait for the slowest of them after every chunk, and independent readers do
+        // not. But a source with scratch memory keeps what one read decoded for the next, so it gets whole
+        // chunks.
+        if (source.scratch_bytes(plan.reader_threads) == 0) readers_ = plan.reader_threads;
+        allocating_.resize(plan.ring_chunks);
         for (int64_t slot = 0; slot < plan.ring_chunks; ++slot) buffers_.emplace_back(backend, chunk_bytes);
         return;
     }
@@ -45,11 +48,18 @@ RowRange ChunkStream::rows_of(int64_t chunk) const {
     return {begin, plan_.cached ? std::min(end, plan_.part.end) : end};
 }
 
-const std::byte* ChunkStream::read_into_ring(RowRange rows) {
-    LazyBuffer<std::byte>& slot = buffers_[chunk_of(rows.begin) % plan_.ring_chunks];
+std::byte* ChunkStream::ring_slot(int64_t chunk) {
+    const std::scoped_lock lock(allocating_[chunk % plan_.ring_chunks]);
+    LazyBuffer<std::byte>& slot = buffers_[chunk % plan_.ring_chunks];
     slot.allocate();
-    source_.read(rows, slot.data(), plan_.reader_threads / lanes_);
     return slot.data();
+}
+
+const std::byte* ChunkStream::read_into_ring(RowRange rows, RowRange piece) {
+    std::byte* slot = ring_slot(chunk_of(rows.begin));
+    source_.read(piece, slot + (piece.begin - rows.begin) * source_.row_bytes(),
+                 plan_.reader_threads / readers_);
+    return slot;
 }
 
 const std::byte* ChunkStream::read_into_cache(RowRange rows) {
@@ -71,24 +81,43 @@ const std::byte* ChunkStream::read_into_cache(RowRange rows) {
 ChunkStream::Run::~Run() {
     abandoned_ = true;
     for (const Pending& pending : pending_) {
-        if (pending.read.valid()) pending.read.wait();
+        for (const std::future<void>& piece : pending.pieces) {
+            if (piece.valid()) piece.wait();
+        }
     }
 }
 
 void ChunkStream::Run::read_ahead() {
     const int64_t depth = stream_.plan_.cached ? cache_read_ahead_chunks : stream_.plan_.ring_chunks;
+    const size_t submitted = pending_.size();
     while (next_row_ < rows_.end && std::ssize(pending_) < depth) {
-        std::optional<Worker>& reader = stream_.readers_.at(stream_.chunk_of(next_row_) % stream_.lanes_);
-        if (!reader) reader.emplace();
-        const RowRange rows{next_row_, std::min(stream_.rows_of(stream_.chunk_of(next_row_)).end, rows_.end)};
-        next_row_ = rows.end;
+        if (!stream_.reader_) stream_.reader_.emplace(stream_.readers_);
+        const int64_t chunk = stream_.chunk_of(next_row_);
+        const int64_t rows = std::min(stream_.rows_of(chunk).end, rows_.end) - next_row_;
         Pending& pending = pending_.emplace_back();
-        pending.chunk = {{nullptr, rows.size(), stream_.source_.columns(), stream_.source_.type()},
-                         rows.begin};
-        pending.read = reader->submit([this, rows, &data = pending.chunk.rows.data] {
+        pending.chunk = {{nullptr, rows, stream_.source_.columns(), stream_.source_.type()}, next_row_};
+        next_row_ += rows;
+        // Pinning is slow, so the ring's buffers are made side by side, ahead of all the reading.
+        if (submitted == 0 && stream_.readers_ > 1) {
+            pending.pieces.push_back(stream_.reader_->submit([this, chunk] { stream_.ring_slot(chunk); }));
+        }
+    }
+    for (size_t i = submitted; i < pending_.size(); ++i) submit(pending_[i]);
+}
+
+void ChunkStream::Run::submit(Pending& pending) {
+    Chunk& chunk = pending.chunk;
+    const RowRange rows{chunk.first_row, chunk.first_row + chunk.rows.rows};
+    const int64_t pieces =
+        std::min({int64_t{stream_.readers_}, rows.size(), divide_up(chunk.rows.bytes(), least_piece_bytes)});
+    for (int64_t i = 0; i < pieces; ++i) {
+        pending.pieces.push_back(stream_.reader_->submit([this, rows, pieces, i, &chunk] {
             if (abandoned_) return;
-            data = stream_.plan_.cached ? stream_.read_into_cache(rows) : stream_.read_into_ring(rows);
-        });
+            const std::byte* data = stream_.plan_.cached
+                                        ? stream_.read_into_cache(rows)
+                                        : stream_.read_into_ring(rows, even_part(rows, pieces, i));
+            if (i == 0) chunk.rows.data = data;
+        }));
     }
 }
 
@@ -97,10 +126,12 @@ std::optional<Chunk> ChunkStream::Run::next() {
     read_ahead();
     if (pending_.empty()) return std::nullopt;
     const PhaseTimer timer("read_wait");
-    pending_.front().read.wait();
+    // The last piece tends to finish last, so this usually sleeps only once.
+    const std::vector<std::future<void>>& pieces = pending_.front().pieces;
+    std::for_each(pieces.rbegin(), pieces.rend(), [](const std::future<void>& piece) { piece.wait(); });
     Pending ready = std::move(pending_.front());
     pending_.pop_front();
-    ready.read.get();
+    for (std::future<void>& piece : ready.pieces) piece.get();
     return ready.chunk;
 }
 

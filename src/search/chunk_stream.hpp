@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <deque>
+#include <mutex>
 #include <vector>
 
 #include "backend/backend.hpp"
@@ -34,15 +34,16 @@ public:
     private:
         struct Pending {
             Chunk chunk;
-            std::future<void> read;
+            std::vector<std::future<void>> pieces;
         };
 
         void read_ahead();
+        void submit(Pending& pending);
 
         ChunkStream& stream_;
         RowRange rows_;
         int64_t next_row_;
-        /// The reader fills these in place, which a deque allows.
+        /// Readers fill these in place, which a deque allows.
         std::deque<Pending> pending_;
         std::atomic<bool> abandoned_ = false;
     };
@@ -51,8 +52,9 @@ private:
     [[nodiscard]] int64_t chunk_of(int64_t row) const;
     [[nodiscard]] RowRange rows_of(int64_t chunk) const;
 
-    // On the reader's thread. `rows` lie within one chunk.
-    const std::byte* read_into_ring(RowRange rows);
+    // On a reader's thread. `rows` and `piece` lie within one chunk. They return where `rows` begin.
+    std::byte* ring_slot(int64_t chunk);
+    const std::byte* read_into_ring(RowRange rows, RowRange piece);
     const std::byte* read_into_cache(RowRange rows);
 
     const RowSource& source_;
@@ -63,10 +65,12 @@ private:
     std::vector<LazyBuffer<std::byte>> buffers_;
     int64_t block_chunks_ = 1;
     std::vector<bool> is_cached_;
-    /// How many of readers_ take chunks in turn, dividing the threads.
-    int lanes_ = 1;
-    /// Last, so that they end before anything that they use.
-    std::array<std::optional<Worker>, 2> readers_;
+    /// One for each buffer of the ring.
+    std::deque<std::mutex> allocating_;
+    /// Above 1, that many readers take pieces of the ring's chunks, each on its own.
+    int readers_ = 1;
+    /// Last, so that it ends before anything that it uses.
+    std::optional<Worker> reader_;
 };
 
 }  // namespace knn

@@ -2,15 +2,26 @@
 
 namespace knn {
 
-Worker::Worker() : thread_([this] { serve(); }) {}
+Worker::Worker(int threads) {
+    try {
+        for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
+    } catch (...) {
+        end();
+        throw;
+    }
+}
 
 Worker::~Worker() {
+    end();
+}
+
+void Worker::end() {
     {
         const std::lock_guard lock(mutex_);
         ending_ = true;
     }
-    wake_.notify_one();
-    thread_.join();
+    wake_.notify_all();
+    for (std::thread& thread : threads_) thread.join();
 }
 
 std::future<void> Worker::submit(std::function<void()> task) {

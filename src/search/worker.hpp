@@ -6,6 +6,7 @@
 #include <future>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 namespace knn {
 
@@ -13,8 +14,9 @@ namespace knn {
 /// thread that lives long starts its team only once.
 class Worker {
 public:
-    Worker();
-    /// Waits for the running task, and drops those that have not begun.
+    /// With more threads than one, tasks begin in the order given, and overlap.
+    explicit Worker(int threads = 1);
+    /// Waits for the running tasks, and drops those that have not begun.
     ~Worker();
     Worker(const Worker&) = delete;
     Worker& operator=(const Worker&) = delete;
@@ -24,12 +26,13 @@ public:
 
 private:
     void serve();
+    void end();
 
     std::mutex mutex_;
     std::condition_variable wake_;
     std::deque<std::packaged_task<void()>> tasks_;
     bool ending_ = false;
-    std::thread thread_;
+    std::vector<std::thread> threads_;
 };
 
 }  // namespace knn

@@ -53,13 +53,22 @@ TEST_F(Chunks, CoverAnyRun) {
     }
 }
 
-TEST_F(Chunks, ArriveInOrderWhenTwoAreReadAtOnce) {
+TEST_F(Chunks, ArriveWholeAndInOrderFromManyReaders) {
+    const Table wide = random_rows(ElementType::uint8, 120, 100'000, 2);
+    ProbeSource wide_source(wide.view());
     for (const int64_t ring_chunks : {1, 3, 4}) {
-        RankPlan many_threads = plan(7, ring_chunks);
-        many_threads.reader_threads = 8;
-        ChunkStream stream(source, backend, many_threads);
-        for (const RowRange rows : {RowRange{33, 71}, {10, 110}}) drain(stream, rows, 7);
+        RankPlan many_threads = plan(19, ring_chunks);
+        many_threads.reader_threads = 5;
+        ChunkStream stream(wide_source, backend, many_threads);
+        ChunkStream::Run run(stream, {13, 110});
+        int64_t next_row = 13;
+        while (const std::optional<Chunk> chunk = run.next()) {
+            ASSERT_EQ(std::memcmp(chunk->rows.data, wide.view().row(next_row), chunk->rows.bytes()), 0);
+            next_row += chunk->rows.rows;
+        }
+        EXPECT_EQ(next_row, 110);
     }
+    EXPECT_EQ(wide_source.rows_read, 3 * 97);
 }
 
 TEST_F(Chunks, CostNothingUntilAskedFor) {

@@ -36,10 +36,16 @@ void copy(void* to, const void* from, int64_t bytes, cudaStream_t stream) {
 }
 
 void* DeviceMemory::allocate_bytes(int64_t bytes) {
+    if (bytes < mebibyte) return measuring_ ? nullptr : allocate_alone(bytes);
+    const int64_t offset = std::exchange(block_bytes_, block_bytes_ + round_up(bytes, kibibyte));
+    return measuring_ ? nullptr : block_ + offset;
+}
+
+void* DeviceMemory::allocate_alone(int64_t bytes) {
     if (bytes == 0) return nullptr;
     void* array = nullptr;
     check(cudaMalloc(&array, bytes), "allocating memory");
-    return arrays_.emplace_back(array).get();
+    return allocations_.emplace_back(array).get();
 }
 
 }  // namespace knn::cuda

@@ -8,7 +8,10 @@
 #include <memory>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
+
+#include "core/units.hpp"
 
 namespace knn::cuda {
 
@@ -32,9 +35,23 @@ Event make_event(unsigned flags);
 /// Enqueues a copy in either direction.
 void copy(void* to, const void* from, int64_t bytes, cudaStream_t stream);
 
-/// Device arrays that are freed together.
+/// Device arrays that are freed together. The driver rounds each large allocation up, so large arrays share
+/// one block. Small ones stand alone, where a memory checker sees their bounds.
 class DeviceMemory {
 public:
+    /// Allows for the rounding of the block, and of the pages that small arrays share.
+    static constexpr int64_t overhead_bytes = 8 * mebibyte;
+
+    /// Calls `allocate_all` twice: to learn the sizes, while allocate() returns null, and then for the
+    /// arrays.
+    template <typename AllocateAll>
+    void lay_out(AllocateAll allocate_all) {
+        allocate_all();
+        block_ = static_cast<std::byte*>(allocate_alone(std::exchange(block_bytes_, 0)));
+        measuring_ = false;
+        allocate_all();
+    }
+
     template <typename T>
     T* allocate(int64_t count) {
         return static_cast<T*>(allocate_bytes(count * static_cast<int64_t>(sizeof(T))));
@@ -42,8 +59,12 @@ public:
 
 private:
     void* allocate_bytes(int64_t bytes);
+    void* allocate_alone(int64_t bytes);
 
-    std::vector<std::unique_ptr<void, Destroyer<cudaFree>>> arrays_;
+    std::vector<std::unique_ptr<void, Destroyer<cudaFree>>> allocations_;
+    std::byte* block_ = nullptr;
+    int64_t block_bytes_ = 0;
+    bool measuring_ = true;
 };
 
 }  // namespace knn::cuda

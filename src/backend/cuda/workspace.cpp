@@ -36,7 +36,8 @@ Footprint WorkspaceSizes::footprint() const {
         operand_row_bytes + bytes_of<RoundedRow, float, float, float, int> + sort_bytes_per_row;
     Footprint footprint;
     footprint.host_fixed_bytes = columns * bytes_of<double>;
-    footprint.device_fixed_bytes = columns * bytes_of<double> + bytes_of<Tally> + sort_fixed_bytes +
+    footprint.device_fixed_bytes = DeviceMemory::overhead_bytes + columns * bytes_of<double> +
+                                   bytes_of<Tally> + sort_fixed_bytes +
                                    2 * operand_row_bytes * query_multiple;
     footprint.device_bytes_per_query =
         columns * element_bytes(query_type) + factors + 2 * operand_row_bytes +
@@ -50,14 +51,18 @@ Footprint WorkspaceSizes::footprint() const {
 }
 
 Workspace::Workspace(const WorkspaceSizes& wanted) : sizes(wanted) {
+    void* locked = nullptr;
+    check(cudaMallocHost(&locked, sizeof(Tally)), "allocating memory");
+    host_tally.reset(static_cast<Tally*>(locked));
+    memory.lay_out([this] { allocate_arrays(); });
+}
+
+void Workspace::allocate_arrays() {
     const int64_t rows = sizes.device_rows;
     const int64_t batch = sizes.batch_rows;
     const int64_t capacity = candidate_capacity(sizes.k);
     centre = memory.allocate<double>(sizes.columns);
     tally = memory.allocate<Tally>(1);
-    void* locked = nullptr;
-    check(cudaMallocHost(&locked, sizeof(Tally)), "allocating memory");
-    host_tally.reset(static_cast<Tally*>(locked));
 
     train_rows = memory.allocate<std::byte>(rows * sizes.columns * element_bytes(sizes.train_type));
     train.points = {{train_rows, rows, sizes.columns, sizes.train_type},

@@ -49,6 +49,9 @@ struct Workspace {
     int* retried = nullptr;
     Operand retried_operand;
     int* hopeless = nullptr;
+
+private:
+    void allocate_arrays();
 };
 
 }  // namespace knn::cuda

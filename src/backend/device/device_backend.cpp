@@ -97,8 +97,11 @@ void DeviceBackend::sweep_arriving(const ScanRequest& request, ChunkRun& run, Sc
     Uploader uploader(*device_, run, ring);
     Sweep sweep = begin_sweep(request);
     for (int64_t done = 0; done < rows.size() && !sweep.told_to_end(); done = outcome.finished.size()) {
+        // Where reading is the limit, a span for every chunk would only keep a core from the readers.
+        const int64_t worthwhile =
+            std::clamp<int64_t>(done / 64, tile_rows, std::max<int64_t>(ring_part, tile_rows));
         const Stopwatch waiting;
-        const int64_t arrived = uploader.wait_for(std::min(done + tile_rows, rows.size()));
+        const int64_t arrived = uploader.wait_for(std::min(done + worthwhile, rows.size()));
         outcome.read_wait_seconds += waiting.seconds();
         const int64_t ready =
             arrived == rows.size() ? arrived - done : (arrived - done) / tile_rows * tile_rows;
