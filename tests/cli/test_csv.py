@@ -102,6 +102,8 @@ def test_header_settles_a_doubtful_first_row(first):
 
 def test_what_is_skipped_is_said():
     assert "line 1 is taken as a title" in assert_reads("Survey\n" + HEADED)
+    assert "units" in assert_reads("x,y,z\ncm,kg,s\n" + BODY, "--columns x,y,z")
+    assert "3 of the 4" in assert_reads(each_line("{},"))
     assert "line 3" in assert_reads(HEADED.replace("30\n", "30\n,,\n"))
 
 
@@ -113,6 +115,8 @@ def test_what_is_skipped_is_said():
         (HEADED.replace("1.5", "1.5 cm"), 2, "'1.5 cm'"),
         (HEADED.replace("5.25", '"1,234.5"'), 3, "thousands"),
         (HEADED.replace(",5.25", ""), 3, "2 cells"),
+        (BODY.replace("1.5", "#DIV/0!"), 1, "#DIV/0!"),
+        (BODY.replace("1.5", "#1.5"), 1, "--header"),
         (BODY.replace(",30", ""), 1, "2 cells"),
         (BODY.replace("5.25", "5,25"), 2, "4 cells"),
         (HEADED.replace("7", '"7'), 4, "quote"),

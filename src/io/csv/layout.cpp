@@ -78,6 +78,7 @@ public:
         }
         name_columns();
         warn_of_title();
+        warn_of_empty_columns();
         return std::move(layout_);
     }
 
@@ -126,6 +127,20 @@ private:
         data_ = index + 1;
     }
 
+    /// Two rows of text are headings and units. In a narrow table, the upper one may as well be a title.
+    [[nodiscard]] bool is_below_header(size_t index) const {
+        if (index == 0 || width_ < 3 || sample_.separator == blanks) return false;
+        const Record& above = records_[index - 1];
+        return above.line + 1 == records_[index].line && is_header(above) && !is_comment(above);
+    }
+
+    void take_header_above(size_t index) {
+        take_header(index - 1);
+        data_ = index + 1;
+        layout_.warnings.push_back(fmt::format(
+            "{}: line {} is taken as units below the headings, and skipped.", path_, records_[index].line));
+    }
+
     void start_at(size_t index, bool headed) {
         titles_ = data_ = index;
         if (headed && index < records_.size()) take_header(index);
@@ -146,6 +161,7 @@ private:
             records_.begin();
         for (size_t index = plain; index-- > 0;) {
             if (!is_header(records_[index])) continue;
+            if (rule_.given.value_or(true) && is_below_header(index)) return take_header_above(index);
             // Under --header no, it is skipped only if it is a comment. Otherwise its text is the error.
             if (rule_.given.value_or(true) || !is_comment(records_[index]))
                 return start_at(index, rule_.given.value_or(true));
@@ -159,7 +175,8 @@ private:
 
     /// Only text is skipped. A row of numbers that is short, or has a bad cell, is an error.
     [[nodiscard]] bool is_title(const Record& record) const {
-        if (is_comment(record) || !has_number(record)) return true;
+        if (!has_number(record) || !record.is_row()) return true;
+        if (is_comment(record)) return !fits(record);
         return !fits(record) && numeric_.front() && is_text(record.cells.front());
     }
 
@@ -263,6 +280,14 @@ private:
             "{}: {} taken as a title, and skipped.", path_,
             first + 1 == titles.end() ? fmt::format("line {} is", first->line)
                                       : fmt::format("lines {} to {} are", first->line, titles.back().line)));
+    }
+
+    /// Without headings, a column that has lost its values looks like a separator too many.
+    void warn_of_empty_columns() {
+        if (layout_.headed || data_ == records_.size() || layout_.cells.size() == sample_.cells) return;
+        layout_.warnings.push_back(
+            fmt::format("{}: only {} of the {} cells in a row hold values. The empty ones are left out.",
+                        path_, layout_.cells.size(), sample_.cells));
     }
 
     const Sample sample_;

@@ -94,6 +94,8 @@ std::optional<Number> Cell::number() const {
 bool Cell::is_missing() const {
     constexpr std::array<std::string_view, 9> words{"na",   "n/a", "#n/a", "<na>", "null",
                                                     "none", "-",   "?",    "."};
+    // A spreadsheet's errors, such as #DIV/0! and #NAME?.
+    if (raw.starts_with('#') && raw.size() <= 7 && (raw.ends_with('!') || raw.ends_with('?'))) return true;
     return raw.empty() || (raw.size() <= 4 && std::ranges::count(words, loose_name(raw)) > 0);
 }
 

@@ -30,7 +30,7 @@ struct Cell {
     [[nodiscard]] std::string shown() const;
     /// True and false are numbers, and so are NaN and infinity.
     [[nodiscard]] std::optional<Number> number() const;
-    /// Empty, or a word such as NA.
+    /// Empty, or a word such as NA or #REF!.
     [[nodiscard]] bool is_missing() const;
 };
 
