@@ -184,7 +184,7 @@ void add_quiet(Parser& parser, bool& quiet) {
 
 void add_placement(Parser& parser, PlacementOptions& options) {
     parser.group("Resources, which never change the result");
-    parser.value("--backend", "NAME", "auto (default: a GPU, else the CPU), cuda or cpu",
+    parser.value("--backend", "NAME", "auto (default: a GPU, else the CPU),\ncuda, opencl or cpu",
                  [&options](const std::string& name) { options.backend = parse_backend(name); });
     parser
         .list(

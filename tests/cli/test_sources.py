@@ -234,7 +234,7 @@ def test_groups_of_columns():
 
 @pytest.mark.parametrize("frame", ["fixed", "table"])
 def test_pandas(frame):
-    """pandas wrote the fixture: rows 0 to 7 of a = i² / 2, n = 3i mod 8, b = -i, a name, and a date."""
+    """pandas wrote the fixture: rows 0 to 7 of a = i² / 2, n = 3i mod 8, żb = -i, a name, and a date."""
     source = f"{CHECKOUT}/tests/fixtures/pandas_frames.h5:{frame}"
     i = np.arange(8)
     rows = np.c_[i**2 / 2, 3 * i % 8, -i]
@@ -259,6 +259,9 @@ def test_a_folder():
         write_rows(f"d/{name}", ROWS)
     Path("d/README.txt").write_text("1,2,3")
     knn(f"--train d -k 1 -o d/result.h5 --backend {BACKEND}")
+    np.save("y.npy", np.array(["oak", "żółć"] * 45))
+    knn("predict d/result.h5 --labels y.npy -o d/classes.h5")
+    assert [name.decode() for name in read_rows("d/classes.h5", "classes")] == ["oak", "żółć"]
     assert_reads("d", ROWS, ranks=2)
     assert_reads("d/:x", ROWS)
     assert "twice" in refusal("d d/part.3.h5")

@@ -123,7 +123,9 @@ std::vector<Candidate> find_candidates(const std::string& path) {
 bool is_our_output(const std::string& path) {
     const Lock lock;
     try {
-        return has_attribute(open_file(path).id(), "knn_mpi_version");
+        const Handle file = open_file(path);
+        return has_attribute(file.id(), "knn_mpi_version") ||
+               (has_attribute(file.id(), "weights") && open_dataset(file.id(), "predictions").valid());
     } catch (const InputError&) {
         return false;  // Probing it will say what is wrong.
     }

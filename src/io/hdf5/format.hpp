@@ -11,7 +11,7 @@ namespace knn::hdf5 {
 /// At the start of the file, or after a user block.
 bool has_signature(const InputFile& file);
 
-/// Whether one of our commands wrote the file as its answer.
+/// Whether the file is a result, or what predict made of one.
 bool is_our_output(const std::string& path);
 
 const Format& format();
