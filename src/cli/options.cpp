@@ -27,6 +27,8 @@ public:
     ConfigFormat(const CLI::App& app, const CLI::Option& file) : app_(app), file_(file) { comment('\0'); }
 
     std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+        // Not by the option's own policy, which in CLI11 2.7 also refuses an absent --config.
+        if (file_.count() > 1) throw CLI::ArgumentMismatch::AtMost("--config", 1, file_.count());
         const std::string& name = file_.results().back();
         std::istringstream tidy(tidy_config(input, name));
         std::vector<CLI::ConfigItem> settings = CLI::ConfigTOML::from_config(tidy);
@@ -48,13 +50,20 @@ private:
     const CLI::Option& file_;
 };
 
+/// CLI11's own layout changes from one release to the next.
 class OptionList final : public CLI::Formatter {
 public:
-    OptionList() { column_width(28); }
+    OptionList() { label("POSITIONALS", "Positionals"); }
 
     std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override { return {}; }
-    std::string make_option_opts(const CLI::Option* option) const override {
-        return option->get_type_name().empty() ? "" : " " + option->get_type_name();
+    std::string make_option(const CLI::Option* option, bool is_positional) const override {
+        std::string text;
+        std::string name = make_option_name(option, is_positional) + " " + option->get_type_name();
+        std::istringstream description(option->get_description());
+        for (std::string line; std::getline(description, line); name.clear()) {
+            text += fmt::format("  {:<25} {}\n", name, line);
+        }
+        return text;
     }
 };
 
@@ -64,6 +73,7 @@ public:
     Parser(std::string name, HelpText help) : name_(std::move(name)), help_(help) {
         app_.formatter(std::make_shared<OptionList>());
         app_.allow_extras();
+        group("Options");
         app_.set_help_flag("-h,--help", "show this text");
     }
 
@@ -118,7 +128,7 @@ public:
     void config(std::string& target) {
         CLI::Option* file =
             app_.set_config("--config", "", "take options from a TOML file; the command line wins");
-        file->type_name("FILE")->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+        file->type_name("FILE");
         file->each([&target](const std::string& text) { target = text; });
         app_.config_formatter(std::make_shared<ConfigFormat>(app_, *file));
     }
