@@ -22,6 +22,8 @@ ENVIRONMENT = {
     "HWLOC_COMPONENTS": "-opencl",
     # mpirun otherwise pauses for two seconds after a rank fails.
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # The ranks share this machine, and on some, Open MPI 5 complains about network interfaces it never uses.
+    "OMPI_MCA_btl": "^tcp",
 } | dict(os.environ)
 
 SEARCH = f"--train train.h5 --query query.h5 -k 5 -o out.h5 --backend {BACKEND}"
