@@ -25,7 +25,6 @@ class KnnMpi(CMakePackage, CudaPackage):
     depends_on("mpi")
     depends_on("hdf5@1.10.7:")
     depends_on("zlib-api")
-    depends_on("liblzf")
     depends_on("highway@1.0.3:")
     depends_on("fmt@9:")
     depends_on("cuda@12:", when="+cuda")
