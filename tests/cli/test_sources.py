@@ -81,6 +81,8 @@ def test_damaged_files_are_refused():
     assert "truncated" in refusal("short.fvecs")
     np.array([2**31, 128, 0], "u4").tofile("a.fbin")
     assert "truncated" in refusal("a.fbin")
+    np.array([2**33, 128], "u8").tofile("a.fbin")
+    assert f"claims {2**33} rows of 128" in refusal("a.fbin")
     np.array([1, 1, 5, 5], "u4").tofile("a.fbin")
     assert "too long" in refusal("a.fbin")
     for shape, named in [

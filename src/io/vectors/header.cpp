@@ -67,9 +67,10 @@ std::optional<Header> parse_counts(Scalar scalar, std::string_view start, int64_
 Header parse_counted(Scalar scalar, std::string_view start, int64_t file_bytes, const std::string& path) {
     if (const auto header = parse_counts<uint32_t>(scalar, start, file_bytes)) return *header;
     if (const auto header = parse_counts<uint64_t>(scalar, start, file_bytes)) return *header;
-    // No real file has zero columns, so a second word of zero is the upper half of a wide count.
-    const bool is_wide = word_at<uint32_t>(start, 1) == 0 && std::ssize(start) >= header_bytes;
-    const uint64_t rows = word_at<uint32_t>(start, 0);
+    // For the message only. Values seldom look like a plausible 64-bit count of columns.
+    const bool is_wide = std::ssize(start) >= header_bytes && word_at<uint64_t>(start, 1) >= 1 &&
+                         word_at<uint64_t>(start, 1) <= uint64_t{max_columns};
+    const uint64_t rows = is_wide ? word_at<uint64_t>(start, 0) : word_at<uint32_t>(start, 0);
     const uint64_t columns = is_wide ? word_at<uint64_t>(start, 1) : word_at<uint32_t>(start, 1);
     const double bytes =
         static_cast<double>(rows) * static_cast<double>(columns) * static_cast<double>(scalar.bytes) +
