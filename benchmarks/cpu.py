@@ -4,6 +4,7 @@
 import argparse
 import importlib
 import importlib.util
+import multiprocessing
 import os
 import statistics
 import time
@@ -61,16 +62,22 @@ def sklearn_search(workload: Workload, k: int) -> Array:
 PEERS: dict[str, Callable[[Workload, int], Array]] = {"faiss": faiss_search, "sklearn": sklearn_search}
 
 
-def time_peer(name: str, workload: Workload, k: int, threads: int) -> tuple[float, Array]:
-    """The better of two runs, after a warm-up that also loads the peer's thread pools."""
+def time_peer(name: str, workload: Workload, k: int) -> tuple[float, Array]:
+    """The better of two runs, after a warm-up."""
     PEERS[name](workload.first_queries(500), k)
     runs = []
-    with threadpool_limits(threads):
-        for _ in range(2):
-            start = time.perf_counter()
-            neighbors = PEERS[name](workload, k)
-            runs.append(time.perf_counter() - start)
+    for _ in range(2):
+        start = time.perf_counter()
+        neighbors = PEERS[name](workload, k)
+        runs.append(time.perf_counter() - start)
     return min(runs), neighbors
+
+
+def time_peer_alone(name: str, workload: Workload, k: int, threads: int) -> tuple[float, Array]:
+    """In a process of its own: each peer brings its own OpenMP and BLAS, whose threads hinder the others'."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(time_peer, (name, workload, k))
 
 
 def against_peers(programs: Path, cases: list[tuple[Workload, int]], threads: int) -> list[output.Row]:
@@ -85,7 +92,7 @@ def against_peers(programs: Path, cases: list[tuple[Workload, int]], threads: in
         for name in PEERS:
             row[name] = "absent"
             if importlib.util.find_spec(name):
-                seconds, neighbors = time_peer(name, workload, k, threads)
+                seconds, neighbors = time_peer_alone(name, workload, k, threads)
                 row[name] = f"{seconds:.3f} ({wrong_lists(neighbors[checked], right)})"
                 row[f"speed-up over {name}"] = f"{seconds / outcome.seconds:.1f}"
         table.append(row)

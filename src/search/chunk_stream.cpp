@@ -25,7 +25,12 @@ ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const RankPl
         // A source's own threads wait for the slowest of them after every chunk, and independent readers do
         // not. But a source with scratch memory keeps what one read decoded for the next, so it gets whole
         // chunks.
-        if (source.scratch_bytes(plan.reader_threads) == 0) readers_ = plan.reader_threads;
+        if (source.scratch_bytes(plan.reader_threads) == 0) {
+            // With a device, one core feeds it and one directs it, and a reader beside either would hold up
+            // its chunk.
+            const bool spare_two = plan.sizes.device_rows > 0 && plan.reader_threads >= 8;
+            readers_ = plan.reader_threads - (spare_two ? 2 : 0);
+        }
         allocating_.resize(plan.ring_chunks);
         for (int64_t slot = 0; slot < plan.ring_chunks; ++slot) buffers_.emplace_back(backend, chunk_bytes);
         return;

@@ -1,5 +1,7 @@
 #include "search/worker.hpp"
 
+#include <algorithm>
+
 namespace knn {
 
 Worker::Worker(int threads) {
@@ -27,7 +29,8 @@ void Worker::end() {
 std::future<void> Worker::submit(std::function<void()> task) {
     const std::lock_guard lock(mutex_);
     std::future<void> done = tasks_.emplace_back(std::move(task)).get_future();
-    wake_.notify_one();
+    // Waking a thread is slow, so of many tasks in a row only the first does it here. serve() does the rest.
+    if (tasks_.size() == 1) wake_.notify_one();
     return done;
 }
 
@@ -38,7 +41,9 @@ void Worker::serve() {
         if (ending_) return;
         std::packaged_task<void()> task = std::move(tasks_.front());
         tasks_.pop_front();
+        const size_t helpers = std::min<size_t>(tasks_.size(), 2);
         lock.unlock();
+        for (size_t i = 0; i < helpers; ++i) wake_.notify_one();
         task();
     }
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "backend/cuda/cuda_backend.hpp"
 #include "backend/cuda/error_model.hpp"
@@ -79,8 +80,11 @@ public:
         gpu_.select();
         copy(work_->train_rows + first_slot * rows.row_bytes(), rows.data, rows.bytes(),
              upload_stream_.get());
-        check(cudaEventRecord(uploaded_.get(), upload_stream_.get()), "uploading rows");
-        check(cudaEventSynchronize(uploaded_.get()), "uploading rows");
+        // Waking from sleep would idle the bus for a good part of a chunk's time.
+        cudaError_t status = cudaErrorNotReady;
+        while ((status = cudaStreamQuery(upload_stream_.get())) == cudaErrorNotReady)
+            std::this_thread::yield();
+        check(status, "uploading rows");
     }
 
     void begin(std::span<const Neighbor> limits, int64_t first_self_row) override {
@@ -176,8 +180,6 @@ private:
     CudaKernel kernel_;
     PinnedPool pinned_;
     Stream upload_stream_ = make_stream();
-    /// Sleeping through a copy leaves the core to the readers.
-    Event uploaded_ = make_event(cudaEventBlockingSync | cudaEventDisableTiming);
 
     std::unique_ptr<Workspace> work_;
     Filter filter_;
