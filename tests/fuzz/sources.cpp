@@ -9,6 +9,7 @@
 
 void knn::fuzz::parse(std::string_view input) {
     const unsigned choice = take_byte(input);
+    input = input.substr(0, input.find('\0'));  // No argument holds one, and a list that does is refused.
     const Exists exists = [&](const std::string& path) {
         return !path.empty() && (choice >> (path.size() % 7) & 1U) != 0;
     };
