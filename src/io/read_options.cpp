@@ -22,6 +22,11 @@ std::optional<int64_t> parse_index(std::string_view text) {
     return value;
 }
 
+std::string_view trimmed(std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+    return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
 }  // namespace
 
 std::string ColumnChoice::text() const {
@@ -39,6 +44,7 @@ RowRange parse_range(std::string_view option, std::string_view text) {
 }
 
 ColumnChoice parse_columns(std::string_view text) {
+    text = trimmed(text);
     ColumnChoice choice;
     if (text.find(':') != std::string_view::npos && text.find_first_not_of("0123456789_:-") == text.npos) {
         choice.range = parse_range("--columns", text);
@@ -48,9 +54,7 @@ ColumnChoice parse_columns(std::string_view text) {
     std::set<std::string_view> seen;
     for (size_t begin = 0; begin <= text.size();) {
         const size_t end = std::min(text.find(',', begin), text.size());
-        std::string_view name = text.substr(begin, end - begin);
-        name.remove_prefix(std::min(name.find_first_not_of(' '), name.size()));
-        name.remove_suffix(name.size() - (name.find_last_not_of(' ') + 1));
+        const std::string_view name = trimmed(text.substr(begin, end - begin));
         if (name.empty()) {
             throw InputError(
                 fmt::format("--columns takes a range such as 0:30 or names such as x,y,z; not '{}'.", text));

@@ -78,7 +78,7 @@ def test_columns_by_heading_range_and_number():
     text = 'Name, Größe ,"y\n(cm)",Z Pos\n' + each_line('"a, ""b""\nc",{}')
     for encoding in ["utf-8", "latin-1", "utf-16"]:
         assert_reads(text.encode(encoding), "--columns z_pos,Größe", ROWS[:, [2, 0]])
-    assert_reads(text, "--columns 1:3", ROWS[:, :2])
+    assert_reads(text, "--columns '1:3 '", ROWS[:, :2])
     assert_reads(each_line("id{1},{0}"), "--columns 3,1", ROWS[:, [2, 0]])
 
 
