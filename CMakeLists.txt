@@ -15,6 +15,11 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+# Most of a file's compile time goes to the headers and templates that all share. Names in anonymous namespaces
+# must therefore be unique within a target.
+option(CMAKE_UNITY_BUILD "Compile several files at once, which makes a whole build several times quicker" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20 CACHE STRING "How many files are compiled at once")
+
 include(GNUInstallDirs)
 include(cmake/Cuda.cmake)
 include(cmake/CompileOptions.cmake)

@@ -17,4 +17,4 @@ configure "$build" -DKNN_TESTS=ON -DKNN_PYTHON="$python" "$@"
 cmake --build "$build" --parallel "$(job_count)"
 
 step "Testing"
-ctest --test-dir "$build" --output-on-failure --no-tests=error
+ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(job_count)"

@@ -19,10 +19,10 @@ static_assert(sizeof(Neighbor) == 16, "an entry is a float64 key and an int64 ro
 
 constexpr std::string_view magic = "KNNCKPT\n";
 constexpr int64_t number_bytes = sizeof(int64_t);
-constexpr int64_t entry_bytes = sizeof(Neighbor);
+constexpr int64_t stored_entry_bytes = sizeof(Neighbor);
 /// The magic, the version and the length of the body.
-constexpr int64_t prefix_bytes = 3 * number_bytes;
-constexpr int64_t piece_entries = mebibyte / entry_bytes;
+constexpr int64_t preamble_bytes = 3 * number_bytes;
+constexpr int64_t checked_piece_entries = mebibyte / stored_entry_bytes;
 
 /// Thrown where bytes are not what a writer of this format leaves.
 struct Damage : std::runtime_error {
@@ -47,9 +47,9 @@ void put(std::string& bytes, std::string_view text) {
     bytes += text;
 }
 
-class Decoder {
+class FieldReader {
 public:
-    explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
+    explicit FieldReader(std::string_view bytes) : bytes_(bytes) {}
 
     [[nodiscard]] bool at_end() const { return bytes_.empty(); }
 
@@ -97,7 +97,7 @@ std::string encode_header(const CheckpointHeader& header) {
 }
 
 CheckpointHeader decode_body(std::string_view body) {
-    Decoder decoder(body);
+    FieldReader decoder(body);
     CheckpointHeader header;
     header.fingerprint = decoder.text();
     header.k = decoder.number();
@@ -118,7 +118,7 @@ std::string read_bytes(const InputFile& file, int64_t offset, int64_t count) {
 }
 
 int64_t read_number(const InputFile& file, int64_t offset) {
-    return Decoder(read_bytes(file, offset, number_bytes)).number();
+    return FieldReader(read_bytes(file, offset, number_bytes)).number();
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ std::string encode_work(std::span<const WorkItem> work) {
 
 std::vector<WorkItem> decode_work(std::string_view bytes) {
     std::vector<WorkItem> work;
-    for (Decoder decoder(bytes); !decoder.at_end();) {
+    for (FieldReader decoder(bytes); !decoder.at_end();) {
         WorkItem item{decoder.range(work.empty() ? 0 : work.back().queries.end)};
         item.has_lists = decoder.number() != 0;
         const int64_t ranges = decoder.number();
@@ -161,8 +161,8 @@ Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFi
         uint32_t crc = 0;
         for (const WorkItem& item : header_.work) {
             if (!item.has_lists) continue;
-            require(item.queries.size() <= left_bytes / entry_bytes / header_.k, "it is truncated");
-            left_bytes -= item.queries.size() * header_.k * entry_bytes;
+            require(item.queries.size() <= left_bytes / stored_entry_bytes / header_.k, "it is truncated");
+            left_bytes -= item.queries.size() * header_.k * stored_entry_bytes;
             read_lists(item.queries,
                        [&](std::span<const Neighbor> piece) { crc = crc32_of(std::as_bytes(piece), crc); });
         }
@@ -175,9 +175,9 @@ Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFi
 }
 
 void Checkpoint::read_header() {
-    const std::string prefix = read_bytes(*file_, 0, prefix_bytes);
+    const std::string prefix = read_bytes(*file_, 0, preamble_bytes);
     require(prefix.starts_with(magic), "it does not start as a checkpoint does");
-    Decoder decoder(std::string_view(prefix).substr(magic.size()));
+    FieldReader decoder(std::string_view(prefix).substr(magic.size()));
     if (const int64_t version = decoder.number(); version != checkpoint_format_version) {
         throw resume_refusal(
             fmt::format("the checkpoint {} has format version {}, and this knn_mpi reads only {}",
@@ -186,14 +186,14 @@ void Checkpoint::read_header() {
     // The length is believed only once the checksum holds, since a wrong one could exhaust the memory.
     const int64_t body_bytes = decoder.number();
     require(0 <= body_bytes && body_bytes <= file_->stamp().bytes, "it is truncated");
-    const int64_t end = prefix_bytes + body_bytes;
+    const int64_t end = preamble_bytes + body_bytes;
     uint32_t crc = 0;
     for (int64_t offset = 0; offset < end; offset += mebibyte) {
         const std::string piece = read_bytes(*file_, offset, std::min(mebibyte, end - offset));
         crc = crc32_of(std::as_bytes(std::span(piece)), crc);
     }
     require(read_number(*file_, end) == crc, "its header fails its checksum");
-    header_ = decode_body(read_bytes(*file_, prefix_bytes, body_bytes));
+    header_ = decode_body(read_bytes(*file_, preamble_bytes, body_bytes));
     lists_offset_ = end + number_bytes;
 }
 
@@ -216,8 +216,8 @@ Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header,
         // The disk works while the rest is summed and copied.
         if (offset / (64 * mebibyte) != (offset - std::ssize(bytes)) / (64 * mebibyte)) file.start_flush();
     };
-    for (int64_t begin = 0; begin < std::ssize(first_lists); begin += piece_entries) {
-        append(first_lists.subspan(begin, std::min(piece_entries, std::ssize(first_lists) - begin)));
+    for (int64_t begin = 0; begin < std::ssize(first_lists); begin += checked_piece_entries) {
+        append(first_lists.subspan(begin, std::min(checked_piece_entries, std::ssize(first_lists) - begin)));
     }
     for (const WorkItem& item : std::span(header_.work).subspan(first_lists.empty() ? 0 : 1)) {
         if (item.has_lists) earlier->read_lists(item.queries, append);
@@ -239,10 +239,10 @@ void Checkpoint::read_lists(RowRange queries, const PieceUser& use) const {
         const int64_t first_entry = (lists_before + queries.begin - item.queries.begin) * header_.k;
         const int64_t entries = queries.size() * header_.k;
         std::vector<Neighbor> piece;
-        for (int64_t done = 0; done < entries; done += piece_entries) {
-            piece.resize(std::min(piece_entries, entries - done));
-            file_->read(lists_offset_ + (first_entry + done) * entry_bytes, std::ssize(piece) * entry_bytes,
-                        reinterpret_cast<std::byte*>(piece.data()));
+        for (int64_t done = 0; done < entries; done += checked_piece_entries) {
+            piece.resize(std::min(checked_piece_entries, entries - done));
+            file_->read(lists_offset_ + (first_entry + done) * stored_entry_bytes,
+                        std::ssize(piece) * stored_entry_bytes, reinterpret_cast<std::byte*>(piece.data()));
             use(piece);
         }
         return;

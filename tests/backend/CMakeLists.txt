@@ -4,3 +4,10 @@ knn_add_test(backend_test
     LIBRARIES knn_cpu knn_cuda knn_opencl knn_test_support)
 # The tests run more threads than a small machine has cores, where spinning only delays the others.
 set_property(TEST backend_test APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+# Sanitized, the whole suite takes many minutes. The default variant runs all of it, and the others the tour
+# and the tests of streaming and of invalid rows.
+if(KNN_SANITIZE)
+    set_property(TEST backend_test APPEND PROPERTY ENVIRONMENT
+        "GTEST_FILTER=Cpu*:*/cpu_auto:*.Tour*:*.Streaming/*:*.AnyChunkSize/*:*.InvalidRowsAreNamed/*")
+endif()

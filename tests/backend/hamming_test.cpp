@@ -5,16 +5,16 @@
 namespace knn::test {
 namespace {
 
-constexpr ElementType bytes = ElementType::uint8;
+constexpr ElementType bit_type = ElementType::uint8;
 
 Problem random_bits(int64_t k, int64_t rows, int64_t queries, int64_t columns) {
-    return random_problem({Metric::hamming, k}, rows, queries, columns, bytes);
+    return random_problem({Metric::hamming, k}, rows, queries, columns, bit_type);
 }
 
 /// One value in `rarity` is 1.
 Table booleans(int64_t rows, int64_t columns, int64_t rarity, uint64_t seed) {
     Random random(seed);
-    return {bytes, rows, columns, [&](int64_t, int64_t) { return random.below(rarity) == 0 ? 1.0 : 0.0; }};
+    return {bit_type, rows, columns, [&](int64_t, int64_t) { return random.below(rarity) == 0 ? 1.0 : 0.0; }};
 }
 
 TEST_P(BackendTest, HammingInAnyWidth) {
@@ -27,7 +27,7 @@ TEST_P(BackendTest, HammingInAnyWidth) {
 TEST_P(BackendTest, HammingWhereEveryBitDiffers) {
     // These counts are the first to overflow a narrow sum.
     for (const int64_t columns : {31, 32, 33, 124, 128, 129, 256, 8191, 8192, 8193, 32768, 70001}) {
-        const Table rows(bytes, 5, columns, [](int64_t row, int64_t column) {
+        const Table rows(bit_type, 5, columns, [](int64_t row, int64_t column) {
             return column < row / 2 ? 15.0 : static_cast<double>(row % 2 * 255);
         });
         for (const int64_t k : {2, 4}) expect_exact({{Metric::hamming, k}, rows, rows});
@@ -35,9 +35,9 @@ TEST_P(BackendTest, HammingWhereEveryBitDiffers) {
 }
 
 TEST_P(BackendTest, HammingInTheWidestRows) {
-    const Table rows(bytes, 2, max_columns, [](int64_t row, int64_t) { return row == 0 ? 0.0 : 255.0; });
+    const Table rows(bit_type, 2, max_columns, [](int64_t row, int64_t) { return row == 0 ? 0.0 : 255.0; });
     expect_exact({{Metric::hamming, 2}, rows, rows.slice({0, 1})},
-                 {.device_multiples = 2, .sample = RowsView{.columns = max_columns, .type = bytes}});
+                 {.device_multiples = 2, .sample = RowsView{.columns = max_columns, .type = bit_type}});
 }
 
 TEST_P(BackendTest, HammingAroundTileEdges) {
@@ -57,7 +57,7 @@ TEST_P(BackendTest, HammingWithMassesOfTies) {
 }
 
 TEST_P(BackendTest, HammingSelfJoins) {
-    for (const Table& rows : {random_rows(bytes, 400, 6, 1), booleans(400, 5, 3, 1)}) {
+    for (const Table& rows : {random_rows(bit_type, 400, 6, 1), booleans(400, 5, 3, 1)}) {
         const int64_t first = (int64_t{1} << 32) - 100;
         const Problem problem{{Metric::hamming, 8, true}, rows, rows, first, first};
         expect_exact(problem);

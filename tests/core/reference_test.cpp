@@ -18,10 +18,6 @@ List search(Question question, const Table& train, const Table& queries) {
     return reference_search(question, train.view(), queries.view());
 }
 
-Table rows(std::initializer_list<std::vector<double>> values) {
-    return {ElementType::float64, values};
-}
-
 double key(Metric metric, const Table& query, const Table& train) {
     return search({metric, 1}, train, query).front().key;
 }

@@ -14,10 +14,6 @@
 namespace knn::test {
 namespace {
 
-Table rows(std::initializer_list<std::vector<double>> values) {
-    return {ElementType::float64, values};
-}
-
 /// IEEE 754's definition.
 double float16_value(int bits) {
     const int exponent = bits / 1024 % 32;

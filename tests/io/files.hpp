@@ -85,4 +85,8 @@ struct FileSystem {
 
 FileSystem& file_system();
 
+inline void gzip(hid_t list) {
+    H5Pset_deflate(list, 1);
+}
+
 }  // namespace knn::io_test

@@ -16,10 +16,6 @@ namespace fs = std::filesystem;
 
 class Reading : public InFolder {};
 
-void gzip(hid_t list) {
-    H5Pset_deflate(list, 1);
-}
-
 /// Reads it whole, in order in small steps, and at random, on one thread and on several.
 void expect_counting(const ShardSource& source, double first = 0) {
     const auto check = [&](RowRange rows, int threads) {

@@ -14,10 +14,6 @@ class Virtual : public InFolder {};
 
 const ReadOptions allow{.allow_unwritten = true};
 
-void gzip(hid_t list) {
-    H5Pset_deflate(list, 1);
-}
-
 /// One for each method of reading.
 std::vector<Dataset> each_method() {
     return {{.shape = {900, 3}},

@@ -42,4 +42,9 @@ private:
     ElementType type_ = ElementType::float32;
 };
 
+/// A small float64 table, written out.
+inline Table rows(std::initializer_list<std::vector<double>> values) {
+    return {ElementType::float64, values};
+}
+
 }  // namespace knn::test

@@ -38,22 +38,22 @@ Handle make_type(ArrayType type, const Checker& check) {
     return check.own(H5Tcopy(native));
 }
 
-struct Array {
-    Handle dataset;
-    std::vector<int64_t> shape;
-    int64_t rows_written = 0;
-
-    [[nodiscard]] int64_t rows() const { return shape.empty() ? 1 : shape[0]; }
-    [[nodiscard]] int64_t row_values() const {
-        int64_t values = 1;
-        for (size_t axis = 1; axis < shape.size(); ++axis) values *= shape[axis];
-        return values;
-    }
-};
-
 }  // namespace
 
 struct Hdf5Output::State {
+    struct Array {
+        Handle dataset;
+        std::vector<int64_t> shape;
+        int64_t rows_written = 0;
+
+        [[nodiscard]] int64_t rows() const { return shape.empty() ? 1 : shape[0]; }
+        [[nodiscard]] int64_t row_values() const {
+            int64_t values = 1;
+            for (size_t axis = 1; axis < shape.size(); ++axis) values *= shape[axis];
+            return values;
+        }
+    };
+
     explicit State(std::unique_ptr<PartialFile> new_file)
         : partial(std::move(new_file)), check(partial->path(), Checker::Access::write) {}
 
@@ -69,7 +69,7 @@ struct Hdf5Output::State {
 
     void append(const std::string& name, ArrayType type, const void* values, int64_t count) {
         if (count == 0) return;
-        Array& array = arrays.at(name);
+        State::Array& array = arrays.at(name);
         const int64_t rows = count / array.row_values();
         if (rows * array.row_values() != count || rows > array.rows() - array.rows_written) {
             throw Error(fmt::format("{} values do not fit {}:{}.", count, partial->path(), name));
@@ -130,7 +130,7 @@ void Hdf5Output::add_array(const std::string& name, ArrayType type, const std::v
     Handle dataset =
         check.own(H5Dcreate2(state_->file.id(), name.c_str(), make_type(type, check).id(),
                              state_->space(shape).id(), H5P_DEFAULT, creation.id(), H5P_DEFAULT));
-    state_->arrays.emplace(name, Array{std::move(dataset), shape});
+    state_->arrays.emplace(name, State::Array{std::move(dataset), shape});
 }
 
 void Hdf5Output::append(const std::string& name, std::span<const int64_t> values) {
