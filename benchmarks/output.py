@@ -27,7 +27,9 @@ def plot(rates: Mapping[str, Mapping[str, float]], ceiling: float, gpu: str, pat
         heights = [case.get(name, np.nan) for case in rates.values()]
         axes.bar(np.arange(len(rates)) + (i - (len(contenders) - 1) / 2) * width, heights, width, label=name)
     axes.axhline(ceiling, color="grey", linestyle="--", label="cuBLAS float16")
-    axes.set_xticks(range(len(rates)), [case.replace(", ", "\n") for case in rates], fontsize=8)
+    axes.set_xticks(
+        range(len(rates)), [case.replace(", ", "\n").replace("-", "-\n") for case in rates], fontsize=8
+    )
     axes.set(ylabel="TFLOP/s, host memory to host memory", title=gpu)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     figure.savefig(path, dpi=110)

@@ -161,8 +161,9 @@ __device__ int settle_query(const Space& space, const Queries& queries, const Tr
     return kept;
 }
 
+/// It waits on memory, so the bound holds it to 64 registers, which lets many blocks run at once.
 template <int threads>
-__global__ void __launch_bounds__(threads, 1024 / threads)
+__global__ void __launch_bounds__(1024)
     settle_kernel(Space space, const __grid_constant__ Queries queries, QuerySet set,
                   const __grid_constant__ Train train, int* overflowed, StageTally* tally) {
     StageTally own;  // only the first thread's counts
