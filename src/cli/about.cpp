@@ -31,6 +31,7 @@ void run(const Context& context, const VersionCommand& /*command*/) {
                                         {"  MPI", mpi_description()},
                                         {"  HDF5", hdf5_version()},
                                         {"  zlib", zlib_version()},
+                                        {"  liblzf", has_lzf() ? "built in" : "not built in"},
                                         {"  fmt", fmt_version},
                                         {"  CLI11", option_parser_version()},
                                         {"  nlohmann-json", json_library_version()}},

@@ -58,7 +58,10 @@ class Run:
 @contextlib.contextmanager
 def started(arguments, fault="", ranks=None, **popen):
     with tempfile.TemporaryDirectory() as control:
-        settings = [f"LD_PRELOAD={SHIM}", f"KNN_TEST_FAULT={fault}", f"KNN_TEST_CONTROL={control}"]
+        # LD_PRELOAD is split at spaces, which the checkout's path may have.
+        shim = Path(control, "shim.so")
+        shim.symlink_to(Path(SHIM).resolve())
+        settings = [f"LD_PRELOAD={shim}", f"KNN_TEST_FAULT={fault}", f"KNN_TEST_CONTROL={control}"]
         # AddressSanitizer otherwise insists on being the first library.
         settings.append(f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0")
         *launcher, program = words("", ranks)

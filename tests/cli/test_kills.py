@@ -58,6 +58,7 @@ def test_every_kill_is_survived():
 
     generator, seen = random.Random(1), Counter()
     while seen["kills"] < KILLS:
+        assert seen["results"] < 10 * KILLS, "the searches keep finishing before they can be killed"
         if kill_somewhere(generator):
             seen["kills"] += 1
             seen["with a checkpoint"] += "out.h5.checkpoint" in work_files()

@@ -1,6 +1,7 @@
 """Every kind of binary source gives the neighbours of the rows that its own tool shows."""
 
 import os
+import shlex
 from pathlib import Path
 
 import h5py
@@ -237,7 +238,7 @@ def test_groups_of_columns():
 @pytest.mark.parametrize("frame", ["fixed", "table"])
 def test_pandas(frame):
     """pandas wrote the fixture: rows 0 to 7 of a = i² / 2, n = 3i mod 8, żb = -i, a name, and a date."""
-    source = f"{CHECKOUT}/tests/fixtures/pandas_frames.h5:{frame}"
+    source = shlex.quote(f"{CHECKOUT}/tests/fixtures/pandas_frames.h5:{frame}")
     i = np.arange(8)
     rows = np.c_[i**2 / 2, 3 * i % 8, -i]
     assert_reads(f"{source} --columns 0:3", rows)
