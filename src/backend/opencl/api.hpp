@@ -60,8 +60,8 @@ using Event = Owner<cl_event, &Api::ReleaseEvent>;
 template <typename Value>
 Value device_info(cl_device_id device, cl_device_info name) {
     Value value{};
-    const cl_int status = cl().GetDeviceInfo(device, name, sizeof(Value), &value,
-                                             nullptr);  // NOLINT(bugprone-sizeof-expression)
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): some values are handles
+    const cl_int status = cl().GetDeviceInfo(device, name, sizeof(Value), &value, nullptr);
     return status == CL_SUCCESS ? value : Value{};
 }
 
