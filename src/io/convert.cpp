@@ -33,6 +33,7 @@ void with_word(int64_t bytes, const Body& body) {
 template <typename Stored, typename Word, typename Out>
 void load_as(const std::byte* from, int64_t step, bool reverse, std::span<Out> out) {
     for (int64_t i = 0; i < std::ssize(out); ++i) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here
         out[i] = static_cast<Out>(std::bit_cast<Stored>(load_word<Word>(from + i * step, reverse)));
     }
 }
