@@ -48,7 +48,4 @@ struct ResultHeader {
     [[nodiscard]] int64_t queries() const { return query_range().size(); }
 };
 
-/// Opens the shards that a result names. Throws InputError if one is gone or has another number of rows.
-Catalogue reopen_catalogue(const ShardTable& table, const ReadOptions& options);
-
 }  // namespace knn
