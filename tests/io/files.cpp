@@ -168,6 +168,7 @@ FileSystem& file_system() {
 
 }  // namespace knn::io_test
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" int flock(int descriptor, int operation) noexcept {
     ++knn::io_test::file_system().lock_calls;
     errno = knn::io_test::file_system().lock_errno;
@@ -178,3 +179,4 @@ extern "C" int fallocate(int descriptor, int mode, off_t offset, off_t bytes) {
     errno = knn::io_test::file_system().allocate_errno;
     return errno != 0 ? -1 : static_cast<int>(::syscall(SYS_fallocate, descriptor, mode, offset, bytes));
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
