@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "backend/forecast.hpp"
 #include "core/neighbor.hpp"
 #include "core/question.hpp"
 #include "core/rows.hpp"
@@ -21,6 +22,8 @@ struct Shape {
     int64_t columns = 0;
     ElementType train_type = ElementType::float32;
     ElementType query_type = ElementType::float32;
+    /// Method::tree for a periodic question. Otherwise it affects only the speed.
+    Method method = Method::filter;
 };
 
 /// A back end's own memory needs and preferences, from which the plan is made. The caller's buffers for
@@ -29,6 +32,8 @@ struct Footprint {
     int64_t host_fixed_bytes = 0;
     int64_t host_bytes_per_query = 0;
     int64_t host_bytes_per_chunk_row = 0;
+    /// For each of Sizes::device_rows. Trees need it, on the CPU too.
+    int64_t host_bytes_per_row = 0;
 
     int64_t device_fixed_bytes = 0;
     int64_t device_bytes_per_query = 0;
@@ -46,7 +51,8 @@ struct Footprint {
 struct Sizes {
     int64_t batch_rows = 1;
     int64_t chunk_rows = 1;
-    /// Training rows that the device has room for. It has nothing to do with chunk_rows.
+    /// Training rows that the back end has room to hold, if its footprint has bytes per row on the host or on
+    /// the device. It has nothing to do with chunk_rows.
     int64_t device_rows = 0;
     /// Every run of this rank fits in device_rows at once, so each needs uploading only once.
     bool resident = false;
@@ -100,6 +106,8 @@ struct ScanOutcome {
     double read_wait_seconds = 0;
     /// 0 where there are no launches.
     double longest_launch_seconds = 0;
+    /// Pairs of `finished` that were never looked at.
+    int64_t pruned_pairs = 0;
 };
 
 /// One call at a time, from any thread; allocate_host() and freeing its buffers may overlap a scan.
@@ -107,6 +115,10 @@ struct ScanOutcome {
 class Backend {
 public:
     virtual ~Backend() = default;
+
+    /// What each method would cost; `shape.method` is ignored. The samples come from all over each table, and
+    /// have up to forecast_sample() rows. They may be empty, overlap, or hold invalid rows.
+    [[nodiscard]] virtual Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const = 0;
 
     [[nodiscard]] virtual Footprint footprint(const Shape& shape) const = 0;
 

@@ -3,7 +3,8 @@
 // The one definition of the distance. Every back end performs exactly these float64 operations in exactly
 // this order, so a change here changes stored results and needs a new format version.
 //
-//   1. Under cosine, each value is first replaced by unit_component().
+//   1. Under cosine, each value is first replaced by unit_component(). In a periodic column, each is replaced
+//      by wrapped(), and step 2 takes nearest_image() of their difference in place of the difference.
 //   2. Column j goes by accumulate() into partial sum j % distance_lanes. Sums start at +0, and columns
 //      arrive in ascending order. A column that is zero on both sides changes no key, so padding is free.
 //   3. For width = 8, 4, 2, 1: partial[i] = combine(partial[i], partial[i + width]), for i < width.
@@ -42,6 +43,22 @@ KNN_HOST_DEVICE inline double accumulate(Metric metric, double partial, double q
     if (metric == Metric::manhattan) return partial + std::fabs(difference);
     if (metric == Metric::chebyshev) return std::fmax(partial, std::fabs(difference));
     return std::fma(difference, difference, partial);
+}
+
+/// Exact, and the value itself unless that is a whole period or more from zero. A period of 0 is an open
+/// column.
+KNN_HOST_DEVICE inline double wrapped(double value, double period) {
+    return period == 0 || std::fabs(value) < period ? value : std::fmod(value, period);
+}
+
+/// How far the difference of two wrapped() values is from a multiple of the period. It adds no rounding: a
+/// subtraction whose result is used has operands within a factor of two, or a zero.
+KNN_HOST_DEVICE inline double nearest_image(double difference, double period) {
+    const double direct = std::fabs(difference);
+    const double once = std::fabs(direct - period);
+    const double twice = std::fabs(direct - 2 * period);
+    const double around = once < twice ? once : twice;
+    return around < direct ? around : direct;
 }
 
 KNN_HOST_DEVICE inline double combine(Metric metric, double a, double b) {

@@ -17,11 +17,18 @@
 namespace knn {
 namespace {
 
-KNN_WITH_FMA double total(Metric metric, std::span<const double> query, std::span<const double> train) {
+KNN_WITH_FMA double total(Metric metric, std::span<const double> query, std::span<const double> train,
+                          std::span<const double> box = {}) {
     std::array<double, distance_lanes> partial{};
     for (size_t column = 0; column < query.size(); ++column) {
         double& sum = partial[column % distance_lanes];
-        sum = accumulate(metric, sum, query[column], train[column]);
+        if (box.empty()) {
+            sum = accumulate(metric, sum, query[column], train[column]);
+        } else {
+            const double period = box[column];
+            const double difference = wrapped(query[column], period) - wrapped(train[column], period);
+            sum = accumulate(metric, sum, nearest_image(difference, period), 0);
+        }
     }
     for (size_t width = distance_lanes / 2; width > 0; width /= 2) {
         for (size_t i = 0; i < width; ++i) partial[i] = combine(metric, partial[i], partial[i + width]);
@@ -56,15 +63,16 @@ void load_point(Metric metric, RowsView rows, int64_t index, std::span<double> o
     for (double& value : out) value = unit_component(value, factors);
 }
 
-double reference_key(Metric metric, std::span<const double> query, std::span<const double> train) {
-    return key_of_total(metric, total(metric, query, train));
+double reference_key(Metric metric, std::span<const double> query, std::span<const double> train,
+                     std::span<const double> box) {
+    return key_of_total(metric, total(metric, query, train, box));
 }
 
 ReferenceSearch::ReferenceSearch(Question question, RowsView queries, std::vector<int64_t> query_numbers)
-    : question_(question),
+    : question_(std::move(question)),
       query_numbers_(std::move(query_numbers)),
-      points_(load_points(question.metric, queries)),
-      heaps_(queries.rows, std::vector<Neighbor>(question.k, no_neighbor())) {}
+      points_(load_points(question_.metric, queries)),
+      heaps_(queries.rows, std::vector<Neighbor>(question_.k, no_neighbor())) {}
 
 void ReferenceSearch::add(RowsView train, int64_t first_row, int threads) {
     const int64_t block_rows = divide_up(32768, train.columns);  // as float64, a block stays in cache
@@ -76,7 +84,8 @@ void ReferenceSearch::add(RowsView train, int64_t first_row, int threads) {
             for (int64_t i = 0; i < range.size(); ++i) {
                 const int64_t row = first_row + begin + i;
                 if (question_.exclude_self && row == query_numbers_[query]) continue;
-                offer(heaps_[query], {reference_key(question_.metric, points_[query], block[i]), row});
+                offer(heaps_[query],
+                      {reference_key(question_.metric, points_[query], block[i], question_.box), row});
             }
         }
     }
@@ -91,7 +100,7 @@ std::vector<Neighbor> ReferenceSearch::lists() const {
     return lists;
 }
 
-std::vector<Neighbor> reference_search(Question question, RowsView train, RowsView queries) {
+std::vector<Neighbor> reference_search(const Question& question, RowsView train, RowsView queries) {
     std::vector<int64_t> numbers(queries.rows);
     std::iota(numbers.begin(), numbers.end(), 0);
     ReferenceSearch search(question, queries, std::move(numbers));

@@ -14,8 +14,9 @@ namespace knn {
 /// A row as the distance sees it: float64, and of unit length under cosine. `out` has rows.columns entries.
 void load_point(Metric metric, RowsView rows, int64_t index, std::span<double> out);
 
-/// The key of two rows from load_point().
-double reference_key(Metric metric, std::span<const double> query, std::span<const double> train);
+/// The key of two rows from load_point(). `box` is as in Question.
+double reference_key(Metric metric, std::span<const double> query, std::span<const double> train,
+                     std::span<const double> box = {});
 
 /// Takes the training rows in any order and in pieces of any size. All rows must be valid (validate.hpp).
 class ReferenceSearch {
@@ -36,6 +37,6 @@ private:
 };
 
 /// The whole search in one call, with both sides numbered from 0.
-std::vector<Neighbor> reference_search(Question question, RowsView train, RowsView queries);
+std::vector<Neighbor> reference_search(const Question& question, RowsView train, RowsView queries);
 
 }  // namespace knn

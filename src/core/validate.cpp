@@ -21,6 +21,27 @@ void check_element_types(Metric metric, ElementType train, ElementType queries) 
                     train != ElementType::uint8 ? "training rows" : "queries"));
 }
 
+void check_box(const Question& question, int64_t columns) {
+    if (!question.is_periodic()) return;
+    if (question.metric != Metric::euclidean && question.metric != Metric::sqeuclidean) {
+        throw InputError(fmt::format(
+            "--box does not apply to --metric {}. Use euclidean or sqeuclidean, or leave --box out.",
+            metric_name(question.metric)));
+    }
+    if (std::ssize(question.box) != columns) {
+        throw InputError(
+            fmt::format("--box has {} lengths, and the rows have {} columns. Give one length for all, or one "
+                        "a column, with 0 for an open column.",
+                        question.box.size(), columns));
+    }
+    for (const double length : question.box) {
+        if (length >= 0 && length <= max_magnitude) continue;
+        throw InputError(
+            fmt::format("--box has the length {}. Give lengths up to {}, with 0 for an open column.", length,
+                        max_magnitude));
+    }
+}
+
 InvalidRow::InvalidRow(Side side, int64_t row)
     : InputError(fmt::format("{} row {} has no distance", side == Side::train ? "training" : "query", row)),
       side_(side),

@@ -5,6 +5,7 @@
 
 #include "core/distance.hpp"
 #include "core/error.hpp"
+#include "core/question.hpp"
 #include "core/row_source.hpp"
 
 namespace knn {
@@ -21,6 +22,9 @@ enum class Side { train, query };
 
 /// Throws InputError unless the metric is defined on rows of these types. Back ends rely on it.
 void check_element_types(Metric metric, ElementType train, ElementType queries);
+
+/// Throws InputError unless the box suits the metric and the columns. Back ends rely on it.
+void check_box(const Question& question, int64_t columns);
 
 /// Thrown by code that sees rows but not where they came from. Whoever holds the source passes it to
 /// explain_invalid_row().

@@ -54,6 +54,9 @@ class ProbeBackend final : public Backend {
 public:
     explicit ProbeBackend(Backend& inner) : inner_(inner) {}
 
+    [[nodiscard]] Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const override {
+        return inner_.forecast(shape, train, queries);
+    }
     [[nodiscard]] Footprint footprint(const Shape& shape) const override { return inner_.footprint(shape); }
     [[nodiscard]] std::string filter_name() const override { return inner_.filter_name(); }
     HostBuffer allocate_host(int64_t bytes) override {

@@ -17,6 +17,12 @@ public:
     CpuBackend(const cpu::Kernels& kernels, int threads, std::optional<CpuFilter> filter)
         : kernels_(kernels), threads_(threads), filter_(filter) {}
 
+    [[nodiscard]] Forecast forecast(const Shape& shape, RowsView /*train*/,
+                                    RowsView /*queries*/) const override {
+        return {.filter =
+                    cpu::filter_cost(cpu::filter_ladder(kernels_, shape, filter_).front(), shape, threads_)};
+    }
+
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         return cpu::Search::footprint(setting(shape), cpu::filter_ladder(kernels_, shape, filter_));
     }

@@ -68,6 +68,14 @@ bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t
            static_cast<double>(tally.pairs) * (next.pair_cost - current.pair_cost);
 }
 
+Cost filter_cost(const FilterChoice& choice, const Shape& shape, int threads) {
+    const double unit_seconds = 3e-11 / threads;
+    return {.row_seconds = 2 * rerank_cost(shape.columns) * unit_seconds,
+            .query_seconds =
+                8 * static_cast<double>(shape.question.k) * rerank_cost(shape.columns) * unit_seconds,
+            .search_seconds = choice.pair_cost * unit_seconds};
+}
+
 std::string_view filter_label(CpuFilter kind) {
     constexpr std::array labels{"int8", "float32", "float32 difference", "bit count", "exact"};
     return labels.at(static_cast<size_t>(kind));

@@ -41,6 +41,8 @@ struct Tally {
 /// Whether the re-ranking that `current` wasted costs more than `next` would add.
 bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t columns, const Tally& tally);
 
+Cost filter_cost(const FilterChoice& choice, const Shape& shape, int threads);
+
 std::string_view filter_label(CpuFilter kind);
 
 }  // namespace knn::cpu

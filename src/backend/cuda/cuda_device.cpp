@@ -37,6 +37,12 @@ public:
     Launcher(int index, CudaOptions options)
         : options_(options), gpu_(index), kernel_(usable_kernel(gpu_, options)), pinned_(index) {}
 
+    [[nodiscard]] double pair_seconds(const Shape& shape) const override {
+        // A launch's budget is cautious: the filters run about twice as fast.
+        return Throughput::seconds / 2 /
+               filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);
+    }
+
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         Footprint footprint = WorkspaceSizes(shape, choose_filter(shape, kernel_, options_), {}).footprint();
         device::add_preferences(footprint, shape, wgmma_wave_queries(gpu_.launch()));
@@ -67,13 +73,10 @@ public:
     }
 
     [[nodiscard]] device::LaunchBudget budget() const override {
-        // Each pair has a fixed cost too, so few columns are no quicker than `least`.
-        const auto columns = [&](int64_t least) {
-            return static_cast<double>(std::max(work_->sizes.columns, least));
-        };
+        const int64_t columns = work_->sizes.columns;
         const Throughput& rates = gpu_.throughput();
-        return {filter_.uses_tensor_cores() ? rates.tensor_cores / columns(64) : rates.float32 / columns(16),
-                rates.float64 / columns(64), rates.memory, merge_piece};
+        return {filtered_pairs(filter_, columns), pairs(rates.float64, columns, 64), rates.memory,
+                merge_piece};
     }
 
     void upload_train(int64_t first_slot, RowsView rows) override {
@@ -170,6 +173,17 @@ public:
     double take_longest_launch_seconds() override { return gpu_.take_longest_launch_seconds(); }
 
 private:
+    /// Each pair has a fixed cost too, so few columns are no quicker than `least`.
+    static double pairs(double throughput, int64_t columns, int64_t least) {
+        return throughput / static_cast<double>(std::max(columns, least));
+    }
+
+    [[nodiscard]] double filtered_pairs(Filter filter, int64_t columns) const {
+        const Throughput& rates = gpu_.throughput();
+        return filter.uses_tensor_cores() ? pairs(rates.tensor_cores, columns, 64)
+                                          : pairs(rates.float32, columns, 16);
+    }
+
     [[nodiscard]] QuerySet set(Members members) const {
         const int* ids = members.roster == Roster::retried ? work_->retried : work_->hopeless;
         return {members.roster == Roster::all ? nullptr : ids, members.first, members.count};

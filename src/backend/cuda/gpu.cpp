@@ -17,8 +17,7 @@ int attribute(cudaDeviceAttr which, int device) {
 }
 
 Throughput estimate_throughput(int device, int capability) {
-    constexpr double seconds = 0.025;
-    const double cycles = seconds * 1e3 * attribute(cudaDevAttrClockRate, device) *
+    const double cycles = Throughput::seconds * 1e3 * attribute(cudaDevAttrClockRate, device) *
                           attribute(cudaDevAttrMultiProcessorCount, device);
     // Columns of a pair that one multiprocessor gets through in a cycle. Some Turing chips have no tensor
     // cores and emulate them, and only data-centre chips have quick float64.

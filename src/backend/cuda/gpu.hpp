@@ -8,9 +8,11 @@
 
 namespace knn::cuda {
 
-/// The pairs or rows, times columns, that take about 25 ms, by a cautious estimate from the GPU's size and
+/// The pairs or rows, times columns, that take `seconds`, by a cautious estimate from the GPU's size and
 /// clock.
 struct Throughput {
+    static constexpr double seconds = 0.025;
+
     double tensor_cores;
     double float32;
     double float64;

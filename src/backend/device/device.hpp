@@ -47,6 +47,9 @@ class Device {
 public:
     virtual ~Device() = default;
 
+    /// The time that the filter takes for a pair, by the device's specifications. It needs no configure().
+    [[nodiscard]] virtual double pair_seconds(const Shape& shape) const = 0;
+
     // As in Backend.
     [[nodiscard]] virtual Footprint footprint(const Shape& shape) const = 0;
     virtual HostBuffer allocate_host(int64_t bytes) = 0;

@@ -23,6 +23,7 @@ class DeviceBackend final : public Backend {
 public:
     explicit DeviceBackend(std::unique_ptr<Device> device) : device_(std::move(device)) {}
 
+    [[nodiscard]] Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const override;
     [[nodiscard]] Footprint footprint(const Shape& shape) const override { return device_->footprint(shape); }
     HostBuffer allocate_host(int64_t bytes) override { return device_->allocate_host(bytes); }
     void configure(const Shape& shape, const Sizes& sizes, RowsView sample) override;
@@ -43,6 +44,18 @@ private:
     std::map<std::pair<int64_t, int64_t>, ResidentRun> resident_;
     int64_t resident_slots_ = 0;
 };
+
+Forecast DeviceBackend::forecast(const Shape& shape, RowsView /*train*/, RowsView /*queries*/) const {
+    const double pair_seconds = device_->pair_seconds(shape);
+    const auto k = static_cast<double>(shape.question.k);
+    // A candidate costs as much as this many filtered pairs, and a query has several for each neighbour.
+    constexpr double pairs_per_neighbor = 4000;
+    const auto row_bytes = static_cast<double>(shape.columns * element_bytes(shape.train_type));
+    return {.filter = Cost{.row_seconds = row_bytes / copied_bytes_per_second,
+                           .query_seconds = k * (pairs_per_neighbor * pair_seconds +
+                                                 sizeof(Neighbor) / copied_bytes_per_second),
+                           .search_seconds = pair_seconds}};
+}
 
 void DeviceBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
     if (candidate_capacity(shape.question.k) > max_count || sizes.batch_rows > max_count) {

@@ -70,6 +70,12 @@ double costed_columns(const Shape& shape) {
 
 }  // namespace
 
+double FilteringDevice::pair_seconds(const Shape& shape) const {
+    // An H100 gets through this many columns of a pair in a second, on each compute unit.
+    constexpr double unit_rate = 7e10;
+    return costed_columns(shape) / (unit_rate * gpu_->compute_units());
+}
+
 int FilteringDevice::operand_columns(const Shape& shape) {
     const int64_t words =
         shape.question.metric == Metric::hamming ? divide_up(shape.columns, 4) : shape.columns;

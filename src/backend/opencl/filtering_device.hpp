@@ -12,6 +12,7 @@ class FilteringDevice : public device::Device {
 public:
     explicit FilteringDevice(std::unique_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {}
 
+    [[nodiscard]] double pair_seconds(const Shape& shape) const override;
     [[nodiscard]] Footprint footprint(const Shape& shape) const override;
     HostBuffer allocate_host(int64_t bytes) override;
     [[nodiscard]] std::string filter_name() const override;
