@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <thread>
 
 #include "core/error.hpp"
 #include "io/output_path.hpp"
@@ -25,16 +26,27 @@ int rename_file(const std::string& from, const std::string& to, bool replace) {
     return std::rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
 }
 
+/// Returns errno, or 0.
+int lock_file(const Descriptor& file, std::chrono::milliseconds patience) {
+    constexpr std::chrono::milliseconds pause(20);
+    for (; ::flock(file.number(), LOCK_EX | LOCK_NB) != 0; patience -= pause) {
+        if (errno != EWOULDBLOCK || patience.count() <= 0) return errno;
+        std::this_thread::sleep_for(pause);
+    }
+    return 0;
+}
+
 }  // namespace
 
-PartialFile::PartialFile(std::string out, bool overwrite)
+PartialFile::PartialFile(std::string out, bool overwrite, std::chrono::milliseconds patience)
     : out_(std::move(out)), path_(partial_path(out_)), overwrite_(overwrite) {
     // The last holder may rename or remove the file between our open and our lock.
     for (int attempt = 0; attempt < 8; ++attempt) {
         descriptor_ = Descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
         if (descriptor_.number() < 0) fail(errno);
-        locked_ = ::flock(descriptor_.number(), LOCK_EX | LOCK_NB) == 0;
-        if (!locked_ && errno == EWOULDBLOCK) break;
+        const int cause = lock_file(descriptor_, patience);
+        locked_ = cause == 0;
+        if (cause == EWOULDBLOCK) break;
         if (is_at_path()) return;
     }
     throw InputError(fmt::format(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "io/file.hpp"
@@ -13,8 +14,9 @@ public:
     /// What becomes of a whole file that cannot be renamed.
     enum class OnFailure { keep, remove };
 
-    /// Takes over what a killed process left. Throws InputError if a live one holds it.
-    PartialFile(std::string out, bool overwrite);
+    /// Takes over what a killed process left. Throws InputError if a live one holds it for longer than
+    /// `patience`.
+    PartialFile(std::string out, bool overwrite, std::chrono::milliseconds patience = {});
     PartialFile(const PartialFile&) = delete;
     PartialFile& operator=(const PartialFile&) = delete;
     ~PartialFile();

@@ -62,7 +62,10 @@ SearchOutput::SearchOutput(std::string out, const ResultHeader& header, const Ou
     // A live search has a checkpoint too, so the lock is tried first. Until then, nothing seen is certain.
     std::unique_ptr<PartialFile> file;
     const bool has_partial = is_file(partial);
-    if (!options.dry_run) file = std::make_unique<PartialFile>(out_, options.overwrite);
+    // mpirun exits before the ranks that it killed are dead, and they give up their memory before their
+    // locks.
+    const std::chrono::seconds patience(options.resume ? 2 : 0);
+    if (!options.dry_run) file = std::make_unique<PartialFile>(out_, options.overwrite, patience);
     const bool has_checkpoint = is_file(checkpoint);
     if (file) file->keep(has_checkpoint && has_partial);
 
