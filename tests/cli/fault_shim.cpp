@@ -6,6 +6,7 @@
 //     fail     this call and all later ones fail, with NUMBER as errno
 //     signal   after this call, the process receives signal NUMBER
 //     pause    after this call, the thread waits for as long as the file "paused" exists
+//     await    after this call, it makes that file, and waits until signal NUMBER is pending
 //
 // KNN_TEST_CONTROL is a folder for that file, for each rank's process id, and for a trace of the calls.
 
@@ -35,7 +36,9 @@ std::string variable(const char* name, const char* otherwise = "") {
 struct Fault {
     Fault() {
         std::istringstream(variable("KNN_TEST_FAULT")) >> call >> suffix >> skip >> action >> number;
-        std::ofstream(control / ("pid." + variable("OMPI_COMM_WORLD_RANK", "0"))) << getpid();
+        // A rank's children load this too: PoCL runs a linker.
+        const fs::path pid = control / ("pid." + variable("PMIX_RANK", "0"));
+        if (!fs::exists(pid)) std::ofstream(pid) << getpid();
     }
 
     fs::path control = variable("KNN_TEST_CONTROL");
@@ -55,6 +58,13 @@ std::string name_of(int descriptor) {
     return fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), ignored).filename();
 }
 
+bool holds_back() {
+    if (fault->action == "pause") return fs::exists(fault->control / "paused");
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, fault->number) == 0;
+}
+
 template <typename Result, typename... Arguments>
 Result intercept(const std::string& call, const std::string& name, Arguments... arguments) {
     const auto real = reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_NEXT, call.c_str()));
@@ -69,10 +79,9 @@ Result intercept(const std::string& call, const std::string& name, Arguments... 
     const int cause = errno;
     std::ofstream(fault->control / "trace", std::ios::app) << call + ' ' + name + '\n';
     if (turn == 0 && fault->action == "signal") kill(getpid(), fault->number);
-    if (turn == 0 && fault->action == "pause") {
+    if (turn == 0 && (fault->action == "pause" || fault->action == "await")) {
         std::ofstream(fault->control / "paused").close();
-        while (fs::exists(fault->control / "paused"))
-            std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        while (holds_back()) std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     errno = cause;
     return result;

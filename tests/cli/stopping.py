@@ -27,6 +27,29 @@ def wait_until(condition, process):
         time.sleep(0.002)
 
 
+def is_running(pid):
+    """A process keeps its files and locks until its last thread is dead, which may not be its first."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        if "\nState:\tZ" not in (status := Path(f"/proc/{pid}/status").read_text()):
+            return True
+        return "\nThreads:\t1\n" not in status
+    return False
+
+
+def preload(control, fault):
+    """The variables that put the shim into a program."""
+    # LD_PRELOAD is split at spaces, which the checkout's path may have.
+    shim = Path(control, "shim.so")
+    shim.symlink_to(Path(SHIM).resolve())
+    return [
+        f"LD_PRELOAD={shim}",
+        f"KNN_TEST_FAULT={fault}",
+        f"KNN_TEST_CONTROL={control}",
+        # AddressSanitizer otherwise insists on being the first library.
+        f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
+    ]
+
+
 class Run:
     def __init__(self, process, control):
         self.process, self.control = process, control
@@ -40,10 +63,24 @@ class Run:
     def wait_for_pause(self):
         wait_until((self.control / "paused").exists, self.process)
 
+    def wait_for_ranks(self):
+        """After a failure, mpirun kills the ranks and exits without waiting for them to die."""
+        pids = [int(text) for path in self.control.glob("pid.*") if (text := path.read_text())]
+        deadline = time.monotonic() + 120
+        while survivors := list(filter(is_running, pids)):
+            assert time.monotonic() < deadline, f"{survivors} outlived the launcher"
+            time.sleep(0.002)
+
+    def outcome(self):
+        """Standard output and error, once the launcher and every rank are gone."""
+        texts = self.process.communicate(timeout=120)
+        self.wait_for_ranks()
+        return texts
+
     def end(self, code):
         """Lets it go on to its end, and returns what it wrote to standard error. None is any failure."""
         (self.control / "paused").unlink(missing_ok=True)
-        stdout, stderr = self.process.communicate(timeout=120)
+        stdout, stderr = self.outcome()
         assert self.process.returncode == code or (code is None and self.process.returncode), stdout + stderr
         assert "Sanitizer" not in stderr and "runtime error" not in stderr
         return stderr
@@ -58,15 +95,9 @@ class Run:
 @contextlib.contextmanager
 def started(arguments, fault="", ranks=None, **popen):
     with tempfile.TemporaryDirectory() as control:
-        # LD_PRELOAD is split at spaces, which the checkout's path may have.
-        shim = Path(control, "shim.so")
-        shim.symlink_to(Path(SHIM).resolve())
-        settings = [f"LD_PRELOAD={shim}", f"KNN_TEST_FAULT={fault}", f"KNN_TEST_CONTROL={control}"]
-        # AddressSanitizer otherwise insists on being the first library.
-        settings.append(f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0")
         *launcher, program = words("", ranks)
         with subprocess.Popen(
-            [*launcher, "env", *settings, program, *shlex.split(arguments)],
+            [*launcher, "env", *preload(control, fault), program, *shlex.split(arguments)],
             env=ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -2,16 +2,18 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from program import assert_nearest, error_of, folder_content, knn, write_rows
-from stopping import QUESTION, SLOWLY, paused, resume, started, stop, work_files
+from stopping import QUESTION, SLOWLY, is_running, paused, resume, started, stop, work_files
 
 REPLACING = f"{QUESTION} {SLOWLY} --overwrite"
 EARLIER = b"an earlier result"
@@ -115,19 +117,14 @@ def test_the_partial_file_vanishes(tables):
     assert Path("out.h5").read_bytes() == EARLIER
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 @pytest.mark.parametrize("rank", [0, 2])
 def test_a_killed_rank_takes_the_others_with_it(tables, rank):
     with paused(REPLACING, ranks=3) as run:
         pids = [run.pid(each) for each in range(3)]
+        assert all(map(is_running, pids))
         os.kill(pids[rank], signal.SIGKILL)
-        run.process.wait(120)
+        # Still paused, so that no rank can end by finishing its work.
+        run.wait_for_ranks()
         run.end(None)
     assert not any(map(is_running, pids))
     assert_nothing_lost(tables)
@@ -143,10 +140,22 @@ def test_a_file_system_without_locks(tables, cause):
 
 
 def test_a_second_job_on_one_output_is_refused_and_harms_nothing(tables):
-    with paused(REPLACING) as first:
-        for options in ("", "--resume", "--overwrite", "--resume --overwrite"):
-            assert "Another search is writing" in error_of(f"{QUESTION} --backend cpu {options}")
+    options = ("", "--resume", "--overwrite", "--resume --overwrite")
+    with paused(REPLACING) as first, ThreadPoolExecutor() as pool:
+        for message in pool.map(error_of, [f"{QUESTION} --backend cpu {each}" for each in options]):
+            assert "Another search is writing" in message
         first.end(0)
+    assert_nearest("out.h5", *tables, 5)
+
+
+def test_resuming_waits_for_the_lock_of_a_rank_that_is_still_dying(tables):
+    stop(REPLACING)
+    with open("out.h5.partial", "r+b") as dying:
+        fcntl.flock(dying, fcntl.LOCK_EX)
+        with started(f"{REPLACING} --resume", "flock out.h5.partial 1 pause") as run:
+            run.wait_for_pause()
+            dying.close()
+            run.end(0)
     assert_nearest("out.h5", *tables, 5)
 
 

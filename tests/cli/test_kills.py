@@ -43,7 +43,7 @@ def kill_somewhere(generator):
             with contextlib.suppress(ProcessLookupError):
                 if run.process.poll() is None:
                     os.kill(run.pid(rank), signal.SIGKILL)
-        _, stderr = run.process.communicate(timeout=120)
+        _, stderr = run.outcome()
         assert "knn_mpi: error" not in stderr and "Sanitizer" not in stderr, stderr
         return run.process.returncode != 0
 

@@ -13,6 +13,7 @@ function(knn_add_cluster_test area)
     set_tests_properties(cluster_${area} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS cluster)
     set_property(TEST cluster_${area} PROPERTY ENVIRONMENT
         "KNN_MPI=$<TARGET_FILE:knn_mpi>"
+        "KNN_TEST_SHIM=$<TARGET_FILE:knn_fault_shim>"
         "KNN_TEST_MPIEXEC=${MPIEXEC_EXECUTABLE}"
         "KNN_TEST_BUILD=${PROJECT_BINARY_DIR}"
         "KNN_TEST_CMAKE=${CMAKE_COMMAND}")

@@ -27,11 +27,17 @@ def wait_until(condition, explain):
         time.sleep(0.05)
 
 
+def queued():
+    return slurm("squeue", "--noheader", "--format=%A").split()
+
+
 @pytest.fixture(autouse=True)
 def empty_queue():
     yield
-    if waiting := slurm("squeue", "--noheader", "--format=%A").split():
+    if waiting := queued():
         slurm("scancel", *waiting)
+        # Until they are gone they hold their nodes, and the next job would be placed elsewhere.
+        wait_until(lambda: not queued(), queued)
 
 
 class Job:
@@ -52,8 +58,21 @@ class Job:
         wait_until(lambda: condition() or self.is_over(), self.log)
         assert condition(), self.log()
 
-    def warn_of_time_limit(self):
-        slurm("scancel", "--batch", "--signal=USR1", self.number)
+    def signal_until(self, condition, *options):
+        """A rank runs before srun has heard of it, and srun drops a signal that comes in between."""
+        again = time.monotonic()
+
+        def has_arrived():
+            nonlocal again
+            if not condition() and time.monotonic() >= again:
+                subprocess.run(["scancel", *options, "--signal=USR1", self.number], timeout=60)
+                again = time.monotonic() + 5
+            return condition()
+
+        self.wait_for(has_arrived)
+
+    def warn_of_time_limit(self, has_arrived):
+        self.signal_until(has_arrived, "--batch")
 
     def finish(self, code=0, restarts=0):
         """The job's log."""

@@ -3,12 +3,15 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
+from signal import SIGUSR1
 
 import pytest
-from jobs import SCRIPT, Job, empty_queue, needs_cluster, slurm, stand_in, submit  # noqa: F401
-from program import knn, read_rows
+from jobs import SCRIPT, Job, empty_queue, needs_cluster, stand_in, submit  # noqa: F401
+from program import PROGRAM, knn, read_rows
+from stopping import preload
 
 pytestmark = needs_cluster
 with_each_launcher = pytest.mark.parametrize("launcher", ["srun", "mpirun"])
@@ -17,23 +20,14 @@ FOUR_GPUS = "-N 2 --gpus-per-node=2 --cpus-per-gpu=1"
 FOUR_PLACES = [("n1", "0"), ("n1", "1"), ("n2", "0"), ("n2", "1")]
 
 
-def one_rank_search(folder, shape, options):
-    """A search's arguments, and the result of running it with no launcher."""
-    knn(f"generate {shape} --shards 3 -o '{folder}'")
-    arguments = f"--train '{folder}/train.*.h5' --query '{folder}/query.h5' -k 9 --backend cpu {options}"
-    knn(f"{arguments} -o '{folder}/expected.h5'")
-    return arguments, bits(folder / "expected.h5")
-
-
 @pytest.fixture(scope="module")
 def short_search(tmp_path_factory):
-    return one_rank_search(tmp_path_factory.mktemp("short"), "--rows 5000 --columns 24 --queries 300", "")
-
-
-@pytest.fixture(scope="module")
-def long_search(tmp_path_factory):
-    shape = "--rows 100000 --columns 96 --queries 3000"
-    return one_rank_search(tmp_path_factory.mktemp("long"), shape, "--metric manhattan")
+    """A search's arguments, and the result of running it with no launcher."""
+    folder = tmp_path_factory.mktemp("short")
+    knn(f"generate --rows 5000 --columns 24 --queries 300 --shards 3 -o '{folder}'")
+    arguments = f"--train '{folder}/train.*.h5' --query '{folder}/query.h5' -k 9 --backend cpu"
+    knn(f"{arguments} -o '{folder}/expected.h5'")
+    return arguments, bits(folder / "expected.h5")
 
 
 def bits(path):
@@ -100,14 +94,24 @@ def test_lone_ranks_are_noticed(short_search):
     assert re.search("knn_mpi: error: .*--mpi", job.log()), job.log()
 
 
+def program_that_awaits_a_stop(control):
+    """In a job's first run it goes no further than its first checkpoint, until SIGUSR1 comes."""
+    shim = shlex.join(preload(control, f"rename .checkpoint 0 await {SIGUSR1:d}"))
+    run = f'{shlex.quote(PROGRAM)} "$@"'
+    return stand_in("program", f"((SLURM_RESTART_COUNT)) || exec env {shim} {run}\nexec {run}")
+
+
 @with_each_launcher
-def test_a_job_at_its_time_limit_requeues_itself_and_ends_with_the_same_bits(long_search, launcher):
-    arguments, expected = long_search
+def test_a_job_at_its_time_limit_requeues_itself_and_ends_with_the_same_bits(
+    short_search, launcher, tmp_path_factory
+):
+    arguments, expected = short_search
+    control = tmp_path_factory.mktemp("control")
     Path("job.toml").write_text('output = "my result.h5"  # the script must find this\n')
-    arguments += " --config job.toml --batch-rows 100 --checkpoint-seconds 0 --report report.json"
-    job = submit(FOUR_GPUS, arguments, KNN_LAUNCHER=launcher)
-    job.wait_for(Path("my result.h5.checkpoint").exists)
-    job.warn_of_time_limit()
+    arguments += " --config job.toml --batch-rows 10 --checkpoint-seconds 0 --report report.json"
+    job = submit(FOUR_GPUS, arguments, KNN_LAUNCHER=launcher, KNN_MPI=program_that_awaits_a_stop(control))
+    job.wait_for((control / "paused").exists)
+    job.warn_of_time_limit(lambda: "knn_mpi: stopped" in job.log())
     log = job.finish(restarts=1)
     assert "run 1:" in log and "run 2:" in log
     assert bits("my result.h5") == expected and report()["pairs"]["resumed"] > 0
@@ -116,7 +120,7 @@ def test_a_job_at_its_time_limit_requeues_itself_and_ends_with_the_same_bits(lon
 
 def stopping_program(before_exit):
     waits = "touch started.$SLURM_ARRAY_TASK_ID; while :; do sleep 0.05; done"
-    return stand_in("program", f"trap '{before_exit}; exit 75' USR1; {waits}")
+    return stand_in("program", f"trap 'touch signalled; {before_exit}; exit 75' USR1; {waits}")
 
 
 @pytest.mark.parametrize("before_exit", ["rm out.h5.checkpoint", "echo earlier >out.h5.checkpoint"])
@@ -124,14 +128,14 @@ def test_a_job_that_made_no_progress_is_not_requeued(before_exit):
     Path("out.h5.checkpoint").write_text("earlier\n")
     job = submit("", "-o out.h5", KNN_MPI=stopping_program(before_exit))
     job.wait_for(Path("started.").exists)
-    job.warn_of_time_limit()
+    job.warn_of_time_limit(Path("signalled").exists)
     assert "no progress" in job.finish(code=75)
 
 
 def test_a_stop_that_goes_to_the_ranks_alone_ends_the_job():
     job = submit("", "-o out.h5", KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     job.wait_for(Path("started.").exists)
-    slurm("scancel", "--signal=USR1", job.number)
+    job.signal_until(Path("signalled").exists)
     job.finish(code=75)
     assert Path("out.h5.checkpoint").exists()
 
@@ -140,7 +144,7 @@ def test_one_task_of_an_array_requeues_only_itself():
     array = submit("--array=0-1", "-o out.h5", KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     first, last = Job(f"{array.number}_0"), Job(f"{array.number}_1")
     last.wait_for(lambda: Path("started.0").exists() and Path("started.1").exists())
-    last.warn_of_time_limit()
+    last.warn_of_time_limit(Path("signalled").exists)
     last.wait_for(lambda: last.fields()["Restarts"] == "1")
     assert (first.fields()["JobState"], first.fields()["Restarts"]) == ("RUNNING", "0")
 
