@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <iterator>
 #include <optional>
 
 #include "cli/values.hpp"
@@ -74,15 +76,19 @@ std::vector<Shard> probe_together(const Group& group, const ShardLister& list, c
     group.agree([&] {
         for (int64_t i = part.begin; i < part.end; ++i) own.push_back(probe_shard(names[i], options));
     });
-    std::string all;
-    for (const std::string& piece : group.all_gather(encode(own))) all += piece;
-    return decode_shards(all);
+    std::vector<Shard> all;
+    all.reserve(names.size());
+    for (const std::string& piece : group.all_gather(encode(own))) {
+        std::ranges::move(decode_shards(piece), std::back_inserter(all));
+    }
+    return all;
 }
 
 Catalogue open_together(const Context& context, const ShardLister& list, const ReadOptions& options) {
     std::vector<Shard> shards = probe_together(context.world, list, options);
     std::optional<Catalogue> catalogue;
     context.world.agree([&] { catalogue.emplace(std::move(shards), options); });
+    on_root(context.world, [&] { check_distinct(*catalogue); });
     context.console.warn(catalogue->warnings());
     return std::move(*catalogue);
 }

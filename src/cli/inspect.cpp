@@ -89,7 +89,9 @@ void run(const Context& context, const InspectCommand& command) {
         if (shards.empty()) return;
         // The lines come first, since they show why shards that are refused do not fit together.
         context.console.print(shard_lines(shards));
-        print_summary(context.console, Catalogue(shards, options));
+        const Catalogue catalogue(shards, options);
+        check_distinct(catalogue);
+        print_summary(context.console, catalogue);
     });
 }
 

@@ -27,8 +27,10 @@ InputError no_columns(const Shard& shard) {
 struct Reach {
     const Shard* shard;
     const Origin* origin;
+    /// As this process sees it. The stamp's inode may be another node's, and need not be unique.
+    FileId file;
 
-    [[nodiscard]] auto dataset() const { return std::tie(origin->stamp.inode, origin->object); }
+    [[nodiscard]] auto dataset() const { return std::tie(file, origin->object); }
 };
 
 /// True only where it is certain: two strided selections may interleave.
@@ -37,10 +39,8 @@ bool repeats(Reach a, Reach b) {
     const Origin& y = *b.origin;
     // A virtual dataset that repeats a column repeats no point.
     if (a.shard == b.shard && overlap(x.serves, y.serves)) return false;
-    const bool shared = (x.whole_box && y.whole_box && overlap(x.box, y.box)) ||
-                        (x.whole_box && contains(x.box, y.box)) || (y.whole_box && contains(y.box, x.box));
-    // Inode numbers repeat between file systems.
-    return shared && same_file(x.path, y.path);
+    return (x.whole_box && y.whole_box && overlap(x.box, y.box)) || (x.whole_box && contains(x.box, y.box)) ||
+           (y.whole_box && contains(y.box, x.box));
 }
 
 InputError reached_twice(Reach a, Reach b) {
@@ -56,25 +56,20 @@ InputError reached_twice(Reach a, Reach b) {
         is_virtual ? ", through a virtual dataset" : "", a.shard->name.text(), b.shard->name.text()));
 }
 
-void check_distinct(const std::vector<Shard>& shards) {
+std::vector<Reach> reaches_of(const std::vector<Shard>& shards) {
+    std::map<std::string_view, std::optional<FileId>> files;
     std::vector<Reach> reaches;
     for (const Shard& shard : shards) {
         for (const StoredArray& array : shard.arrays) {
             for (const Origin& origin : array.origins) {
-                if (!origin.object.empty() && !origin.box.empty()) reaches.push_back({&shard, &origin});
+                if (origin.object.empty() || origin.box.empty()) continue;
+                const auto [file, is_new] = files.try_emplace(origin.path);
+                if (is_new) file->second = id_of(origin.path);
+                if (file->second) reaches.push_back({&shard, &origin, *file->second});
             }
         }
     }
-    std::ranges::stable_sort(reaches, [](Reach a, Reach b) {
-        if (a.dataset() != b.dataset()) return a.dataset() < b.dataset();
-        return a.origin->box.front().begin < b.origin->box.front().begin;
-    });
-    for (auto a = reaches.begin(); a != reaches.end(); ++a) {
-        for (auto b = a + 1; b != reaches.end() && b->dataset() == a->dataset(); ++b) {
-            if (b->origin->box.front().begin >= a->origin->box.front().end) break;
-            if (repeats(*a, *b)) throw reached_twice(*a, *b);
-        }
-    }
+    return reaches;
 }
 
 /// A missing group is a mistyped name, unless some shard has the dataset.
@@ -179,7 +174,6 @@ Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
         if (shard.rows > 0) type_ = common_type(type_, shard.type);
         first_rows_.push_back(rows() + shard.rows);
     }
-    check_distinct(shards_);
 }
 
 size_t Catalogue::shard_of(int64_t row) const {
@@ -194,6 +188,20 @@ std::vector<std::string> Catalogue::files() const {
     return {paths.begin(), paths.end()};
 }
 
+void check_distinct(const Catalogue& catalogue) {
+    std::vector<Reach> reaches = reaches_of(catalogue.shards());
+    std::ranges::stable_sort(reaches, [](Reach a, Reach b) {
+        if (a.dataset() != b.dataset()) return a.dataset() < b.dataset();
+        return a.origin->box.front().begin < b.origin->box.front().begin;
+    });
+    for (auto a = reaches.begin(); a != reaches.end(); ++a) {
+        for (auto b = a + 1; b != reaches.end() && b->dataset() == a->dataset(); ++b) {
+            if (b->origin->box.front().begin >= a->origin->box.front().end) break;
+            if (repeats(*a, *b)) throw reached_twice(*a, *b);
+        }
+    }
+}
+
 void check_column_order(const Catalogue& train, const Catalogue& queries) {
     check_same_order(first_with_headings(train.shards()), first_with_headings(queries.shards()));
 }
@@ -202,7 +210,9 @@ Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& op
     std::vector<Shard> shards;
     shards.reserve(names.size());
     for (const ShardName& name : names) shards.push_back(probe_shard(name, options));
-    return {std::move(shards), options};
+    Catalogue catalogue(std::move(shards), options);
+    check_distinct(catalogue);
+    return catalogue;
 }
 
 }  // namespace knn

@@ -5,6 +5,7 @@
 //   names  = list_shards(arguments, side)        on one rank (listing.hpp)
 //   shard  = probe_shard(names[i], options)      each on any rank; encode() carries names and shards
 //   Catalogue catalogue(shards, options)         on every rank
+//   check_distinct(catalogue)                    on one rank
 //   ShardSource source(catalogue)                shard_source.hpp
 //
 // Bad input throws InputError.
@@ -23,7 +24,7 @@ Shard probe_shard(const ShardName& name, const ReadOptions& options);
 class Catalogue {
 public:
     /// Takes the shards in the order of their names, and checks them against each other. It touches files
-    /// only to confirm or explain a fault.
+    /// only to explain a fault.
     Catalogue(std::vector<Shard> shards, ReadOptions options);
 
     [[nodiscard]] const std::vector<Shard>& shards() const { return shards_; }
@@ -54,10 +55,13 @@ private:
     std::vector<std::string> warnings_;
 };
 
+/// Refuses rows that the shards reach twice, by any link or virtual dataset. It looks up every file once.
+void check_distinct(const Catalogue& catalogue);
+
 /// Refuses two sides whose headings are in different orders.
 void check_column_order(const Catalogue& train, const Catalogue& queries);
 
-/// Probes every shard in this process.
+/// Probes and checks every shard in this process.
 Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& options);
 
 }  // namespace knn

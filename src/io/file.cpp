@@ -74,6 +74,12 @@ std::optional<FileStamp> stamp_of(const std::string& path) {
     return stamp_from(status);
 }
 
+std::optional<FileId> id_of(const std::string& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0) return std::nullopt;
+    return FileId(status.st_dev, status.st_ino);
+}
+
 bool is_folder(const std::string& path) {
     struct stat status {};
     return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
@@ -85,10 +91,8 @@ bool is_file(const std::string& path) {
 }
 
 bool same_file(const std::string& a, const std::string& b) {
-    struct stat first {};
-    struct stat second {};
-    return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    const std::optional<FileId> first = id_of(a);
+    return first && first == id_of(b);
 }
 
 std::string absolute_path(const std::string& path) {

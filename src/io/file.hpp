@@ -52,6 +52,11 @@ private:
 /// Follows links. Empty if there is no such file.
 std::optional<FileStamp> stamp_of(const std::string& path);
 
+/// A file's device and inode, which tell it from others within one node.
+using FileId = std::pair<uint64_t, uint64_t>;
+/// Follows links. Empty if there is no such file.
+std::optional<FileId> id_of(const std::string& path);
+
 bool is_folder(const std::string& path);
 /// Whether something other than a folder is there.
 bool is_file(const std::string& path);
