@@ -6,9 +6,11 @@
 #include <array>
 #include <bit>
 #include <cctype>
+#include <cfloat>
 #include <cstring>
 #include <string>
 
+#include "backend/tree/heap.hpp"
 #include "core/units.hpp"
 
 // Register tiles are arrays of vectors, which scalable vectors cannot form; Arm uses NEON. The other
@@ -51,6 +53,8 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
 #include "kernels/cpu/bits.inl"
 
+#include "kernels/cpu/walk.inl"
+
 #if HWY_TARGET != HWY_SCALAR
 #include "kernels/cpu/bytes.inl"
 #endif
@@ -63,6 +67,7 @@ void append_kernels(std::vector<Kernels>& all) {
                     .to_frame = to_frame,
                     .keys = keys,
                     .split_bits = split_bits,
+                    .walk = walk,
                     .dot = float_filter<Metric::inner_product>(1),
                     .squared_difference = float_filter<Metric::euclidean>(1.6),
                     .absolute_difference = float_filter<Metric::manhattan>(2),

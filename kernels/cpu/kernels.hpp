@@ -12,7 +12,10 @@
 #include <string>
 #include <vector>
 
+#include "backend/tree/measure.hpp"
+#include "backend/tree/tree.hpp"
 #include "core/certificate.hpp"
+#include "core/neighbor.hpp"
 #include "core/rows.hpp"
 #include "core/validate.hpp"
 
@@ -62,6 +65,19 @@ struct Filter {
     Hit* (*run)(const FilterJob& job, Hit* hits);
 };
 
+/// One query and one tree.
+struct WalkJob {
+    const tree::Measure& measure;
+    const tree::WideTree& tree;
+    const double* point;
+    /// As in ScanRequest.
+    Neighbor limit;
+    /// The row that is left out, or −1.
+    int64_t self_row;
+    /// Sorted, before and after.
+    std::span<Neighbor> list;
+};
+
 struct Kernels {
     /// In lower case: "avx2".
     std::string name;
@@ -78,6 +94,9 @@ struct Kernels {
                  double* keys);
     /// The words of a row under hamming, where nothing is rounded.
     void (*split_bits)(std::span<const std::byte> row, uint32_t* words);
+
+    /// Merges the tree's rows into the list, and returns the number whose keys it computed.
+    int64_t (*walk)(const WalkJob& job);
 
     /// Absent where there are no vectors.
     std::optional<Filter> byte_dot;

@@ -12,6 +12,7 @@ add_library(knn_cuda_kernels STATIC
     lists.cu
     prepare.cu
     settle.cu
+    tree.cu
     $<TARGET_OBJECTS:knn_hopper_kernels>)
 set_target_properties(knn_hopper_kernels knn_cuda_kernels PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(knn_cuda_kernels PUBLIC knn_options CUDA::cudart_static)

@@ -5,21 +5,13 @@
 
 #include <climits>
 
+#include "core/ordinal.hpp"
 #include "kernels/cuda/thresholds.cuh"
 
 namespace knn::cuda {
 namespace {
 
 namespace cg = cooperative_groups;
-
-/// An integer that orders as the float does. Its own inverse.
-__device__ int ordered_bits(int bits) {
-    return bits < 0 ? bits ^ INT_MAX : bits;
-}
-
-__device__ int ordered(float value) {
-    return ordered_bits(__float_as_int(value));
-}
 
 /// Every thread of the block gets the result.
 template <int threads, typename Combine>
@@ -48,7 +40,7 @@ __device__ float select_threshold(Upper upper, int count, int64_t k, float thres
         high = max(high, upper(i));
     }
     low = reduce<threads>(low, cg::less<int>());
-    high = min(ordered(threshold), reduce<threads>(high, cg::greater<int>()));
+    high = min(to_ordinal(threshold), reduce<threads>(high, cg::greater<int>()));
     // Throughout, `high` is a valid threshold.
     while (low < high) {
         const auto middle = static_cast<int>((int64_t{low} + high) >> 1);
@@ -62,7 +54,7 @@ __device__ float select_threshold(Upper upper, int count, int64_t k, float thres
             if (within <= k + k / 64) break;
         }
     }
-    return __int_as_float(ordered_bits(high));
+    return from_ordinal(high);
 }
 
 /// A thread takes this many candidates at a time, so that their loads are in flight together.
@@ -137,11 +129,11 @@ __device__ int settle_query(const Space& space, const Queries& queries, const Tr
                 own[j].value.bounds = {bounds.lower, fminf(bounds.upper, INFINITY)};  // NaN proves nothing
                 if (!is_short) all.store(i, own[j]);
             }
-            if (i < cached) cached_uppers[i] = ordered(own[j].value.bounds.upper);
+            if (i < cached) cached_uppers[i] = to_ordinal(own[j].value.bounds.upper);
         }
     }
     const auto upper = [&](int i) {
-        return i < cached ? cached_uppers[i] : ordered(all.values[i].bounds.upper);
+        return i < cached ? cached_uppers[i] : to_ordinal(all.values[i].bounds.upper);
     };
     const float threshold = select_threshold<threads>(upper, count, space.k, old_threshold);
 

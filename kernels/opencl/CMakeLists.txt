@@ -11,6 +11,7 @@ endfunction()
 
 join_kernels(FLOAT32_KERNELS layout.cl certificate.cl filter.cl settle.cl)
 join_kernels(FLOAT64_KERNELS distance.cl prepare.cl lists.cl)
+join_kernels(TREE_KERNELS tree.cl)
 configure_file(text.cpp.in text.cpp @ONLY)
 
 add_library(knn_opencl_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/text.cpp")

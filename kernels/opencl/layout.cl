@@ -1,5 +1,5 @@
 // What every kernel receives. src/backend/opencl/layout.hpp mirrors it, and defines the upper-case names that are
-// not defined here. The files of this folder are joined into one program, in the order of their CMakeLists.txt.
+// not defined here. The filter's files are joined into one program, in the order of their CMakeLists.txt.
 
 #pragma OPENCL FP_CONTRACT OFF
 

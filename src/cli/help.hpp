@@ -37,6 +37,9 @@ Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), .npy, .fvecs, .fbin or CSV.
     mpirun -n 4 --bind-to none knn_mpi --train 'part.*.h5:embedding' -k 30 \
         --metric cosine -o graph.h5
 
+  Each particle's 32 nearest others, in a periodic box of side 100:
+    knn_mpi --train 'snap.*.hdf5:PartType1/Coordinates' -k 32 --box 100 -o near.h5
+
   How a search would use memory and disk, without running it:
     knn_mpi --train 'part.*.h5' -k 100 -o result.h5 --memory 8G --dry-run
 

@@ -94,6 +94,14 @@ public:
         return app_.add_option_function<Arguments>(names, store, description)->type_name(placeholder);
     }
 
+    /// One word with commas on the command line. An array in --config arrives as such a word.
+    void joined(const std::string& name, const std::string& placeholder, const std::string& description,
+                const std::function<void(const std::string&)>& store) {
+        list(name, placeholder, description, [store](const Arguments& parts) {
+            store(fmt::format("{}", fmt::join(parts, ",")));
+        })->allow_extra_args(false);
+    }
+
     void sources(const std::string& name, Arguments& target, const std::string& description) {
         list(name, "SOURCE...", description, [&target](const Arguments& values) { target = values; });
     }
@@ -192,6 +200,20 @@ void add_quiet(Parser& parser, bool& quiet) {
     parser.flag("--quiet", quiet, "print errors only");
 }
 
+void add_result(Parser& parser, std::string& result) {
+    parser.path("RESULT", "", result, "a file that a search wrote");
+}
+
+/// `lists` are the command's options that would take a RESULT after them for one more source.
+void require_result(const Parser& parser, std::string_view lists = "any --train or --query") {
+    parser.require("RESULT", fmt::format("the file that a search wrote, before {}", lists));
+}
+
+void add_moved_inputs(Parser& parser, Arguments& train, Arguments& query) {
+    parser.sources("--train", train, "the training rows, if they have moved");
+    parser.sources("--query", query, "the queries, if they have moved");
+}
+
 void add_placement(Parser& parser, PlacementOptions& options) {
     parser.group("Resources, which never change the result");
     parser.value("--backend", "NAME", "auto (default: a GPU, else the CPU),\ncuda, opencl or cpu",
@@ -221,18 +243,22 @@ size_t parse_choice(std::string_view option, const std::string& text,
 }
 
 void add_table_shape(Parser& parser, ReadOptions& options) {
-    parser
-        .list("--columns", "A:B|NAME,...",
-              "use only these: a range, or fields, headings\nor a group's datasets",
-              [&options](const Arguments& parts) {
-                  options.columns = parse_columns(fmt::format("{}", fmt::join(parts, ",")));
-              })
-        ->allow_extra_args(false);
+    parser.joined("--columns", "A:B|NAME,...",
+                  "use only these: a range, or fields, headings\nor a group's datasets",
+                  [&options](const std::string& text) { options.columns = parse_columns(text); });
     parser.value("--header", "yes|no", "whether a CSV file's first row holds headings",
                  [&options](const std::string& text) {
                      options.header = parse_choice("--header", text, {"yes", "no"}) == 0;
                  });
     parser.flag("--transposed", options.transposed, "the sources hold one point a column");
+}
+
+std::optional<Split> parse_split(const std::string& name) {
+    for (const Split split : {Split::train, Split::queries}) {
+        if (name == split_name(split)) return split;
+    }
+    if (name == "auto") return std::nullopt;
+    throw InputError(fmt::format("--split takes auto, train or queries, not '{}'.", name));
 }
 
 Invocation parse_search(const Arguments& arguments) {
@@ -250,6 +276,10 @@ Invocation parse_search(const Arguments& arguments) {
     parser.value("--metric", "NAME",
                  "euclidean (default), sqeuclidean, cosine,\ninner-product, manhattan, chebyshev or hamming",
                  [&](const std::string& name) { command.metric = parse_metric(name); });
+    parser.joined(
+        "--box", "L[,L...]",
+        "make the two Euclidean metrics periodic: one length,\nor one a column; 0 leaves a column open",
+        [&](const std::string& text) { command.box = parse_lengths("--box", text); });
     parser.flag("--include-self", command.include_self, "without --query, let a row be its own neighbour");
     parser.range("--train-rows", command.train_rows, "search only rows A to B-1, keeping their numbers");
     parser.range("--query-rows", command.query_rows, "answer only queries A to B-1");
@@ -272,18 +302,24 @@ Invocation parse_search(const Arguments& arguments) {
     add_quiet(parser, quiet);
 
     add_placement(parser, command.placement);
+    parser.value("--split", "WHAT", "auto (default), train or queries: what is divided\namong the ranks",
+                 [&](const std::string& name) { command.overrides.split = parse_split(name); });
     parser.integer("--chunk-rows", command.overrides.chunk_rows, {}, "training rows streamed at once");
     parser.integer("--batch-rows", command.overrides.batch_rows, {}, "queries held at once");
 
     if (!parser.parse(arguments)) return parser.help();
     if (version) return {VersionCommand{}};
+    // CLI11 would take a second --box for more lengths of the first.
+    const auto is_box = [](const std::string& word) { return word == "--box" || word.starts_with("--box="); };
+    if (std::ranges::count_if(arguments, is_box) > 1) parser.refuse("--box takes one value, once");
 
     // A job that lost its --train must fail, and not pass as a self-check. The options about checkpoints are
     // left out, because a batch script adds them to whatever it is given.
     constexpr std::array search_only{
-        "--train",      "--query",      "-k",        "--metric",  "--include-self", "--allow-unwritten",
-        "--output",     "--overwrite",  "--report",  "--dry-run", "--chunk-rows",   "--batch-rows",
-        "--train-rows", "--query-rows", "--columns", "--header",  "--transposed"};
+        "--train",           "--query",      "-k",           "--metric",     "--include-self",
+        "--allow-unwritten", "--output",     "--overwrite",  "--report",     "--dry-run",
+        "--chunk-rows",      "--batch-rows", "--train-rows", "--query-rows", "--columns",
+        "--header",          "--transposed", "--box",        "--split"};
     if (std::ranges::none_of(search_only, [&](const char* name) { return parser.given(name); })) {
         return {SelfCheckCommand{command.placement}, quiet};
     }
@@ -359,14 +395,13 @@ Invocation parse_verify(const Arguments& arguments) {
     VerifyCommand command;
     bool quiet = false;
     Parser parser("knn_mpi verify", verify_help);
-    parser.path("RESULT", "", command.result, "a file that a search wrote");
+    add_result(parser, command.result);
     parser.integer("--sample", command.sample, {}, "the most queries to check (default: 100)");
-    parser.sources("--train", command.train, "the training rows, if they have moved");
-    parser.sources("--query", command.query, "the queries, if they have moved");
+    add_moved_inputs(parser, command.train, command.query);
     add_threads(parser, command.threads);
     add_quiet(parser, quiet);
     if (!parser.parse(arguments)) return parser.help();
-    parser.require("RESULT", "the file that a search wrote, before any --train or --query");
+    require_result(parser);
     return {command, quiet};
 }
 
@@ -374,7 +409,7 @@ Invocation parse_predict(const Arguments& arguments) {
     PredictCommand command;
     bool quiet = false;
     Parser parser("knn_mpi predict", predict_help);
-    parser.path("RESULT", "", command.result, "a file that a search wrote");
+    add_result(parser, command.result);
     parser.sources("--labels", command.labels, "each training row's class: integers or text");
     parser.sources("--targets", command.targets, "each training row's numbers, to average");
     parser.integer("-k", command.k, {}, "neighbours to use (default: all in the result)");
@@ -386,7 +421,7 @@ Invocation parse_predict(const Arguments& arguments) {
     add_threads(parser, command.threads);
     add_quiet(parser, quiet);
     if (!parser.parse(arguments)) return parser.help();
-    parser.require("RESULT", "the file that a search wrote, before --labels or --targets");
+    require_result(parser, "--labels or --targets");
     if (command.labels.empty() == command.targets.empty()) {
         parser.refuse("give either --labels, to classify, or --targets, to regress");
     }
@@ -398,7 +433,7 @@ Invocation parse_export(const Arguments& arguments) {
     ExportCommand command;
     bool quiet = false;
     Parser parser("knn_mpi export", export_help);
-    parser.path("RESULT", "", command.result, "a file that a search wrote");
+    add_result(parser, command.result);
     parser.value("--format", "NAME", "ann-benchmarks, big-ann, ivecs or anndata",
                  [&](const std::string& name) {
                      command.format = static_cast<ExportFormat>(
@@ -406,18 +441,25 @@ Invocation parse_export(const Arguments& arguments) {
                  });
     parser.path("-o,--output", "OUT", command.output, "the file to write");
     parser.flag("--overwrite", command.overwrite, "replace an existing file");
-    parser.sources("--train", command.train, "the training rows, if they have moved");
-    parser.sources("--query", command.query, "the queries, if they have moved");
+    add_moved_inputs(parser, command.train, command.query);
     add_threads(parser, command.threads);
     add_quiet(parser, quiet);
     if (!parser.parse(arguments)) return parser.help();
-    parser.require("RESULT", "the file that a search wrote, before any --train or --query");
+    require_result(parser);
     parser.require("--format", "ann-benchmarks, big-ann, ivecs or anndata");
     parser.require("-o", "the file to write");
     return {command, quiet};
 }
 
 }  // namespace
+
+Question SearchCommand::question(int64_t columns) const {
+    Question asked{metric, k, query.empty() && !include_self, box};
+    if (box.size() == 1) asked.box.assign(columns, box.front());
+    // Zeros of the wrong count stay, for check_box() to refuse.
+    if (asked.box == std::vector<double>(columns, 0)) asked.box.clear();
+    return asked;
+}
 
 Invocation parse_command_line(const std::vector<std::string>& arguments) {
     // Only the first word can be a command, so that a source may have any name.

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cli/synthetic.hpp"
-#include "core/metric.hpp"
+#include "core/question.hpp"
 #include "io/read_options.hpp"
 #include "search/placement.hpp"
 #include "search/plan.hpp"
@@ -22,6 +22,8 @@ struct SearchCommand {
     std::vector<std::string> query;
     int64_t k = 0;
     Metric metric = Metric::euclidean;
+    /// As given: no length, one for all columns, or one a column.
+    std::vector<double> box;
     bool include_self = false;
     ReadOptions read_options;
     /// Not yet checked against the size of their tables.
@@ -41,6 +43,9 @@ struct SearchCommand {
 
     PlacementOptions placement;
     PlanOverrides overrides;
+
+    /// What it asks of rows with so many columns, not yet checked. A box with no periodic column is none.
+    [[nodiscard]] Question question(int64_t columns) const;
 };
 
 struct SelfCheckCommand {

@@ -12,27 +12,60 @@ std::string share_of(int64_t used_bytes, int64_t budget_bytes) {
     return fmt::format("{} of {}", format_bytes(used_bytes), format_bytes(budget_bytes));
 }
 
+std::string describe_rounds(const Plan& plan) {
+    if (plan.split == Split::queries) return "each divided among the ranks";
+    return fmt::format("with {}{} a batch", plan.rounds.has_pilot() ? "a pilot and " : "",
+                       count_of(plan.rounds.count(), "merge"));
+}
+
+/// The model's reasons: a line for each way to search.
+std::string format_alternatives(const Plan& plan) {
+    std::vector<std::vector<std::string>> rows{
+        {"split", "method", "passes", "read", "scan", "exchange", "estimate", "verdict"}};
+    for (const Alternative& way : plan.alternatives) {
+        std::vector<std::string>& row = rows.emplace_back();
+        row = {std::string(split_name(way.split)), std::string(method_name(way.method))};
+        if (!way.estimate) {
+            row.resize(rows.front().size() - 1, "-");
+            row.emplace_back("does not fit the budgets");
+            continue;
+        }
+        const Estimate& estimate = *way.estimate;
+        row.push_back(format_count(way.passes));
+        for (const double seconds :
+             {estimate.read_seconds, estimate.scan_seconds, estimate.exchange_seconds, estimate.seconds()}) {
+            row.push_back(format_duration(seconds));
+        }
+        row.emplace_back(way.split == plan.split && way.method == plan.shape.method ? "chosen"
+                                                                                    : "no quicker");
+    }
+    return fmt::format(
+        "Method:   {}, with --split {}. A rough model gives the slowest rank's time:\n\n{}\n\n",
+        method_name(plan.shape.method), split_name(plan.split), format_table(rows, "<<>>>>><"));
+}
+
 }  // namespace
 
 std::string format_plan(const Plan& plan, std::span<const Placement> ranks) {
-    std::vector<std::vector<std::string>> rows{
-        {"rank", "training rows", "chunk rows", "passes", "rows are", "memory", "device memory"}};
+    std::vector<std::vector<std::string>> rows{{"rank", "training rows", "chunk rows", "passes", "rows are",
+                                                "queries a batch", "memory", "device memory"}};
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
         const RankPlan& own = plan.ranks[rank];
         const Budget& budget = ranks[rank].budget;
         const bool has_device = !ranks[rank].device_uuid.empty();
-        const char* const kept = has_device && own.sizes.resident ? "kept on the device"
-                                 : own.cached                     ? "kept in memory"
-                                                                  : "streamed";
+        const char* const kept = has_device && own.sizes.resident   ? "kept on the device"
+                                 : own.cached || own.sizes.resident ? "kept in memory"
+                                                                    : "streamed";
         rows.push_back({std::to_string(rank), format_count(own.part.size()),
                         format_count(own.sizes.chunk_rows), format_count(own.passes), kept,
+                        format_count(own.portion.of({0, plan.batch_rows}).size()),
                         share_of(own.memory_bytes, budget.memory_bytes),
                         has_device ? share_of(own.device_bytes, budget.device_bytes) : "-"});
     }
-    return fmt::format("Plan:     {} of up to {}, with {} a batch\n\n{}\n\n",
-                       count_of(plan.batches, "batch", "batches"),
-                       count_of(plan.batch_rows, "query", "queries"), count_of(plan.rounds, "merge"),
-                       format_table(rows, ">>>><>>"));
+    return format_alternatives(plan) + fmt::format("Plan:     {} of up to {}, {}\n\n{}\n\n",
+                                                   count_of(plan.batches, "batch", "batches"),
+                                                   count_of(plan.batch_rows, "query", "queries"),
+                                                   describe_rounds(plan), format_table(rows, ">>>><>>>"));
 }
 
 }  // namespace knn::cli

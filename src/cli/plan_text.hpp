@@ -8,7 +8,8 @@
 
 namespace knn::cli {
 
-/// For --dry-run: the batches, and a line a rank with its rows, passes and memory.
+/// For --dry-run: the ways to search that were weighed, the batches, and a line a rank with its rows, passes
+/// and memory.
 std::string format_plan(const Plan& plan, std::span<const Placement> ranks);
 
 }  // namespace knn::cli

@@ -35,6 +35,9 @@ Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
                 {"resumed", pairs.resumed},
                 {"pruned", pairs.pruned},
                 {"reranked", pairs.reranked}}},
+              {"bytes_exchanged", report.bytes_exchanged},
+              {"split", split_name(report.split)},
+              {"method", method_name(report.method)},
               {"filter", report.filter_name},
               {"longest_launch_seconds", report.longest_launch_seconds}};
     for (const Placement& rank : ranks) {

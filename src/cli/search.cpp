@@ -57,9 +57,7 @@ std::string fingerprint_together(const Group& group, const ShardSource& source, 
 /// Collective. `query` is null when the training rows are the queries.
 ResultHeader make_header(const Group& group, const SearchCommand& command, const ShardSource& train,
                          const ShardSource* query) {
-    ResultHeader header{{command.metric, command.k, query == nullptr && !command.include_self},
-                        train.catalogue().options(),
-                        KNN_VERSION,
+    ResultHeader header{command.question(train.columns()), train.catalogue().options(), KNN_VERSION,
                         shard_table(train.catalogue())};
     if (query != nullptr) header.query = shard_table(query->catalogue());
     header.train_rows = command.train_rows;
@@ -91,8 +89,8 @@ void announce_question(const Console& console, const ResultHeader& header, const
                                                    : "the training rows, each included in its own search";
     console.say("Queries:  " + (query ? describe_table(query->catalogue()) : self) +
                 describe_range(header.query_rows));
-    console.say(fmt::format("Wanted:   the {} nearest by {} distance", format_count(question.k),
-                            metric_name(question.metric)));
+    console.say(fmt::format("Wanted:   the {} nearest by {} distance{}", format_count(question.k),
+                            metric_name(question.metric), describe_box(question.box)));
 }
 
 /// Rounded down, so that unfinished work never reads 100%.

@@ -24,14 +24,15 @@
 namespace knn::cli {
 namespace {
 
-constexpr Recipe recipe{.columns = 40, .clusters = 12, .seed = 1};
+constexpr int64_t filtered_columns = 40;
+constexpr int64_t tree_columns = 3;
 constexpr int64_t least_train_rows = 12'000;
 constexpr int64_t least_rows_a_rank = 32;
 constexpr int64_t train_shards = 3;
 constexpr int64_t query_rows = 100;
 constexpr int64_t k = 10;
 /// Small enough that there are several chunks and batches.
-constexpr PlanOverrides overrides{.chunk_rows = 1000, .batch_rows = 64};
+constexpr PlanOverrides small_steps{.chunk_rows = 1000, .batch_rows = 64};
 
 constexpr std::string_view next_steps = R"(
 To search your own data (knn_mpi --help has more):
@@ -68,8 +69,9 @@ private:
 /// One side, both as it was made and as it is read back.
 class Table {
 public:
-    Table(const TemporaryFolder& folder, Side side, int64_t rows, int64_t shards)
-        : made_(recipe, side, rows), stored_(store(folder, side, shards)) {}
+    Table(const TemporaryFolder& folder, Side side, int64_t rows, int64_t columns, int64_t shards)
+        : made_({.columns = columns, .clusters = 12, .seed = 1}, side, rows),
+          stored_(store(folder, side, shards)) {}
 
     [[nodiscard]] const ShardSource& stored() const { return stored_; }
 
@@ -86,7 +88,8 @@ private:
         for (int64_t i = 0; i < shards; ++i) {
             const RowRange part = even_part({0, made_.rows()}, shards, i);
             const NewShard shard{
-                .path = folder.file(fmt::format("{}.{}", side == Side::train ? "train" : "query", i)),
+                .path = folder.file(
+                    fmt::format("{}.{}.{}", side == Side::train ? "train" : "query", made_.columns(), i)),
                 .dataset = "x",
                 .rows = part.size(),
                 .columns = made_.columns(),
@@ -102,22 +105,66 @@ private:
     ShardSource stored_;
 };
 
-void compare_with_reference(const std::string& path, const Table& train, const Table& queries) {
+struct Tables {
+    Tables(const TemporaryFolder& folder, int64_t train_rows, int64_t columns)
+        : train(folder, Side::train, train_rows, columns, train_shards),
+          queries(folder, Side::query, query_rows, columns, 1) {}
+
+    Table train;
+    Table queries;
+};
+
+struct Check {
+    std::string name;
+    const Tables& tables;
+    Question question;
+    Method method;
+};
+
+void compare_with_reference(const std::string& path, const Check& check, Split split) {
     const ResultReader result(path);
-    const Question question = result.header().question;
     std::vector<std::byte> train_buffer;
     std::vector<std::byte> query_buffer;
     std::vector<int64_t> numbers(query_rows);
     std::iota(numbers.begin(), numbers.end(), 0);
-    const Differences differences = compare_lists(
-        result, numbers,
-        reference_search(question, train.make_rows(train_buffer), queries.make_rows(query_buffer)));
+    const Differences differences =
+        compare_lists(result, numbers,
+                      reference_search(check.question, check.tables.train.make_rows(train_buffer),
+                                       check.tables.queries.make_rows(query_buffer)));
     if (differences.count == 0) return;
-    throw Error(fmt::format(
-        "the self-check failed: under {}, {} of {} lists are wrong: {}. Do not trust this build on these "
-        "devices. "
-        "Try another --backend, and report this with the output of knn_mpi --version and knn_mpi devices.",
-        metric_name(question.metric), differences.count, query_rows, differences.first));
+    throw Error(
+        fmt::format("the self-check failed: under {} with --split {}, {} of {} lists are wrong: {}. Do not "
+                    "trust this build "
+                    "on these devices. Try another --backend, and report this with the output of knn_mpi "
+                    "--version and knn_mpi devices.",
+                    check.name, split_name(split), differences.count, query_rows, differences.first));
+}
+
+/// Collective. Returns the name of the filter.
+std::string run_check(const Group& world, const PlacedRank& rank, const std::string& path, const Check& check,
+                      Split split) {
+    const ShardSource& train = check.tables.train.stored();
+    const ShardSource& queries = check.tables.queries.stored();
+    const ResultHeader header{
+        check.question, {}, KNN_VERSION, shard_table(train.catalogue()), shard_table(queries.catalogue())};
+    std::optional<ResultWriter> writer;
+    on_root(world, [&] { writer.emplace(path, header, true, std::span<const std::string>()); });
+    const SearchReport report = search(
+        world, *rank.backend, train, queries, writer ? &*writer : nullptr, check.question,
+        {rank.placement.budget, {small_steps.chunk_rows, small_steps.batch_rows, {}, split, check.method}});
+    on_root(world, [&] {
+        writer->commit();
+        writer.reset();
+        compare_with_reference(path, check, split);
+    });
+    return report.filter_name;
+}
+
+/// Collective. KNN_PRUNING may have turned them off.
+bool all_offer_trees(const Group& world, const Backend& backend) {
+    const RowsView no_rows{.columns = tree_columns};
+    const bool offers = backend.forecast({{.k = k}, tree_columns}, no_rows, no_rows).tree.has_value();
+    return world.reduce(Reduction::min, int64_t{offers ? 1 : 0}) == 1;
 }
 
 }  // namespace
@@ -125,40 +172,34 @@ void compare_with_reference(const std::string& path, const Table& train, const T
 void run(const Context& context, const SelfCheckCommand& command) {
     const Group& world = context.world;
     const int64_t train_rows = std::max(least_train_rows, least_rows_a_rank * world.size());
-    context.console.say(fmt::format("Self-check: {} generated rows x {} columns, {} queries, k = {}, on {}",
-                                    format_count(train_rows), recipe.columns, query_rows, k,
-                                    count_of(world.size(), "rank")));
+    context.console.say(fmt::format("Self-check: {} generated rows, {} queries, k = {}, on {}",
+                                    format_count(train_rows), query_rows, k, count_of(world.size(), "rank")));
     const PlacedRank rank = place_rank(world, command.placement);
     announce_ranks(context, rank.placement);
 
     std::optional<TemporaryFolder> folder;
-    std::optional<Table> train;
-    std::optional<Table> queries;
+    std::optional<Tables> wide;
+    std::optional<Tables> narrow;
     world.agree([&] {
         folder.emplace();
-        train.emplace(*folder, Side::train, train_rows, train_shards);
-        queries.emplace(*folder, Side::query, query_rows, 1);
+        wide.emplace(*folder, train_rows, filtered_columns);
+        narrow.emplace(*folder, train_rows, tree_columns);
     });
 
-    for (const Metric metric : numeric_metrics) {
-        const ResultHeader header{{metric, k},
-                                  {},
-                                  KNN_VERSION,
-                                  shard_table(train->stored().catalogue()),
-                                  shard_table(queries->stored().catalogue())};
-        const std::string path = folder->file(metric_name(metric));
-        std::optional<ResultWriter> writer;
-        on_root(world, [&] { writer.emplace(path, header, false, std::span<const std::string>()); });
-        const SearchReport report =
-            search(world, *rank.backend, train->stored(), queries->stored(), writer ? &*writer : nullptr,
-                   header.question, {rank.placement.budget, overrides});
-        on_root(world, [&] {
-            writer->commit();
-            writer.reset();
-            compare_with_reference(path, *train, *queries);
-        });
-        context.console.say(fmt::format("  {:<14} same bits as the reference (filter: {})",
-                                        metric_name(metric), report.filter_name));
+    std::vector<Check> checks;
+    for (const Metric metric : numeric_metrics)
+        checks.push_back({std::string(metric_name(metric)), *wide, {metric, k}, Method::filter});
+    if (all_offer_trees(world, *rank.backend))
+        checks.push_back({"few columns", *narrow, {.k = k}, Method::tree});
+    checks.push_back({"periodic box", *narrow, {.k = k, .box = {0.75, 0, 1.25}}, Method::tree});
+
+    // The training split comes first, since it alone uses the all-to-all.
+    const std::string path = folder->file("result");
+    for (const Check& check : checks) {
+        const std::string filter = run_check(world, rank, path, check, Split::train);
+        if (world.size() > 1) run_check(world, rank, path, check, Split::queries);
+        context.console.say(fmt::format("  {:<14} same bits as the reference{} (filter: {})", check.name,
+                                        world.size() > 1 ? ", with each split" : "", filter));
     }
     context.console.say(fmt::format("Self-check passed.\n{}", next_steps));
 }

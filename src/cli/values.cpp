@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/distance.hpp"
 #include "core/error.hpp"
 
 namespace knn::cli {
@@ -51,6 +52,37 @@ double parse_seconds(std::string_view option, std::string_view text) {
     const auto [end, error] = std::from_chars(text.data(), last, seconds);
     if (error == std::errc{} && end == last && std::isfinite(seconds) && seconds >= 0) return seconds;
     throw InputError(fmt::format("{} takes a number of seconds, 0 or more, not '{}'.", option, text));
+}
+
+std::vector<double> parse_lengths(std::string_view option, std::string_view text) {
+    std::vector<double> lengths;
+    for (size_t begin = 0; begin <= text.size();) {
+        const std::string_view part = text.substr(begin, text.find(',', begin) - begin);
+        begin += part.size() + 1;
+        std::string digits(part.substr(std::min(part.find_first_not_of(' '), part.size())));
+        std::erase(digits, '_');
+        const char* const last = digits.data() + digits.size();
+        double length = 0;
+        const auto [end, error] = std::from_chars(digits.data(), last, length);
+        if (error != std::errc{} || end != last || std::signbit(length) || !(length <= max_magnitude)) {
+            throw InputError(fmt::format(
+                "{} takes lengths from 0 to {}, not '{}'. Give one for all columns, or one a column as in "
+                "100,50,0, where 0 leaves a column open.",
+                option, max_magnitude, part));
+        }
+        lengths.push_back(length);
+    }
+    return lengths;
+}
+
+std::string describe_box(std::span<const double> box) {
+    constexpr size_t most_shown = 10;
+    std::string text;
+    for (const double length : box.first(std::min(box.size(), most_shown))) {
+        text += text.empty() ? ", in a periodic box of " : " x ";
+        text += length == 0 ? "open" : fmt::format("{}", length);
+    }
+    return box.size() > most_shown ? text + " x ..." : text;
 }
 
 std::string format_count(int64_t count) {

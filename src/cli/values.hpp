@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace knn::cli {
 
@@ -22,6 +24,12 @@ int64_t parse_size(std::string_view option, std::string_view text);
 
 /// "600", "0.5": not negative. Throws InputError, naming `option`.
 double parse_seconds(std::string_view option, std::string_view text);
+
+/// "100", "1e3,0,2.5": from 0 to max_magnitude. Throws InputError, naming `option`.
+std::vector<double> parse_lengths(std::string_view option, std::string_view text);
+
+/// ", in a periodic box of 100 x 50 x open". Empty for no box.
+std::string describe_box(std::span<const double> box);
 
 /// "1,234,567"
 std::string format_count(int64_t count);

@@ -17,6 +17,7 @@ struct Communicator {
     Communicator& operator=(const Communicator&) = delete;
 
     MPI_Comm handle;
+    mutable int64_t received_bytes = 0;
 };
 
 /// MPI counts in int. Throws Error where that would lose anything.

@@ -52,6 +52,9 @@ public:
     [[nodiscard]] bool is_root() const { return rank_ == 0; }
     [[nodiscard]] bool uses_mpi() const { return communicator_ != nullptr; }
 
+    /// What this rank has received from the others so far, in anything but reductions.
+    [[nodiscard]] int64_t received_bytes() const;
+
     /// The same ranks, with no message longer than `bytes`. All of them must choose the same bound.
     [[nodiscard]] Group with_piece_bytes(int64_t bytes) const;
 
@@ -89,6 +92,10 @@ public:
     /// Rank r's `part` lands at `parts[r]` of rank 0's `whole`, which other ranks do not use.
     /// `parts` is as for all_gather_in_place().
     void gather(const std::byte* part, std::byte* whole, std::span<const Extent> parts) const;
+
+    /// `parts[r]` of rank 0's `buffer` lands at the start of rank r's. `parts` is as for
+    /// all_gather_in_place().
+    void scatter_in_place(std::byte* buffer, std::span<const Extent> parts) const;
 
     /// `sent[r]` of `source` goes to rank r, and what rank r sends here lands at `received[r]` of `target`.
     /// The two ends of a transfer must give it the same size, which may be any. The buffers do not overlap.

@@ -13,6 +13,12 @@ int64_t end_of(Extent extent) {
     return extent.offset + extent.bytes;
 }
 
+int64_t bytes_of_others(std::span<const Extent> parts, int rank) {
+    int64_t bytes = -parts[rank].bytes;
+    for (const Extent& part : parts) bytes += part.bytes;
+    return bytes;
+}
+
 /// What each rank's part has inside one window of a buffer, with displacements from the window's start.
 struct Window {
     Window(std::span<const Extent> parts, int64_t begin, int64_t bytes) {
@@ -61,8 +67,13 @@ struct Pieces {
 
 }  // namespace
 
+int64_t Group::received_bytes() const {
+    return communicator_ ? communicator_->received_bytes : 0;
+}
+
 void Group::broadcast_from(int root, std::span<std::byte> bytes) const {
     if (size_ == 1) return;
+    if (rank_ != root) communicator_->received_bytes += std::ssize(bytes);
     for (int64_t done = 0; done < std::ssize(bytes); done += piece_bytes_) {
         const int count = mpi_count(std::min(std::ssize(bytes) - done, piece_bytes_));
         MPI_Request request = MPI_REQUEST_NULL;
@@ -73,6 +84,7 @@ void Group::broadcast_from(int root, std::span<std::byte> bytes) const {
 
 void Group::all_gather_in_place(std::byte* buffer, std::span<const Extent> parts) const {
     if (size_ == 1) return;
+    communicator_->received_bytes += bytes_of_others(parts, rank_);
     for (int64_t begin = parts.front().offset; begin < end_of(parts.back()); begin += piece_bytes_) {
         const Window window(parts, begin, piece_bytes_);
         MPI_Request request = MPI_REQUEST_NULL;
@@ -87,6 +99,7 @@ void Group::gather(const std::byte* part, std::byte* whole, std::span<const Exte
         std::copy_n(part, parts[0].bytes, whole + parts[0].offset);
         return;
     }
+    if (is_root()) communicator_->received_bytes += bytes_of_others(parts, rank_);
     for (int64_t begin = parts.front().offset; begin < end_of(parts.back()); begin += piece_bytes_) {
         const Window window(parts, begin, piece_bytes_);
         MPI_Request request = MPI_REQUEST_NULL;
@@ -98,12 +111,27 @@ void Group::gather(const std::byte* part, std::byte* whole, std::span<const Exte
     }
 }
 
+void Group::scatter_in_place(std::byte* buffer, std::span<const Extent> parts) const {
+    if (size_ == 1) return;
+    std::vector<Extent> sent(size_);
+    std::vector<Extent> received(size_);
+    std::byte unused{};
+    if (is_root()) {
+        std::ranges::copy(parts.subspan(1), sent.begin() + 1);
+        all_to_all(buffer, sent, &unused, received);
+    } else {
+        received[0].bytes = parts[rank_].bytes;
+        all_to_all(&unused, sent, buffer, received);
+    }
+}
+
 void Group::all_to_all(const std::byte* source, std::span<const Extent> sent, std::byte* target,
                        std::span<const Extent> received) const {
     if (size_ == 1) {
         std::copy_n(source + sent[0].offset, sent[0].bytes, target + received[0].offset);
         return;
     }
+    communicator_->received_bytes += bytes_of_others(received, rank_);
     const int64_t longest_bytes = reduce(Reduction::max, std::ranges::max(sent, {}, &Extent::bytes).bytes);
     const std::vector<int> no_displacements(size_, 0);
     for (int64_t done = 0; done < longest_bytes; done += piece_bytes_) {

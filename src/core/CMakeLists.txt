@@ -3,6 +3,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
 add_library(knn_core STATIC
+    buffer.cpp
+    environment.cpp
     frame.cpp
     in_memory.cpp
     merge.cpp

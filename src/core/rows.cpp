@@ -2,24 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
+
+#include "core/elements.hpp"
 
 namespace knn {
 namespace {
-
-struct Float16 {
-    uint16_t bits;
-
-    explicit operator float() const {
-        const uint32_t sign = (bits & 0x8000U) << 16U;
-        const uint32_t magnitude = bits & 0x7fffU;
-        if (magnitude >= 0x7c00U) return std::bit_cast<float>(sign | 0x7f800000U | magnitude << 13U);
-        // The product moves the exponent from one bias to the other, and normalises subnormals.
-        return std::bit_cast<float>(sign | magnitude << 13U) * 0x1p112F;
-    }
-    explicit operator double() const { return static_cast<float>(*this); }
-};
 
 template <typename Stored, typename Real>
 void convert(const std::byte* elements, std::span<Real> out) {
@@ -32,22 +20,7 @@ void convert(const std::byte* elements, std::span<Real> out) {
 
 template <typename Real>
 void convert_any(const std::byte* elements, ElementType type, std::span<Real> out) {
-    switch (type) {
-        case ElementType::uint8:
-            return convert<uint8_t>(elements, out);
-        case ElementType::int8:
-            return convert<int8_t>(elements, out);
-        case ElementType::uint16:
-            return convert<uint16_t>(elements, out);
-        case ElementType::int16:
-            return convert<int16_t>(elements, out);
-        case ElementType::float16:
-            return convert<Float16>(elements, out);
-        case ElementType::float32:
-            return convert<float>(elements, out);
-        case ElementType::float64:
-            return convert<double>(elements, out);
-    }
+    with_element_type(type, [&](auto zero) { convert<decltype(zero)>(elements, out); });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "io/fingerprint.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>
@@ -21,6 +22,20 @@ uint32_t crc32_of_text(const std::string& text) {
 
 std::string range_text(RowRange range) {
     return fmt::format("{}:{}", range.begin, range.end);
+}
+
+/// The last word, which a search without a box lacks. Messages show it, so many lengths become a checksum.
+std::string box_word(std::span<const double> box) {
+    constexpr size_t most_spelled = 16;
+    if (box.empty()) return "";
+    if (std::ranges::count(box, box.front()) == std::ssize(box)) box = box.first(1);
+    if (box.size() > most_spelled) return fmt::format(" box=lengths:{:08x}", crc32_of(std::as_bytes(box)));
+    return fmt::format(" box={}", fmt::join(box.begin(), box.end(), ","));
+}
+
+std::istringstream words_of(const std::string& fingerprint) {
+    const bool has_box = fingerprint.find(" box=") != std::string::npos;
+    return std::istringstream(has_box ? fingerprint : fingerprint + " box=none");
 }
 
 }  // namespace
@@ -66,15 +81,15 @@ std::string search_fingerprint(const ResultHeader& header, const std::string& tr
     const char* const includes_self = header.query ? "unused" : header.question.exclude_self ? "off" : "on";
     return fmt::format(
         "metric={} k={} columns={} transposed={} train={} query={} include-self={} train-rows={} "
-        "query-rows={}",
+        "query-rows={}{}",
         metric_name(header.question.metric), header.question.k, chosen,
         header.read_options.transposed ? "on" : "off", train, query.empty() ? "train" : query, includes_self,
-        range_text(header.train_range()), range_text(header.query_range()));
+        range_text(header.train_range()), range_text(header.query_range()), box_word(header.question.box));
 }
 
 std::string describe_change(const std::string& before, const std::string& now) {
-    std::istringstream old_words(before);
-    std::istringstream new_words(now);
+    std::istringstream old_words = words_of(before);
+    std::istringstream new_words = words_of(now);
     std::string change;
     for (std::string old_word, new_word; old_words >> old_word && new_words >> new_word;) {
         if (old_word == new_word) continue;

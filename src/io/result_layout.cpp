@@ -36,6 +36,15 @@ public:
         add_attribute(name, H5T_NATIVE_INT64, ends.data(), hdf5::make_space({2}, check_));
     }
 
+    /// An attribute ends at 64 KiB in the earliest file format, so more lengths become a dataset.
+    void add_lengths(const char* name, const std::vector<double>& lengths) {
+        constexpr size_t most_in_attribute = 8000;
+        if (lengths.size() > most_in_attribute)
+            return add_column(file_.id(), name, H5T_NATIVE_DOUBLE, lengths);
+        add_attribute(name, H5T_NATIVE_DOUBLE, lengths.data(),
+                      hdf5::make_space({std::ssize(lengths)}, check_));
+    }
+
     void add_table(const char* name, const ShardTable& table) {
         const Handle creation = timeless(H5P_GROUP_CREATE);
         const Handle group =
@@ -102,6 +111,7 @@ private:
 /// The attributes that only some results have.
 void add_options(Skeleton& skeleton, const ResultHeader& header) {
     const ReadOptions& options = header.read_options;
+    if (header.question.is_periodic()) skeleton.add_lengths("box", header.question.box);
     if (options.allow_unwritten) skeleton.add_number("allow_unwritten", 1);
     if (!options.columns.all()) skeleton.add_text("columns", options.columns.text());
     if (options.header) skeleton.add_number("header", *options.header ? 1 : 0);

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "core/validate.hpp"
 #include "io/hdf5/format.hpp"
 #include "io/hdf5/library.hpp"
 
@@ -51,6 +52,23 @@ public:
             throw wrong(name);
         }
         return RowRange{ends[0], ends[1]};
+    }
+
+    /// An attribute, or a dataset if it was too long for one. Empty if there is neither.
+    [[nodiscard]] std::vector<double> box() const {
+        const bool is_attribute = has_attribute("box");
+        const Handle found =
+            is_attribute ? Handle(H5Aopen(file_, "box", H5P_DEFAULT)) : hdf5::open_dataset(file_, "box");
+        if (!is_attribute && !found.valid()) return {};
+        const Handle space = check_.own(is_attribute ? H5Aget_space(found.id()) : H5Dget_space(found.id()));
+        const int64_t count = H5Sget_simple_extent_npoints(space.id());
+        if (count < 1 || count > max_columns) throw wrong("box");
+        std::vector<double> lengths(count);
+        const herr_t status = is_attribute ? H5Aread(found.id(), H5T_NATIVE_DOUBLE, lengths.data())
+                                           : H5Dread(found.id(), H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL,
+                                                     H5P_DEFAULT, lengths.data());
+        if (status < 0) throw wrong("box");
+        return lengths;
     }
 
     [[nodiscard]] ReadOptions read_options() const {
@@ -147,8 +165,13 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
                         version, result_format_version));
     }
     header_.question = {parse_metric(parser.text("metric")), parser.number("k"),
-                        parser.number("self_excluded") != 0};
+                        parser.number("self_excluded") != 0, parser.box()};
     if (header_.question.k < 1) throw parser.wrong("k");
+    try {
+        check_box(header_.question, std::ssize(header_.question.box));
+    } catch (const InputError&) {
+        throw parser.wrong("box");
+    }
     header_.knn_mpi_version = parser.text("knn_mpi_version");
     header_.read_options = parser.read_options();
     if (parser.has_attribute("fingerprint")) header_.fingerprint = parser.text("fingerprint");

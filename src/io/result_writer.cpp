@@ -9,10 +9,10 @@
 
 #include "core/distance.hpp"
 #include "core/error.hpp"
+#include "core/parallel.hpp"
 #include "core/units.hpp"
 #include "io/checkpoint.hpp"
 #include "io/output_path.hpp"
-#include "io/parallel.hpp"
 #include "io/partial_file.hpp"
 #include "io/result_layout.hpp"
 
@@ -61,7 +61,7 @@ int64_t result_file_bytes(const ResultHeader& header) {
     if (header.queries() > most / entry_bytes / std::max<int64_t>(header.question.k, 1)) return most;
     return header.queries() * header.question.k * entry_bytes + 20 * kibibyte + table_bytes(header.train) +
            (header.query ? table_bytes(*header.query) : 0) +
-           2 * std::ssize(header.read_options.columns.text());
+           2 * std::ssize(header.read_options.columns.text()) + value_bytes * std::ssize(header.question.box);
 }
 
 ResultWriter::ResultWriter(const std::string& out, const ResultHeader& header, bool overwrite,
@@ -147,7 +147,7 @@ void ResultWriter::write(RowRange queries, std::span<const Neighbor> lists, int 
     const int64_t parts =
         std::min({int64_t{std::max(threads, 1)}, most_writing_threads, divide_up(entries, piece_entries)});
     std::atomic<uint64_t> sum = 0;
-    parallel_for(parts, threads, [&](int64_t index) {
+    parallel_for(threads, parts, [&](int64_t index, int /*thread*/) {
         const RowRange part = even_part({0, entries}, parts, index);
         std::vector<uint64_t> buffer(std::min(piece_entries, part.size()));
         const auto write_column = [&](int64_t start, auto value_of) {

@@ -7,10 +7,10 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/parallel.hpp"
 #include "core/units.hpp"
 #include "io/box.hpp"
 #include "io/file.hpp"
-#include "io/parallel.hpp"
 #include "io/shard_reader.hpp"
 
 namespace knn {
@@ -29,7 +29,7 @@ int64_t shards_at_once(int threads) {
 template <typename Body>
 void for_each_block(RowRange values, int threads, const Body& body) {
     constexpr int64_t task_values = block_values * blocks_per_task;
-    parallel_for(divide_up(values.size(), task_values), threads, [&](int64_t task) {
+    parallel_for(threads, divide_up(values.size(), task_values), [&](int64_t task, int /*thread*/) {
         const int64_t end = std::min(values.end, values.begin + (task + 1) * task_values);
         for (int64_t begin = values.begin + task * task_values; begin < end; begin += block_values) {
             body(RowRange{begin, std::min(end, begin + block_values)});
@@ -133,8 +133,8 @@ std::shared_ptr<ShardReader> ShardSource::reader_of(size_t shard) const {
 void ShardSource::read_segments(std::span<const Segment> segments, int threads) const {
     const std::vector<Shard>& shards = catalogue_.shards();
     std::vector<std::shared_ptr<ShardReader>> readers(segments.size());
-    parallel_for(std::ssize(segments), threads,
-                 [&](int64_t i) { readers[i] = reader_of(segments[i].shard); });
+    parallel_for(threads, std::ssize(segments),
+                 [&](int64_t i, int /*thread*/) { readers[i] = reader_of(segments[i].shard); });
 
     // One pool of tasks for all the shards. The last task of each closes it, which frees what it holds.
     std::vector<std::pair<std::shared_ptr<ShardReader>, ReadTask>> tasks;
@@ -159,7 +159,7 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
         }
     };
     try {
-        parallel_for(std::ssize(tasks), threads, [&](int64_t i) {
+        parallel_for(threads, std::ssize(tasks), [&](int64_t i, int /*thread*/) {
             const auto reader = std::move(tasks[i].first);
             std::exchange(tasks[i].second, nullptr)();
         });

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/parallel.hpp"
 #include "core/validate.hpp"
 #include "io/export/conventions.hpp"
 #include "io/export/hdf5_output.hpp"
 #include "io/export/list_stream.hpp"
-#include "io/parallel.hpp"
 #include "predict/classes.hpp"
 #include "predict/row_store.hpp"
 #include "predict/vote.hpp"
@@ -79,7 +79,7 @@ public:
             values.resize(range.size() * list_values);
             store_.gather(lists.neighbors, std::as_writable_bytes(std::span(values)));
             const int64_t parts = std::min<int64_t>(options_.threads, range.size());
-            parallel_for(parts, options_.threads, [&](int64_t index) {
+            parallel_for(options_.threads, parts, [&](int64_t index, int /*thread*/) {
                 const RowRange part = even_part({0, range.size()}, parts, index);
                 std::vector<double> weights(k, 1);
                 for (int64_t query = part.begin; query < part.end; ++query) {

@@ -1,6 +1,8 @@
 add_library(knn_search STATIC
     binding.cpp
     chunk_stream.cpp
+    cost_model.cpp
+    division.cpp
     list_exchange.cpp
     lookout.cpp
     phase_timer.cpp
@@ -9,6 +11,7 @@ add_library(knn_search STATIC
     plan.cpp
     rank_planner.cpp
     resources.cpp
+    sample.cpp
     search.cpp
     sharing.cpp
     steps.cpp

@@ -13,9 +13,9 @@ namespace {
 constexpr std::array all_backends{BackendKind::cuda, BackendKind::opencl, BackendKind::cpu};
 
 /// One back end's devices, as a rank chooses among them.
-class Offer {
+class Candidates {
 public:
-    Offer(BackendKind kind, Survey survey)
+    Candidates(BackendKind kind, Survey survey)
         : title_(kind == BackendKind::cuda ? "CUDA" : "OpenCL"), survey_(std::move(survey)) {}
 
     /// The usable GPUs; failing those, if `any_kind`, the usable devices.
@@ -61,7 +61,7 @@ private:
     Survey survey_;
 };
 
-std::optional<DeviceInfo> choose_device(const BindingRequest& request, const Offer& offer) {
+std::optional<DeviceInfo> choose_device(const BindingRequest& request, const Candidates& offer) {
     std::vector<DeviceInfo> candidates = offer.usable(request.backend.has_value());
     if (candidates.empty()) return std::nullopt;
     if (!request.devices.empty()) candidates.clear();
@@ -91,19 +91,19 @@ Binding choose_binding(const BindingRequest& request, const Surveyor& survey) {
         throw InputError("--device picks a GPU, and --backend cpu uses none. Leave out one of the two.");
     }
     if (request.backend) {
-        const Offer offer(*request.backend, survey(*request.backend));
+        const Candidates offer(*request.backend, survey(*request.backend));
         if (std::optional<DeviceInfo> device = choose_device(request, offer))
             return {*request.backend, std::move(device)};
         throw Error(fmt::format("--backend {} was asked for, but {}", backend_name(*request.backend),
                                 offer.explain_none()));
     }
 
-    const Offer cuda(BackendKind::cuda, survey(BackendKind::cuda));
+    const Candidates cuda(BackendKind::cuda, survey(BackendKind::cuda));
     if (std::optional<DeviceInfo> device = choose_device(request, cuda))
         return {BackendKind::cuda, std::move(device), "a CUDA device is usable"};
     std::string why_not = cuda.explain_none();
     if (request.node_has_gpu) {
-        const Offer opencl(BackendKind::opencl, survey(BackendKind::opencl));
+        const Candidates opencl(BackendKind::opencl, survey(BackendKind::opencl));
         if (std::optional<DeviceInfo> device = choose_device(request, opencl)) {
             return {BackendKind::opencl, std::move(device), "an OpenCL GPU is usable, and " + why_not};
         }

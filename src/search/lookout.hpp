@@ -14,8 +14,11 @@ namespace knn {
 /// to all within a twentieth of a second, however long the task.
 class Lookout {
 public:
+    /// Is told the least share of its work that any rank had done at the last look, and returns this rank's.
+    using Tick = std::function<double(double least_share)>;
+
     /// Both are called on the thread that waits, at every look. `stop_requested` may be empty.
-    Lookout(Group group, std::function<bool()> stop_requested, std::function<void()> tick)
+    Lookout(Group group, std::function<bool()> stop_requested, Tick tick)
         : group_(std::move(group)), stop_requested_(std::move(stop_requested)), tick_(std::move(tick)) {}
 
     /// The task, made to note what it throws. Once this rank has failed it does nothing, so that neither a
@@ -34,7 +37,8 @@ private:
 
     Group group_;
     std::function<bool()> stop_requested_;
-    std::function<void()> tick_;
+    Tick tick_;
+    double least_share_ = 0;
     std::atomic<bool> is_stopping_ = false;
     mutable std::mutex mutex_;
     std::exception_ptr failure_;

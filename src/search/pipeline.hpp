@@ -14,13 +14,16 @@ namespace knn {
 
 /// The loop of a search, on one rank.
 ///
-/// The calling thread directs it and makes every MPI call. One worker loads queries, one scans, and one
-/// merges and writes. The next scan is queued before the current one ends, so the device goes straight on to
-/// it:
+/// The calling thread directs it and makes every MPI call. It also merges. One worker loads queries,
+/// one scans, and one writes. The next scan is queued before the current one ends, so the device goes
+/// straight on to it:
 ///
 ///     scanner   | scan s          | scan s+1        | scan s+2
 ///     loader    | load s+1        | load s+2        |
-///     finisher  | merge, write s-1| merge, write s  |
+///     caller    | merge s-1       | merge s         |
+///     writer    |       write s-1 |       write s   |
+///
+/// Only the scans of an opening (see Rounds) wait for the merge before them.
 ///
 /// Steps take two slots in turn, as do batches. A *leg* is the steps between two checkpoints. Each leg starts
 /// from what the one before it saved, just as a resumed search does, so the lists of an unfinished batch wait
@@ -45,37 +48,55 @@ private:
         LazyBuffer<Neighbor> limits;
         /// The front of the step's run that `lists` cover.
         RowRange finished;
+        int64_t pruned_pairs = 0;
         std::future<void> scanned;
-        /// The sink has let go of `lists`.
+        /// The sink has let go of `lists`. Used only where there is one rank.
         std::future<void> written;
     };
 
     struct BatchBuffer {
         LazyBuffer<std::byte> rows;
-        /// The k-th entries that earlier legs found. Allocated only if there are any.
+        /// The k-th entries that earlier legs found. Allocated only if there are any. Rank 0 has room for the
+        /// whole batch's.
         LazyBuffer<Neighbor> stored_limits;
-        /// The queries that it holds in full.
+        /// The batch whose portion it holds in full.
         RowRange held;
     };
+
+    [[nodiscard]] BatchBuffer make_batch_buffer() const;
+    [[nodiscard]] Slot make_slot() const;
 
     // On the calling thread.
     void run_leg();
     void begin_loading(const Step& step);
-    /// Returns false, with nothing begun, if the leg should end before this step.
-    bool begin_scan(const Step& step);
+    /// Queues the scan or, if that waits for limits, any pilot. Returns false, with nothing begun, if the leg
+    /// should end before this step.
+    bool begin_step(const Step& step);
+    void share_batch(const Step& step);
+    void begin_waiting_scan(const Step& step);
+    void begin_scan(const Step& step);
+    void count_pairs(const Step& step);
     void merge(const Step& step);
-    /// Brings the merged lists to the step's slot on rank 0.
+    void share_limits(const Step& step);
+    /// Brings the merged lists to batch_lists_of() on rank 0.
     void collect(const Step& step);
     void deliver(const Step& step);
     void end_leg(const StepSequence& steps, const Step& last);
-    /// `midway` is the step in whose slot the first item's new lists lie, if it has any.
+    /// Under the query split, cuts the step back to the rows that every rank finished.
+    void keep_common_front(const Step& step);
+    /// `midway` is the step whose batch is the first item, if that has new lists.
     void save(const std::vector<WorkItem>& left, std::optional<Step> midway);
-    void report_progress();
+    /// A Lookout::Tick.
+    double report_progress(double least_share);
 
     // On the workers.
     void configure();
     void load(const Step& step);
+    void pilot(const Step& step);
     void scan(const Step& step);
+    /// `queries` are counted from the start of the step's portion.
+    [[nodiscard]] Batch batch_rows(const Step& step, RowRange queries);
+    ScanOutcome call_backend(const ScanRequest& request, RowRange rows);
     std::span<const Neighbor> tightened_limits(const Step& step);
     [[nodiscard]] bool scan_should_end() const;
     /// Adds what earlier legs found to the step's lists.
@@ -87,11 +108,20 @@ private:
     [[nodiscard]] double leg_seconds() const { return clock_.seconds() - leg_began_at_seconds_; }
     [[nodiscard]] Slot& slot_of(const Step& step) { return slots_.at(step.number % 2); }
     [[nodiscard]] BatchBuffer& batch_of(const Step& step) { return batches_.at(step.batch % 2); }
+    /// Where each rank's portion lies in an array with `query_bytes` for each query of the batch.
+    [[nodiscard]] std::vector<Extent> portion_extents(const Step& step, int64_t query_bytes) const;
+    /// For the whole batch, on rank 0.
+    [[nodiscard]] std::span<Neighbor> batch_lists_of(const Step& step);
+
+    // For the step's portion.
     [[nodiscard]] std::span<Neighbor> lists_of(const Step& step);
+    [[nodiscard]] std::span<Neighbor> limits_of(const Step& step);
     /// Empty if the batch has no stored lists.
     [[nodiscard]] std::span<Neighbor> stored_limits_of(const Step& step);
 
     const Group& group_;
+    /// The ranks that scan the same queries: all of them, or this one alone.
+    Group team_;
     Backend& backend_;
     const RowSource& train_;
     const RowSource& queries_;
@@ -108,6 +138,9 @@ private:
     ListExchange exchange_;
     std::array<BatchBuffer, 2> batches_;
     std::array<Slot, 2> slots_;
+    /// On rank 0 of several: a batch's lists, until the sink has let go of them.
+    LazyBuffer<Neighbor> collected_;
+    std::future<void> collected_written_;
     std::future<void> configured_;
     std::future<void> loaded_;
 
@@ -120,7 +153,9 @@ private:
     /// When the scanner's last task ended.
     std::atomic<double> scanned_at_seconds_ = 0;
     std::atomic<int> unfinished_scans_ = 0;
-    double wanted_pairs_ = 0;
+    /// The share of this call's work that earlier legs did, and this rank's pairs in this one.
+    double share_before_leg_ = 0;
+    std::optional<double> leg_pairs_;
     std::atomic<int64_t> scanned_pairs_ = 0;
     double leg_began_at_seconds_ = 0;
     /// False after a leg that achieved nothing, so that no interval is too short for a search to end.
@@ -129,7 +164,7 @@ private:
 
     // Last, so that they end before anything that they use.
     Worker loader_;
-    Worker finisher_;
+    Worker writer_;
     Worker scanner_;
 };
 

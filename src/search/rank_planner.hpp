@@ -26,7 +26,13 @@ int64_t largest_fitting(int64_t low, int64_t high, Predicate fits) {
 struct Batching {
     int64_t rows = 1;
     int64_t batches = 0;
-    int64_t rounds = 1;
+    Rounds rounds;
+};
+
+/// One way to search.
+struct Way {
+    Split split = Split::train;
+    Method method = Method::filter;
 };
 
 /// A budget that is too small. `needed_bytes` is 0 if it is not.
@@ -35,15 +41,21 @@ struct Shortfall {
     int64_t rank = 0;
     int64_t budget_bytes = 0;
     double needed_bytes = 0;
+
+    [[nodiscard]] bool exists() const { return needed_bytes > 0; }
 };
 
 /// One rank's choices, and what they cost.
 class RankPlanner {
 public:
-    RankPlanner(const PlanRequest& request, int64_t rank);
+    /// The rank must offer the method.
+    RankPlanner(const PlanRequest& request, Way way, int64_t rank, Portion portion);
 
     /// The rounds that keep this rank's short enough.
     [[nodiscard]] int64_t rounds_wanted(int64_t batch_rows) const;
+
+    /// The batch of which this rank's portion is the size that its back end prefers.
+    [[nodiscard]] int64_t preferred_batch_rows() const;
 
     /// Call these two first, while every choice is still the smallest.
     [[nodiscard]] Shortfall memory_shortfall(const Batching& least) const;
@@ -69,14 +81,19 @@ public:
 
 private:
     [[nodiscard]] bool has_device() const;
+    /// The back end keeps Sizes::device_rows rows, on the host or on a device.
+    [[nodiscard]] bool holds_rows() const;
+    /// The batch, of at most all queries, of which this rank's portion is `own_rows`.
+    [[nodiscard]] int64_t batch_for(double own_rows) const;
     [[nodiscard]] int64_t within_part(int64_t rows) const;
     [[nodiscard]] int64_t ring_chunks() const;
 
     /// Every host buffer: those of ChunkStream, Pipeline and ListExchange, the sources' and the back end's.
-    [[nodiscard]] double memory(const Batching& batching) const;
-    [[nodiscard]] bool fits_memory(const Batching& batching) const;
+    [[nodiscard]] double memory(const Batching& batching, int64_t device_rows) const;
+    [[nodiscard]] bool fits_memory(const Batching& batching, int64_t device_rows) const;
+    [[nodiscard]] bool fits(const Batching& batching, int64_t device_rows) const;
 
-    void grow_chunks(const Batching& batching, double allowance);
+    void grow_chunks(const Batching& batching, int64_t device_rows, double allowance);
     [[nodiscard]] double device(const Batching& batching, int64_t device_rows) const;
     [[nodiscard]] bool fits_device(const Batching& batching, int64_t device_rows) const;
     [[nodiscard]] int64_t least_device_rows() const;
@@ -85,19 +102,28 @@ private:
     [[nodiscard]] int64_t resident_rows(const Batching& batching) const;
     [[nodiscard]] bool fits_resident(const Batching& batching) const;
 
-    /// A quarter of the device stays for the rows that pass through it.
-    [[nodiscard]] int64_t most_streamed_batch_rows() const;
+    /// The device rows that the choices so far call for.
+    [[nodiscard]] int64_t needed_rows(const Batching& batching) const;
+
+    /// The largest batch that takes at most `share` of the spare room, in each memory that holds rows too.
+    [[nodiscard]] int64_t batch_rows_within(double share) const;
+    void bound_streamed_batch();
 
     const PlanRequest& request_;
+    Way way_;
     int64_t rank_;
     const RankResources& resources_;
     const Footprint& footprint_;
+    const Cost& cost_;
+    Portion portion_;
     RowRange part_;
     int64_t row_bytes_;
 
     int64_t chunk_rows_;
     int64_t sample_rows_;
     size_t halvings_ = std::tuple_size_v<decltype(RankResources::scratch_bytes)> - 1;
+    /// The largest batch that leaves enough room for rows that pass through.
+    int64_t most_streamed_batch_rows_ = 1;
     bool resident_ = false;
     bool cached_ = false;
 };

@@ -8,6 +8,7 @@
 #include "core/validate.hpp"
 #include "search/phase_timer.hpp"
 #include "search/pipeline.hpp"
+#include "search/sample.hpp"
 
 namespace knn {
 namespace {
@@ -19,7 +20,7 @@ void check_range(std::string_view option, const std::optional<RowRange>& range, 
                     option, range->begin, range->end, table.rows(), table.rows()));
 }
 
-void check_k(Question question, RowRange train, RowRange queries, bool is_selected) {
+void check_k(const Question& question, RowRange train, RowRange queries, bool is_selected) {
     if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
     const std::string_view where = is_selected ? " in --train-rows" : "";
     const bool meets_self = std::max(train.begin, queries.begin) < std::min(train.end, queries.end);
@@ -35,6 +36,13 @@ void check_k(Question question, RowRange train, RowRange queries, bool is_select
     }
 }
 
+std::optional<Offer> offer_of(const Backend& backend, Shape shape, Method method,
+                              const std::optional<Cost>& cost) {
+    if (!cost) return std::nullopt;
+    shape.method = method;
+    return Offer{*cost, backend.footprint(shape)};
+}
+
 /// Turns each rank's own numbers into the group's.
 void combine(const Group& group, SearchReport& report) {
     PhaseSeconds& seconds = report.seconds;
@@ -43,7 +51,7 @@ void combine(const Group& group, SearchReport& report) {
         *value = group.reduce(Reduction::max, *value);
     }
     PairCounts& pairs = report.pairs;
-    for (int64_t* value : {&pairs.total, &pairs.pruned, &pairs.reranked}) {
+    for (int64_t* value : {&pairs.total, &pairs.pruned, &pairs.reranked, &report.bytes_exchanged}) {
         *value = group.reduce(Reduction::sum, *value);
     }
     report.filter_name = group.broadcast(report.filter_name);
@@ -51,7 +59,7 @@ void combine(const Group& group, SearchReport& report) {
 
 }  // namespace
 
-void check_question(const RowSource& train, const RowSource& queries, Question question,
+void check_question(const RowSource& train, const RowSource& queries, const Question& question,
                     const RowSelection& selection) {
     if (train.columns() != queries.columns()) {
         throw InputError(fmt::format(
@@ -63,6 +71,7 @@ void check_question(const RowSource& train, const RowSource& queries, Question q
                                      train.columns(), max_columns));
     }
     check_element_types(question.metric, train.type(), queries.type());
+    check_box(question, train.columns());
     check_range("--train-rows", selection.train, train);
     check_range("--query-rows", selection.queries, queries);
     if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");
@@ -71,7 +80,7 @@ void check_question(const RowSource& train, const RowSource& queries, Question q
 }
 
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
-                 Question question, const SearchOptions& options) {
+                 const Question& question, const SearchOptions& options) {
     const PhaseTimer timer("setup");
     const RowRange train_rows = options.selection.train_rows(train);
     const RowRange query_rows = options.selection.query_rows(queries);
@@ -92,7 +101,12 @@ Plan plan_search(const Group& group, const Backend& backend, const RowSource& tr
     group.agree([&] {
         check_question(train, queries, question, options.selection);
         if (own.budget.threads < 1) throw InputError("--threads must be at least 1.");
-        own.footprint = backend.footprint(request.shape);
+    });
+    const Forecast forecast = forecast_together(group, backend, request.shape, {train, train_rows},
+                                                {queries, query_rows}, own.budget);
+    group.agree([&] {
+        own.filter = offer_of(backend, request.shape, Method::filter, forecast.filter);
+        own.tree = offer_of(backend, request.shape, Method::tree, forecast.tree);
         for (size_t halvings = 0; halvings < own.scratch_bytes.size(); ++halvings) {
             const int threads = own.reader_threads(halvings);
             own.scratch_bytes.at(halvings) = train.scratch_bytes(threads) + queries.scratch_bytes(threads);
@@ -123,8 +137,12 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
         }
         pipeline = std::make_unique<Pipeline>(group, backend, train, queries, sink, plan, progress, stopping);
     });
+    const int64_t earlier_bytes = group.received_bytes();
     SearchReport report = pipeline->run();
     pipeline.reset();
+    report.bytes_exchanged = group.received_bytes() - earlier_bytes;
+    report.split = plan.split;
+    report.method = plan.shape.method;
     report.seconds.total = watch.seconds();
     combine(group, report);
     report.pairs.resumed = plan.train_rows * plan.query_rows - pairs_left(plan.work);
@@ -133,7 +151,7 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
 }
 
 SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
-                    ResultSink* sink, Question question, const SearchOptions& options,
+                    ResultSink* sink, const Question& question, const SearchOptions& options,
                     const ProgressCallback& progress, const Stopping& stopping) {
     const Stopwatch watch;
     const Plan plan = plan_search(group, backend, train, queries, question, options);

@@ -89,6 +89,10 @@ struct PairCounts {
 struct SearchReport {
     PhaseSeconds seconds;
     PairCounts pairs;
+    /// Queries, limits and lists that ranks received from other ranks, summed over the ranks.
+    int64_t bytes_exchanged = 0;
+    Split split = Split::train;
+    Method method = Method::filter;
     /// On any rank's device.
     double longest_launch_seconds = 0;
     /// Backend::filter_name() on rank 0.
@@ -97,20 +101,20 @@ struct SearchReport {
     bool stopped = false;
 };
 
-/// Receives the share of this rank's work that is done, from 0 to 1, which stands for that of the whole
-/// search. It is called on the calling thread, a few times a second, and with 1 on success. Ranks need not
+/// Receives the share of this call's work that is done, from 0 to 1, going by the rank that is furthest
+/// behind. It is called on the calling thread, a few times a second, and with 1 on success. Ranks need not
 /// all have one. If it throws, the search fails.
 using ProgressCallback = std::function<void(double share_done)>;
 
 /// Throws InputError if the question or the selection does not suit the tables. It needs no back end, so it
 /// can come first.
-void check_question(const RowSource& train, const RowSource& queries, Question question,
+void check_question(const RowSource& train, const RowSource& queries, const Question& question,
                     const RowSelection& selection = {});
 
-/// Collective. Runs check_question(), and plans. It reads no rows and allocates no buffers.
+/// Collective. Runs check_question(), and plans. It reads only the samples for Backend::forecast().
 /// Every rank has sources for the same two tables; in a self-join they may be one object. Throws AgreedError.
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
-                 Question question, const SearchOptions& options);
+                 const Question& question, const SearchOptions& options);
 
 /// Collective. Carries out what plan_search() returned for the same arguments. Rank 0's sink receives every
 /// unfinished query's list, in order and on another thread; other ranks may pass null. Throws AgreedError,
@@ -121,7 +125,7 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
 
 /// plan_search(), then run_search().
 SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
-                    ResultSink* sink, Question question, const SearchOptions& options,
+                    ResultSink* sink, const Question& question, const SearchOptions& options,
                     const ProgressCallback& progress = {}, const Stopping& stopping = {});
 
 }  // namespace knn

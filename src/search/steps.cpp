@@ -5,10 +5,12 @@
 namespace knn {
 
 StepSequence::StepSequence(const Group& group, std::span<const WorkItem> work, const Plan& plan)
-    : batch_rows_(plan.batch_rows) {
+    : batch_rows_(plan.batch_rows), portion_(plan.ranks[group.rank()].portion) {
     std::vector<int64_t> rounds;
     for (const WorkItem& item : work) {
-        items_.push_back({item.queries, runs_of(item, plan, group.rank())});
+        // Stored lists give limits from the start.
+        items_.push_back({item.queries, runs_of(item, plan, group.rank()),
+                          item.has_lists ? 0 : plan.rounds.opening_count()});
         rounds.push_back(std::ssize(items_.back().runs));
     }
     group.reduce(Reduction::max, rounds);
@@ -26,6 +28,8 @@ std::optional<Step> StepSequence::next() {
         const int64_t begin = std::max(item.queries.begin, step.queries.end);
         step.queries = {begin, begin + std::min(item.queries.end - begin, batch_rows_)};
         step.rounds = std::ssize(item.runs);
+        step.opening_rounds = std::min(item.opening_rounds, step.rounds);
+        step.portion = portion_.of(step.queries);
         step.round = 0;
         ++step.batch;
     }
@@ -37,9 +41,10 @@ std::optional<Step> StepSequence::next() {
 double StepSequence::pairs() const {
     double pairs = 0;
     for (const Item& item : items_) {
-        for (const RowRange& run : item.runs) {
-            pairs += static_cast<double>(item.queries.size()) * static_cast<double>(run.size());
-        }
+        const int64_t queries = item.queries.size() / batch_rows_ * portion_.of({0, batch_rows_}).size() +
+                                portion_.of({0, item.queries.size() % batch_rows_}).size();
+        for (const RowRange& run : item.runs)
+            pairs += static_cast<double>(queries) * static_cast<double>(run.size());
     }
     return pairs;
 }

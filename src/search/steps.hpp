@@ -19,10 +19,16 @@ struct Step {
     int64_t rounds = 1;
     /// Numbered as the rows of the result are.
     RowRange queries;
-    /// This rank's training rows, which may be none. All else is the same on every rank.
+    /// The batch's first so many rounds are its opening.
+    int64_t opening_rounds = 0;
+
+    // These two are this rank's own, and may be empty. All else is the same on every rank.
+    RowRange portion;
     RowRange run;
 
     [[nodiscard]] bool is_last_round() const { return round + 1 == rounds; }
+    /// Its scan cannot begin until the round before it has been merged or, in round 0, the pilot has ended.
+    [[nodiscard]] bool waits_for_limits() const { return round < opening_rounds; }
 };
 
 /// Cuts work items into steps.
@@ -45,10 +51,12 @@ private:
         RowRange queries;
         /// One a round.
         std::vector<RowRange> runs;
+        int64_t opening_rounds = 0;
     };
 
     std::vector<Item> items_;
     int64_t batch_rows_;
+    Portion portion_;
     std::optional<Step> step_;
 };
 

@@ -18,10 +18,10 @@ RowRange common(RowRange a, RowRange b) {
 }
 
 /// The plan's own rounds, less the rows that are done. A device knows the runs that it holds by their edges.
-std::vector<RowRange> runs_in_part(std::span<const RowRange> left, RowRange part, int64_t rounds) {
+std::vector<RowRange> runs_in_part(std::span<const RowRange> left, RowRange part, const Rounds& rounds) {
     std::vector<RowRange> runs;
-    for (int64_t round = 0; round < rounds; ++round) {
-        const RowRange whole = even_part(part, rounds, round);
+    for (int64_t round = 0; round < rounds.count(); ++round) {
+        const RowRange whole = rounds.run(part, round);
         auto range = std::ranges::upper_bound(left, whole.begin, {}, &RowRange::end);
         for (; !whole.empty() && range != left.end() && range->begin < whole.end; ++range) {
             runs.push_back(common(*range, whole));
@@ -67,13 +67,17 @@ int64_t pairs_left(std::span<const WorkItem> work) {
 }
 
 std::vector<RowRange> runs_of(const WorkItem& item, const Plan& plan, int rank) {
+    if (plan.split == Split::queries) {
+        const RowRange all{plan.first_train_row, plan.first_train_row + plan.train_rows};
+        return runs_in_part(item.rows_left, all, plan.rounds);
+    }
     // What other ranks left may lie mostly in one of today's parts, so it is divided anew. But a cache has
     // room for the rank's own rows alone, and reading others for every batch would cost more than it saves.
     if (!item.has_lists || !plan.scattered || std::ranges::any_of(plan.ranks, &RankPlan::cached)) {
         return runs_in_part(item.rows_left, plan.ranks[rank].part, plan.rounds);
     }
     const RowRange share = even_part({0, total_rows(item.rows_left)}, std::ssize(plan.ranks), rank);
-    return runs_in_share(item.rows_left, share, divide_up(plan.ranks.front().part.size(), plan.rounds));
+    return runs_in_share(item.rows_left, share, divide_up(plan.ranks.front().part.size(), plan.rounds.even));
 }
 
 std::vector<WorkItem> work_after(std::span<const WorkItem> work, RowRange batch,

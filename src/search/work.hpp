@@ -15,8 +15,8 @@ std::vector<RowRange> joined(std::vector<RowRange> ranges);
 
 int64_t pairs_left(std::span<const WorkItem> work);
 
-/// The runs that one rank scans for each batch of `item`, a round each. Over all ranks they cover
-/// `item.rows_left` once.
+/// The runs that one rank scans for each batch of `item`, a round each. They cover `item.rows_left` once:
+/// over all ranks under Split::train, and on each alike under Split::queries.
 std::vector<RowRange> runs_of(const WorkItem& item, const Plan& plan, int rank);
 
 /// What is left of `work` when all queries before `batch` are finished, and `batch` has yet to meet

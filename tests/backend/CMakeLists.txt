@@ -1,6 +1,6 @@
 knn_add_test(backend_test
     SOURCES answers_test.cpp backends.cpp contract_test.cpp cpu_test.cpp hamming_test.cpp harness.cpp
-        tour_test.cpp
+        host_executor.cpp tour_test.cpp tree_test.cpp
     LIBRARIES knn_cpu knn_cuda knn_opencl knn_test_support)
 # The tests run more threads than a small machine has cores, where spinning only delays the others.
 set_property(TEST backend_test APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
@@ -9,5 +9,5 @@ set_property(TEST backend_test APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passi
 # and the tests of streaming and of invalid rows.
 if(KNN_SANITIZE)
     set_property(TEST backend_test APPEND PROPERTY ENVIRONMENT
-        "GTEST_FILTER=Cpu*:*/cpu_auto:*.Tour*:*.Streaming/*:*.AnyChunkSize/*:*.InvalidRowsAreNamed/*")
+        "GTEST_FILTER=Cpu*:*/cpu_auto:*.Tour*:*.Streaming/*:*.AnyChunkSize/*:*.InvalidRowsAreNamed/*:TreeTest.Edges*")
 endif()

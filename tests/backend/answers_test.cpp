@@ -36,7 +36,7 @@ TEST_P(BackendTest, SidesOfDifferentTypes) {
     }
 }
 
-TEST_P(BackendTest, FullRangeBytes) {
+TEST_P(FilterTest, FullRangeBytes) {
     for (const ElementType type : {ElementType::uint8, ElementType::int8}) {
         for (const Metric metric : {Metric::euclidean, Metric::cosine, Metric::inner_product}) {
             expect_exact(random_problem({metric, 10}, 1500, 20, 128, type));
@@ -52,7 +52,7 @@ TEST_P(BackendTest, Widths) {
     }
 }
 
-TEST_P(BackendTest, SeveralTilesOfWideRows) {
+TEST_P(FilterTest, SeveralTilesOfWideRows) {
     expect_exact(random_problem({Metric::euclidean, 10}, 800, 260, 129));
     expect_exact(random_problem({Metric::cosine, 10}, 600, 200, 300));
 }
@@ -65,7 +65,7 @@ TEST_P(BackendTest, ThousandsOfColumns) {
     }
 }
 
-TEST_P(BackendTest, WidthsThatOverflowIntegerSums) {
+TEST_P(FilterTest, WidthsThatOverflowIntegerSums) {
     // Equal magnitudes make every product as large as it can be.
     for (const int64_t columns : {32768, 140001}) {
         const TrainAndQueries data = hard_rows("equal magnitudes", 7, 1, columns);
@@ -84,7 +84,7 @@ TEST_P(BackendTest, MoreThan65536Columns) {
     }
 }
 
-TEST_P(BackendTest, TheWidestRows) {
+TEST_P(FilterTest, TheWidestRows) {
     expect_exact(
         random_problem({Metric::euclidean, 1}, 2, 1, max_columns, ElementType::uint8),
         {.device_multiples = 2, .sample = RowsView{.columns = max_columns, .type = ElementType::uint8}});
@@ -107,7 +107,7 @@ TEST_P(BackendTest, ManyRows) {
     expect_exact(problem, {.chunk_rows = 4099, .device_multiples = 17});
 }
 
-TEST_P(BackendTest, ManyRowsForOneQuery) {
+TEST_P(FilterTest, ManyRowsForOneQuery) {
     expect_exact(random_problem({Metric::cosine, 100}, 40000, 1, 130, ElementType::int8));
 }
 
@@ -155,7 +155,7 @@ TEST_P(BackendTest, HardDataInFewColumnsStreamed) {
     }
 }
 
-TEST_P(BackendTest, HardDataInWideRows) {
+TEST_P(FilterTest, HardDataInWideRows) {
     for (const std::string_view kind : {"outliers", "heavy tails", "extreme bytes", "equal magnitudes"}) {
         SCOPED_TRACE(kind);
         const TrainAndQueries data = hard_rows(kind, 700, 7, 270);
@@ -181,7 +181,7 @@ TEST_P(BackendTest, TiesAtLargeK) {
     }
 }
 
-TEST_P(BackendTest, EasyDataIsRarelyReranked) {
+TEST_P(FilterTest, EasyDataIsRarelyReranked) {
     constexpr int64_t rows = 20000;
     constexpr int64_t queries = 12;
     constexpr int64_t k = 10;

@@ -1,5 +1,6 @@
 // The back ends that the suite runs on. Choose some with, say, --gtest_filter='*/cuda_mma_*'.
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 
@@ -8,6 +9,7 @@
 #include "backend/opencl/opencl_backend.hpp"
 #include "core/error.hpp"
 #include "tests/backend/harness.hpp"
+#include "tests/backend/host_executor.hpp"
 
 namespace knn::test {
 namespace {
@@ -28,17 +30,19 @@ int first_usable(const Survey& survey) {
 BackendVariant opencl(const std::string& name, OpenclOptions options) {
     return {.name = "opencl_" + name,
             .make = [=] { return make_opencl_backend(first_usable(survey_opencl()), 2, options); },
-            .required_by = "KNN_REQUIRE_OPENCL"};
+            .required_by = "KNN_REQUIRE_OPENCL",
+            .has_device = true};
 }
 
 BackendVariant cuda(const std::string& name, CudaOptions options) {
     return {.name = "cuda_" + name,
             .make = [=] { return make_cuda_backend(first_usable(survey_cuda()), options); },
             .required_by = "KNN_REQUIRE_GPU",
-            .has_filter = options.kernel != CudaKernel::exact};
+            .has_filter = options.kernel != CudaKernel::exact,
+            .has_device = true};
 }
 
-std::vector<BackendVariant> all_variants() {
+std::vector<BackendVariant> filter_variants() {
     std::vector<BackendVariant> variants{cpu("auto", 3, {}), cpu("exact", 2, {.filter = CpuFilter::exact})};
     for (const std::string& set : cpu_instruction_sets()) {
         if (set != "scalar") variants.push_back(cpu(set + "_int8", 2, {set, CpuFilter::int8}));
@@ -54,6 +58,31 @@ std::vector<BackendVariant> all_variants() {
     variants.push_back(cuda("auto", {}));
     variants.push_back(opencl("float64", {}));
     variants.push_back(opencl("float32_small_groups", {.use_float64 = false, .max_group_size = 16}));
+    return variants;
+}
+
+std::vector<BackendVariant> tree_variants() {
+    std::vector<BackendVariant> variants;
+    for (const std::string& set : cpu_instruction_sets()) variants.push_back(cpu(set + "_tree", 2, {set}));
+    variants.push_back({.name = "emulated_tree",
+                        .make =
+                            [] {
+                                return tree::with_trees(make_cpu_backend(1),
+                                                        tree::make_device_engine(make_host_executor()));
+                            },
+                        .has_device = true});
+    variants.push_back(cuda("tree", {}));
+    variants.push_back(opencl("tree", {}));
+    for (BackendVariant& variant : variants) {
+        variant.method = Method::tree;
+        variant.has_filter = false;
+    }
+    return variants;
+}
+
+std::vector<BackendVariant> all_variants() {
+    std::vector<BackendVariant> variants = filter_variants();
+    std::ranges::move(tree_variants(), std::back_inserter(variants));
     return variants;
 }
 
@@ -104,5 +133,8 @@ void BackendTest::SetUp() {
 }
 
 INSTANTIATE_TEST_SUITE_P(, BackendTest, testing::ValuesIn(all_variants()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, FilterTest, testing::ValuesIn(filter_variants()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, TreeTest, testing::ValuesIn(tree_variants()), testing::PrintToStringParamName());
 
 }  // namespace knn::test

@@ -22,7 +22,7 @@ Problem self_join(Metric metric, int64_t k, const Table& rows, int64_t first_row
 
 TEST_P(BackendTest, FootprintIsPlausible) {
     for (const int64_t columns : {int64_t{1}, int64_t{128}, max_columns}) {
-        const Footprint footprint = backend().footprint({{Metric::euclidean, 10}, columns});
+        const Footprint footprint = backend().footprint(with_method({{Metric::euclidean, 10}, columns}));
         EXPECT_GE(std::min({footprint.host_fixed_bytes, footprint.host_bytes_per_query,
                             footprint.host_bytes_per_chunk_row, footprint.device_fixed_bytes,
                             footprint.device_bytes_per_query, footprint.device_bytes_per_row}),
@@ -30,7 +30,7 @@ TEST_P(BackendTest, FootprintIsPlausible) {
         EXPECT_GE(std::min({footprint.device_row_multiple, footprint.preferred_chunk_rows,
                             footprint.preferred_batch_rows}),
                   1);
-        EXPECT_EQ(footprint.device_bytes_per_row > 0, GetParam().has_device());
+        EXPECT_EQ(footprint.device_bytes_per_row > 0, GetParam().has_device);
     }
 }
 
@@ -51,7 +51,7 @@ TEST_P(BackendTest, ResidentRunsAreReadOnce) {
     for (const Metric metric : {Metric::euclidean, Metric::cosine, Metric::manhattan}) {
         const Problem problem = easy_problem(metric);
         const Totals totals = expect_exact(problem, {.batch_rows = 15, .chunk_rows = 333, .runs = 3});
-        if (GetParam().has_device()) {
+        if (GetParam().has_device || GetParam().method == Method::tree) {
             EXPECT_EQ(totals.rows_read, problem.train.rows());
         }
     }
@@ -97,7 +97,7 @@ TEST_P(BackendTest, EmptyRuns) {
     }
 }
 
-TEST_P(BackendTest, TheSampleAffectsOnlySpeed) {
+TEST_P(FilterTest, TheSampleAffectsOnlySpeed) {
     const auto sample_of = [](double offset, double spread) {
         Random random(3);
         return Table(ElementType::float64, 5, 9,
@@ -211,7 +211,8 @@ TEST_P(BackendTest, ProgressCountsEveryPairOnTheScanningThread) {
 
 TEST_P(BackendTest, EndingEarlyCoversTheFrontOfTheRun) {
     const Question question{Metric::euclidean, 10};
-    const int64_t rows = std::max<int64_t>(8000, 32 * backend().footprint({question, 8}).device_row_multiple);
+    const int64_t rows =
+        std::max<int64_t>(8000, 32 * backend().footprint(with_method({question, 8})).device_row_multiple);
     Problem problem = random_problem(question, rows, 9, 8);
     problem.first_row = 1000;
     for (const int64_t multiples : {0, 2}) {

@@ -105,10 +105,10 @@ TEST(CpuBackend, SelectsTheKthSmallest) {
     std::vector<float> values{INFINITY, -INFINITY, 0, 0, 1e-45F, INFINITY};
     while (values.size() < 100) values.push_back(static_cast<float>(std::rint(random.normal() * 30)));
     std::vector<int32_t> ordinals(values.size());
-    std::ranges::transform(values, ordinals.begin(), cpu::to_ordinal);
+    std::ranges::transform(values, ordinals.begin(), to_ordinal);
     std::ranges::sort(values);
     for (int64_t k = 1; k <= std::ssize(values); ++k) {
-        EXPECT_EQ(cpu::from_ordinal(cpu::kth_smallest(ordinals, k)), values[k - 1]) << k;
+        EXPECT_EQ(from_ordinal(cpu::kth_smallest(ordinals, k)), values[k - 1]) << k;
     }
 }
 

@@ -1,6 +1,7 @@
 #include "tests/backend/harness.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <omp.h>
 
 #include <algorithm>
@@ -76,9 +77,10 @@ std::optional<Chunk> TestRun::next() {
 const std::vector<Neighbor>& expected_lists(const Problem& problem, RowRange rows) {
     static std::map<std::string, std::vector<Neighbor>> answers;
     const Question question = problem.question;
-    std::vector<Neighbor>& answer = answers[fmt::format(
-        "{} {} {} {} {} {} {}", metric_name(question.metric), question.k, question.exclude_self, rows.begin,
-        fingerprint(problem.train_rows(rows)), problem.first_query, fingerprint(problem.queries.view()))];
+    std::vector<Neighbor>& answer =
+        answers[fmt::format("{} {} {} {} {} {} {} {}", metric_name(question.metric), question.box, question.k,
+                            question.exclude_self, rows.begin, fingerprint(problem.train_rows(rows)),
+                            problem.first_query, fingerprint(problem.queries.view()))];
     if (answer.empty()) {
         std::vector<int64_t> numbers(problem.queries.rows());
         std::iota(numbers.begin(), numbers.end(), problem.first_query);
@@ -109,7 +111,7 @@ std::vector<Neighbor> stale_lists(int64_t queries, int64_t k) {
 }
 
 Sizes BackendTest::configure(const Problem& problem, const Feed& feed) {
-    const Footprint footprint = backend().footprint(problem.shape());
+    const Footprint footprint = backend().footprint(with_method(problem.shape()));
     Sizes sizes{
         .batch_rows = feed.batch_rows > 0 ? feed.batch_rows : problem.queries.rows(),
         .chunk_rows = feed.chunk_rows > 0 ? feed.chunk_rows : std::max<int64_t>(problem.train.rows(), 1),
@@ -119,11 +121,11 @@ Sizes BackendTest::configure(const Problem& problem, const Feed& feed) {
         multiples +=
             divide_up(even_part(problem.rows(), feed.runs, run).size(), footprint.device_row_multiple);
     }
-    if (footprint.device_bytes_per_row > 0) {
+    if (footprint.device_bytes_per_row > 0 || footprint.host_bytes_per_row > 0) {
         sizes.device_rows = std::max<int64_t>(multiples, 2) * footprint.device_row_multiple;
     }
     const Table sample = strided_sample(problem.train);
-    backend().configure(problem.shape(), sizes, feed.sample.value_or(sample.view()));
+    backend().configure(with_method(problem.shape()), sizes, feed.sample.value_or(sample.view()));
     return sizes;
 }
 
@@ -146,6 +148,7 @@ BackendTest::Totals BackendTest::expect_exact(const Problem& problem, const Feed
             EXPECT_TRUE(same_lists(lists, wanted_lists(problem, run.rows(), batch, batch_limits), k))
                 << "in run " << index << " of the batch at " << begin << ", with " << backend().filter_name();
             totals.reranked_pairs += outcome.reranked_pairs;
+            totals.pruned_pairs += outcome.pruned_pairs;
             totals.rows_read += run.rows_read();
         }
     }

@@ -18,8 +18,8 @@ struct BackendVariant {
     /// For a variant whose device may be missing: the variable that makes that a failure, if it is 1.
     const char* required_by = nullptr;
     bool has_filter = true;
-
-    [[nodiscard]] bool has_device() const { return required_by != nullptr; }
+    bool has_device = false;
+    Method method = Method::filter;
 };
 
 void PrintTo(const BackendVariant& variant, std::ostream* out);
@@ -95,10 +95,16 @@ protected:
 
     [[nodiscard]] Backend& backend() const { return *backend_; }
 
+    [[nodiscard]] static Shape with_method(Shape shape) {
+        shape.method = GetParam().method;
+        return shape;
+    }
+
     Sizes configure(const Problem& problem, const Feed& feed = {});
 
     struct Totals {
         int64_t reranked_pairs = 0;
+        int64_t pruned_pairs = 0;
         int64_t rows_read = 0;
     };
 
@@ -108,5 +114,9 @@ protected:
 private:
     Backend* backend_ = nullptr;
 };
+
+/// Only the variants of one method.
+class FilterTest : public BackendTest {};
+class TreeTest : public BackendTest {};
 
 }  // namespace knn::test

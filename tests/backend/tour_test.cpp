@@ -6,7 +6,7 @@
 namespace knn::test {
 namespace {
 
-TEST_P(BackendTest, TourOfMetrics) {
+TEST_P(FilterTest, TourOfMetrics) {
     for (const Metric metric : all_metrics) {
         const ElementType type = metric == Metric::hamming ? ElementType::uint8 : ElementType::float32;
         expect_exact(random_problem({metric, 3}, 600, 5, 20, type));
@@ -14,9 +14,20 @@ TEST_P(BackendTest, TourOfMetrics) {
 }
 
 // Each length of a last slice, and queries that do not stay in shared memory, in float16 and in int8.
-TEST_P(BackendTest, TourOfWidths) {
+TEST_P(FilterTest, TourOfWidths) {
     for (const int64_t columns : {96, 112, 128, 800})
         expect_exact(random_problem({Metric::euclidean, 3}, 600, 5, columns));
+}
+
+// Each form of the distance, in each kernel's range of widths.
+TEST_P(TreeTest, TourOfWalks) {
+    for (const int64_t columns : {3, 4, 9, 20}) {
+        for (const Question& question :
+             {Question{Metric::euclidean, 3}, Question{Metric::cosine, 3}, Question{Metric::inner_product, 3},
+              Question{.k = 3, .box = std::vector(columns, 1.5)}}) {
+            expect_exact(random_problem(question, 600, 40, columns));
+        }
+    }
 }
 
 TEST_P(BackendTest, TourOfLongListsStreamed) {
@@ -24,7 +35,7 @@ TEST_P(BackendTest, TourOfLongListsStreamed) {
 }
 
 // One query among easy ones overflows in a large stage, and again when that is repeated in small ones.
-TEST_P(BackendTest, TourOfOverflows) {
+TEST_P(FilterTest, TourOfOverflows) {
     Random random(1);
     const auto rows = [&](int64_t count, int64_t period) {
         return Table(ElementType::float32, count, 8,

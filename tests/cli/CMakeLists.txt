@@ -20,7 +20,7 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-foreach(area IN ITEMS usage sources csv search ranges resume faults kills errors commands scripts export predict results_page opencl)
+foreach(area IN ITEMS usage sources csv search ranges box methods resume faults kills errors commands scripts scaling export predict results_page opencl)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
     set_tests_properties(cli_${area} PROPERTIES TIMEOUT 900)
     set_property(TEST cli_${area} PROPERTY ENVIRONMENT

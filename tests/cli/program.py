@@ -90,13 +90,16 @@ def read_rows(path, dataset):
         return file[dataset][...]
 
 
-def all_distances(train, query, metric):
+def all_distances(train, query, metric, box=0):
     x, q = train.astype(np.float64), query.astype(np.float64)
     if metric == "inner-product":
         return 0.0 - q @ x.T
     if metric == "cosine":
         return 1 - q @ x.T / np.outer(np.linalg.norm(q, axis=1), np.linalg.norm(x, axis=1))
     gaps = np.abs(q[:, None] - x[None])
+    if np.any(box):
+        period = np.where(np.equal(box, 0), np.inf, box)
+        gaps = np.minimum(gaps % period, period - gaps % period)
     if metric == "manhattan":
         return gaps.sum(axis=2)
     if metric == "chebyshev":
@@ -105,8 +108,8 @@ def all_distances(train, query, metric):
     return np.sqrt(squares) if metric == "euclidean" else squares
 
 
-def assert_nearest(path, train, query, k, metric="euclidean", without_self=False):
-    table = all_distances(train, query, metric)
+def assert_nearest(path, train, query, k, metric="euclidean", without_self=False, box=0):
+    table = all_distances(train, query, metric, box)
     if without_self:
         np.fill_diagonal(table, np.inf)
     nearest = np.argsort(table, axis=1, kind="stable")[:, :k]

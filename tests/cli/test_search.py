@@ -42,8 +42,9 @@ def test_the_file_is_the_same_however_the_work_is_divided(tables):
     first = Path("out.h5").read_bytes()
     for ranks, options in [
         (1, "--threads 3 --batch-rows 1"),
-        (2, "--chunk-rows 1 --backend cpu"),
-        (5, "--chunk-rows 33 --batch-rows 7 --memory 256M --device-memory 256M"),
+        (2, "--split train --chunk-rows 1 --backend cpu"),
+        (5, "--split train --chunk-rows 33 --batch-rows 7 --memory 256M --device-memory 256M"),
+        (5, "--split queries --chunk-rows 33 --batch-rows 7 --memory 256M --device-memory 256M"),
     ]:
         search = SEARCH.split(" --backend")[0] if "--backend" in options else SEARCH
         knn(f"{search} {options} --overwrite", ranks)
@@ -102,16 +103,20 @@ def test_unwritten_rows_need_consent(tables):
 
 def test_report(tables):
     Path("report.json").write_text('{"from": "an earlier run"}')
-    knn(f"{SEARCH} --report report.json --threads 2", ranks=3)
+    knn(f"{SEARCH} --report report.json --threads 2 --split train", ranks=3)
     report = json.loads(Path("report.json").read_text())
     assert sorted(os.listdir()) == ["out.h5", "query.h5", "report.json", "train.h5"]
 
-    assert set(report) == {"knn_mpi_version", "seconds", "pairs", "filter", "longest_launch_seconds", "ranks"}
+    names = "knn_mpi_version seconds pairs bytes_exchanged split method filter longest_launch_seconds ranks"
+    assert set(report) == set(names.split())
     seconds, pairs = report["seconds"], report["pairs"]
     assert set(seconds) == {"total", "setup", "read_wait", "scan", "merge", "write"}
     assert all(0 <= phase <= seconds["total"] for phase in seconds.values())
     assert (pairs["total"], pairs["resumed"], pairs["pruned"]) == (700 * 23, 0, 0)
     assert pairs["reranked"] >= 23 * 5
+    assert (report["split"], report["method"]) == ("train", "filter")
+    # Two ranks receive each query, its owner two lists, and rank 0 the lists that it does not own.
+    assert report["bytes_exchanged"] >= 2 * 23 * 9 * 4 + (2 * 23 + 15) * 5 * 16
     assert len(report["ranks"]) == 3
     for rank in report["ranks"]:
         assert (rank["backend"], rank["threads"]) == (BACKEND, 2)

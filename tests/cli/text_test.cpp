@@ -33,7 +33,20 @@ TEST(Values, IntegersAreDecimalAndInRange) {
     }
 }
 
+TEST(Values, LengthsAreFiniteAndNotNegative) {
+    EXPECT_EQ(parse_lengths("--box", "0.1"), std::vector{0.1});
+    EXPECT_EQ(parse_lengths("--box", "1_000,0, 2.5e-3,1e150"), (std::vector<double>{1000, 0, 2.5e-3, 1e150}));
+    for (const char* text :
+         {"", ",", "1,", ",1", "1,,2", "-1", "-0", "nan", "inf", "1e151", "1e-999", "1 2", "1x2"}) {
+        EXPECT_THROW(parse_lengths("--box", text), InputError) << text;
+    }
+}
+
 TEST(Values, AreShownForPeople) {
+    EXPECT_EQ(describe_box({}), "");
+    EXPECT_EQ(describe_box(std::vector<double>{100, 0, 2.5}), ", in a periodic box of 100 x open x 2.5");
+    EXPECT_TRUE(
+        describe_box(std::vector(1000, 1.0)).ends_with("of 1 x 1 x 1 x 1 x 1 x 1 x 1 x 1 x 1 x 1 x ..."));
     EXPECT_EQ(format_count(999), "999");
     EXPECT_EQ(format_count(1'234'567), "1,234,567");
     EXPECT_EQ(count_of(1, "query", "queries"), "1 query");

@@ -18,9 +18,9 @@ bool is_last_rank() {
     return world().rank() == world().size() - 1;
 }
 
-/// Three batches of two rounds each.
+/// Three batches of two rounds each, and too wide for the plan to read a sample.
 Trial six_steps() {
-    return {floats(40L * world().size(), 6, 1), floats(48, 6, 2), {.k = 3}, {7, 16, 20}};
+    return {floats(40L * world().size(), 17, 1), floats(48, 17, 2), {.k = 3}, {7, 16, 20}};
 }
 
 /// Throws on the last rank, at its call number `failing`.
@@ -37,6 +37,12 @@ TEST_F(Failure, OfTheTrainingSource) {
         trial.train.before_read = [fail = fail_at(read, InputError("truncated"))](RowRange) { fail(); };
         EXPECT_EQ(trial.failure(ExitCode::bad_input), "truncated");
     }
+}
+
+TEST_F(Failure, OfThePlansSample) {
+    Trial trial(floats(40, 3, 1), floats(9, 3, 2), {.k = 3});
+    trial.train.before_read = [](RowRange) { throw InputError("truncated"); };
+    EXPECT_EQ(agreed_failure(ExitCode::bad_input, [&] { (void)trial.plan(); }), "truncated");
 }
 
 TEST_F(Failure, OfTheQuerySource) {
@@ -124,13 +130,14 @@ TEST_F(Failure, NamesAnInvalidRowAndItsSide) {
 
 TEST_F(Failure, OfTheQuestion) {
     const Table rows = floats(90, 6, 1);
-    const auto refusal = [&](const Table& train, Question question) {
+    const auto refusal = [&](const Table& train, const Question& question) {
         return Trial(train, rows, question).failure(ExitCode::bad_input);
     };
     EXPECT_THAT(refusal(rows, {.k = 91}), AllOf(HasSubstr("91"), HasSubstr("90")));
     EXPECT_THAT(refusal(rows, {.k = 90, .exclude_self = true}),
                 AllOf(HasSubstr("89"), HasSubstr("--include-self")));
     EXPECT_THAT(refusal(rows, {.k = 0}), HasSubstr("at least 1"));
+    EXPECT_THAT(refusal(rows, {.box = {1, 1}}), HasSubstr("--box has 2 lengths"));
     EXPECT_THAT(refusal(floats(0, 6, 1), {}), HasSubstr("no training rows"));
     EXPECT_THAT(refusal(floats(9, 37, 1), {}), AllOf(HasSubstr("37"), HasSubstr("6")));
 }

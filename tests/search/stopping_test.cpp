@@ -113,7 +113,7 @@ RowRange any_range(Random& random, int64_t rows, int64_t least) {
 TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
     Random random(5);
     int64_t stops = 0;
-    for (int i = 0; i < 8; ++i) {
+    for (int i = 0; i < 12; ++i) {
         SCOPED_TRACE(i);
         const Table rows = tied_rows(150 + random.below(150), i);
         const Question question{i % 2 == 0 ? Metric::euclidean : Metric::manhattan, 1 + random.below(20),
@@ -124,6 +124,9 @@ TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
         for (int64_t done = 0;; ++stops) {
             trial.options.overrides = {4 + random.below(20), 5 + random.below(40), 8 + random.below(60)};
             if (random.below(2) == 0) trial.options.overrides.round_rows.reset();
+            trial.options.overrides.split = random.below(2) == 0 ? Split::train : Split::queries;
+            trial.options.overrides.method = random.below(3) == 0 ? Method::tree : Method::filter;
+            trial.options.overrides.pilot = random.below(2) == 0;
             trial.group = random.below(3) == 0 ? Group::solo() : world();
             const int64_t last_save = disk.saves + 1 + random.below(3);
             SearchReport report;
@@ -147,7 +150,7 @@ TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
 }
 
 TEST_F(Stop, InMidBatchWithOneRoundAndNoCopyOfTheLists) {
-    Trial trial(floats(3000L * world().size(), 4, 1), floats(2, 4, 2), {.k = 4}, {.chunk_rows = 100});
+    Trial trial(floats(3000L * world().size(), 17, 1), floats(2, 17, 2), {.k = 4}, {.chunk_rows = 100});
     // A GPU ends a scan between the uploads that have arrived.
     trial.train.before_read = [](RowRange) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
     Disk undisturbed(4);
@@ -205,6 +208,30 @@ TEST_F(Stop, OnOneRankEndsEveryRanksScan) {
     trial.backend.before_scan = [](const ScanRequest&, int64_t) {};
     trial.options.work_left = shared_work(disk.work);
     EXPECT_EQ(run(trial, disk, {}).pairs.resumed, report.pairs.total);
+    expect_reference(trial, disk);
+}
+
+TEST_F(Stop, RanksThatDivideTheQueriesKeepTheRowsThatAllFinished) {
+    Trial trial(tied_rows(4000, 1), tied_rows(3L * world().size(), 2), {.k = 4},
+                {.chunk_rows = 50, .split = Split::queries});
+    // All but the last rank finish their scans.
+    const bool is_last_rank = world().rank() == world().size() - 1;
+    trial.backend.before_scan = [&](const ScanRequest& request, int64_t) {
+        if (is_last_rank) wait_to_be_ended(request);
+    };
+    Disk disk(4);
+    const Stopwatch watch;
+    const SearchReport report =
+        run(trial, disk,
+            {.requested = [&] { return is_last_rank && trial.backend.scans > 0 && watch.seconds() > 0.1; }});
+    EXPECT_EQ(report.pairs.total % trial.queries.rows(), 0);
+
+    trial.backend.before_scan = [](const ScanRequest&, int64_t) {};
+    if (report.stopped) {
+        if (report.pairs.total > 0) trial.options.work_left = shared_work(disk.work);
+        trial.options.overrides.split = Split::train;
+        EXPECT_EQ(run(trial, disk, {}).pairs.resumed, report.pairs.total);
+    }
     expect_reference(trial, disk);
 }
 

@@ -29,15 +29,18 @@ public:
     static inline PlacedRank placed;
 };
 
-/// A search on all ranks, with probes on every side.
+/// A search on all ranks, with probes on every side. Unless told otherwise, it uses the filter and divides
+/// the training rows.
 struct Trial {
     Trial(Table train_rows, Table query_rows, Question asked, PlanOverrides overrides = {})
         : train_table(std::move(train_rows)),
           query_table(std::move(query_rows)),
-          question(asked),
+          question(std::move(asked)),
           options{OnEveryRank::placed.placement.budget, overrides} {
         train.name = "training";
         queries.name = "query";
+        options.overrides.method = overrides.method.value_or(Method::filter);
+        options.overrides.split = overrides.split.value_or(Split::train);
     }
 
     [[nodiscard]] Plan plan() const { return plan_search(group, backend, train, queries, question, options); }
@@ -58,6 +61,15 @@ struct Trial {
         EXPECT_TRUE(
             std::ranges::equal(std::as_bytes(std::span(sink.lists)), std::as_bytes(std::span(expected))));
         return report;
+    }
+
+    void check_each_split() {
+        for (const Split split : {Split::train, Split::queries}) {
+            SCOPED_TRACE(split_name(split));
+            options.overrides.split = split;
+            sink = {};
+            EXPECT_EQ(check().split, split);
+        }
     }
 
     std::string failure(ExitCode code) {

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "backend/cpu/search.hpp"
+#include "backend/cpu/tree_engine.hpp"
 #include "core/error.hpp"
 
 namespace knn {
@@ -27,9 +28,7 @@ public:
         return cpu::Search::footprint(setting(shape), cpu::filter_ladder(kernels_, shape, filter_));
     }
 
-    HostBuffer allocate_host(int64_t bytes) override {
-        return {cpu::allocate_aligned(bytes), cpu::FreeAligned{}};
-    }
+    HostBuffer allocate_host(int64_t bytes) override { return {allocate_aligned(bytes), FreeAligned{}}; }
 
     void configure(const Shape& shape, const Sizes& sizes, RowsView sample) override {
         search_.reset();
@@ -81,7 +80,9 @@ std::vector<std::string> cpu_instruction_sets() {
 std::unique_ptr<Backend> make_cpu_backend(int threads, const CpuOptions& options) {
     for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
         if (options.instruction_set.value_or(kernels.name) != kernels.name) continue;
-        return std::make_unique<CpuBackend>(kernels, std::max(threads, 1), options.filter);
+        threads = std::max(threads, 1);
+        return tree::with_trees(std::make_unique<CpuBackend>(kernels, threads, options.filter),
+                                cpu::make_tree_engine(kernels, threads));
     }
     throw Error(fmt::format("this processor has no instruction set '{}'. Use one of: {}.",
                             options.instruction_set.value_or(""), fmt::join(cpu_instruction_sets(), ", ")));

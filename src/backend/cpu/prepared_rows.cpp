@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cpu/parallel.hpp"
+#include "core/parallel.hpp"
 #include "core/units.hpp"
 
 namespace knn::cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/cpu/buffer.hpp"
 #include "backend/cpu/filter_choice.hpp"
+#include "core/buffer.hpp"
 #include "core/frame.hpp"
 
 namespace knn::cpu {
@@ -56,13 +56,13 @@ private:
     int64_t scratch_columns_;
     RowsView rows_;
     int64_t first_row_ = 0;
-    Buffer<UnitFactors> factors_;
-    Buffer<RoundedRow> rounded_;
-    Buffer<KeyMap> key_maps_;
-    Buffer<float> terms_;
-    Buffer<uint32_t> words_;
-    Buffer<double> scratch_coordinates_;
-    Buffer<uint32_t> scratch_words_;
+    AlignedArray<UnitFactors> factors_;
+    AlignedArray<RoundedRow> rounded_;
+    AlignedArray<KeyMap> key_maps_;
+    AlignedArray<float> terms_;
+    AlignedArray<uint32_t> words_;
+    AlignedArray<double> scratch_coordinates_;
+    AlignedArray<uint32_t> scratch_words_;
 };
 
 }  // namespace knn::cpu

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "backend/cpu/parallel.hpp"
+#include "core/parallel.hpp"
 #include "core/units.hpp"
 
 namespace knn::cpu {

@@ -1,22 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <numeric>
 #include <span>
 
 namespace knn::cpu {
-
-/// An integer that sorts as `value` does.
-inline int32_t to_ordinal(float value) {
-    const auto bits = std::bit_cast<int32_t>(value);
-    return bits < 0 ? bits ^ INT32_MAX : bits;
-}
-
-inline float from_ordinal(int32_t ordinal) {
-    return std::bit_cast<float>(ordinal < 0 ? ordinal ^ INT32_MAX : ordinal);
-}
 
 /// The k-th smallest, counting from 1. Bisection makes more passes than std::nth_element, but they vectorise
 /// and have no branch to mispredict.

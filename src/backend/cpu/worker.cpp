@@ -5,6 +5,7 @@
 
 #include "backend/cpu/selection.hpp"
 #include "core/merge.hpp"
+#include "core/ordinal.hpp"
 #include "core/units.hpp"
 
 namespace knn::cpu {

@@ -74,15 +74,15 @@ private:
     int64_t capacity_;
     RowRange block_;
     Tally tally_;
-    Buffer<Slot> slots_;
-    Buffer<CutTerms> cut_terms_;
-    Buffer<Candidate> candidates_;
-    Buffer<Hit> hits_;
+    AlignedArray<Slot> slots_;
+    AlignedArray<CutTerms> cut_terms_;
+    AlignedArray<Candidate> candidates_;
+    AlignedArray<Hit> hits_;
     /// As ordinals.
-    Buffer<int32_t> levels_;
-    Buffer<int32_t> rows_;
-    Buffer<double> keys_;
-    Buffer<Neighbor> found_;
+    AlignedArray<int32_t> levels_;
+    AlignedArray<int32_t> rows_;
+    AlignedArray<double> keys_;
+    AlignedArray<Neighbor> found_;
 };
 
 }  // namespace knn::cpu

@@ -15,5 +15,6 @@ target_sources(knn_cuda PRIVATE
     pinned_pool.cpp
     runtime.cpp
     survey.cpp
+    tree_executor.cpp
     workspace.cpp)
-target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels knn_device)
+target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels knn_device knn_tree)

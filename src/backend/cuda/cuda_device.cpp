@@ -8,6 +8,7 @@
 #include "backend/cuda/cuda_backend.hpp"
 #include "backend/cuda/error_model.hpp"
 #include "backend/cuda/pinned_pool.hpp"
+#include "backend/cuda/tree_executor.hpp"
 #include "backend/cuda/workspace.hpp"
 #include "backend/device/device.hpp"
 #include "core/error.hpp"
@@ -206,5 +207,7 @@ private:
 }  // namespace knn::cuda
 
 std::unique_ptr<knn::Backend> knn::make_cuda_backend(int device_index, CudaOptions options) {
-    return device::make_device_backend(std::make_unique<cuda::Launcher>(device_index, options));
+    auto filter = device::make_device_backend(std::make_unique<cuda::Launcher>(device_index, options));
+    return tree::with_trees(std::move(filter),
+                            tree::make_device_engine(cuda::make_tree_executor(device_index)));
 }

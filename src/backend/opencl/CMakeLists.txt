@@ -18,11 +18,14 @@ endif()
 add_subdirectory("${PROJECT_SOURCE_DIR}/kernels/opencl" kernels)
 target_sources(knn_opencl PRIVATE
     api.cpp
+    channel.cpp
     diagnosis.cpp
     filtering_device.cpp
     float32_device.cpp
     float64_device.cpp
     gpu.cpp
-    survey.cpp)
+    opencl_backend.cpp
+    survey.cpp
+    tree_engine.cpp)
 target_include_directories(knn_opencl SYSTEM PUBLIC "${KNN_OPENCL_HEADERS}")
-target_link_libraries(knn_opencl PRIVATE knn_opencl_kernels knn_device ${CMAKE_DL_LIBS})
+target_link_libraries(knn_opencl PRIVATE knn_opencl_kernels knn_cpu knn_device ${CMAKE_DL_LIBS})

@@ -19,7 +19,7 @@
     EACH(GetDeviceInfo) EACH(GetEventProfilingInfo) EACH(GetKernelWorkGroupInfo) EACH(GetPlatformIDs)     \
     EACH(GetPlatformInfo) EACH(GetProgramBuildInfo) EACH(ReleaseCommandQueue) EACH(ReleaseContext)        \
     EACH(ReleaseEvent) EACH(ReleaseKernel) EACH(ReleaseMemObject) EACH(ReleaseProgram) EACH(SetKernelArg) \
-    EACH(WaitForEvents)
+    EACH(WaitForEvents) EACH(EnqueueFillBuffer)
 // clang-format on
 
 namespace knn::opencl {

@@ -71,8 +71,8 @@ double costed_columns(const Shape& shape) {
 }  // namespace
 
 double FilteringDevice::pair_seconds(const Shape& shape) const {
-    // An H100 gets through this many columns of a pair in a second, on each compute unit.
-    constexpr double unit_rate = 7e10;
+    // PoCL and an H100 get through this many columns of a pair in a second, on each compute unit.
+    const double unit_rate = gpu_->is_processor() ? 3e9 : 7e10;
     return costed_columns(shape) / (unit_rate * gpu_->compute_units());
 }
 
@@ -202,9 +202,3 @@ device::Tally FilteringDevice::wait() {
 }
 
 }  // namespace knn::opencl
-
-std::unique_ptr<knn::Backend> knn::make_opencl_backend(int device_index, int threads, OpenclOptions options) {
-    auto gpu = std::make_unique<opencl::Gpu>(device_index, options);
-    if (gpu->has_float64()) return device::make_device_backend(opencl::make_float64_device(std::move(gpu)));
-    return device::make_device_backend(opencl::make_float32_device(std::move(gpu), threads));
-}

@@ -29,7 +29,7 @@ struct OpenclOptions {
 /// Reads KNN_OPENCL_FLOAT64, which may be 0 or 1. Throws InputError.
 OpenclOptions opencl_options_from_environment();
 
-/// Builds the kernels. `threads` serve a device without float64. Throws Error.
+/// Builds the kernels. `threads` build trees, and serve a device without float64. Throws Error.
 std::unique_ptr<Backend> make_opencl_backend(int device_index, int threads, OpenclOptions options);
 
 }  // namespace knn

@@ -140,6 +140,7 @@ std::string distance_name(Metric metric) {
 void check_ann_benchmarks(const ResultReader& result) {
     require_metric(result, format_name,
                    {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::hamming});
+    require_open_space(result, format_name);
     const ResultHeader& header = result.header();
     const RowRange train = header.train_range();
     const RowRange queries = header.query_range();

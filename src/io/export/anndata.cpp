@@ -84,6 +84,12 @@ public:
         mark(name, "numeric-scalar", "0.2.0");
     }
 
+    void add_numbers(const std::string& name, std::span<const double> values) {
+        file_.add_array(name, ArrayType::float64, {std::ssize(values)});
+        file_.append(name, values);
+        mark(name, "array", "0.2.0");
+    }
+
 private:
     void mark(const std::string& name, const std::string& encoding, const std::string& version) {
         file_.set_attribute(name, "encoding-type", encoding);
@@ -112,6 +118,7 @@ void lay_out(const ResultHeader& header, int64_t degree, Hdf5Output& file) {
     // default.
     elements.add_text("uns/neighbors/params/method", "umap");
     elements.add_number("uns/neighbors/params/n_neighbors", degree + 1);
+    if (header.question.is_periodic()) elements.add_numbers("uns/neighbors/params/box", header.question.box);
 }
 
 }  // namespace

@@ -23,6 +23,14 @@ void require_metric(const ResultReader& result, std::string_view format,
         result.path(), metric_name(metric), format, fmt::join(names, ", ")));
 }
 
+void require_open_space(const ResultReader& result, std::string_view format) {
+    if (!result.header().question.is_periodic()) return;
+    throw InputError(fmt::format(
+        "{} was searched in a periodic box, and the {} format has no periodic metric. Search without --box, "
+        "or export the row numbers alone with --format ivecs.",
+        result.path(), format));
+}
+
 double unsquared_distance(Metric metric, double distance) {
     return metric == Metric::sqeuclidean ? std::sqrt(distance) : distance;
 }

@@ -12,6 +12,10 @@ namespace knn {
 /// Throws InputError unless the result's metric is among those that `format` knows.
 void require_metric(const ResultReader& result, std::string_view format, std::initializer_list<Metric> known);
 
+/// Throws InputError if the result is periodic. For formats whose readers measure plain distances between
+/// the vectors themselves.
+void require_open_space(const ResultReader& result, std::string_view format);
+
 /// The Euclidean distance under either Euclidean metric, and any other as it is.
 double unsquared_distance(Metric metric, double distance);
 

@@ -31,6 +31,7 @@ double big_ann_distance(Metric metric, double distance) {
 void export_big_ann(const ResultReader& result, const Destination& destination) {
     require_metric(result, "big-ann",
                    {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::inner_product});
+    require_open_space(result, "big-ann");
     const ResultHeader& header = result.header();
     const int64_t k = header.question.k;
     const Narrower narrow(result, "big-ann");

@@ -1,4 +1,4 @@
-#include "backend/cpu/buffer.hpp"
+#include "core/buffer.hpp"
 
 #include <sys/mman.h>
 
@@ -6,7 +6,7 @@
 
 #include "core/units.hpp"
 
-namespace knn::cpu {
+namespace knn {
 namespace {
 
 constexpr std::align_val_t alignment{64};
@@ -33,4 +33,4 @@ void FreeAligned::operator()(void* data) const {
     ::operator delete(data, alignment);
 }
 
-}  // namespace knn::cpu
+}  // namespace knn

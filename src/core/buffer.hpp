@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-namespace knn::cpu {
+namespace knn {
 
 template <typename T>
 inline constexpr int64_t bytes_of = sizeof(T);
@@ -18,9 +18,10 @@ struct FreeAligned {
 
 /// An array from allocate_aligned().
 template <typename T>
-class Buffer {
+class AlignedArray {
 public:
-    explicit Buffer(int64_t size) : data_(reinterpret_cast<T*>(allocate_aligned(size * bytes_of<T>))) {}
+    AlignedArray() = default;
+    explicit AlignedArray(int64_t size) : data_(reinterpret_cast<T*>(allocate_aligned(size * bytes_of<T>))) {}
 
     [[nodiscard]] T* data() const { return data_.get(); }
     T& operator[](int64_t index) const { return data_.get()[index]; }
@@ -29,4 +30,4 @@ private:
     std::unique_ptr<T, FreeAligned> data_;
 };
 
-}  // namespace knn::cpu
+}  // namespace knn

@@ -1,0 +1,2 @@
+add_library(knn_tree STATIC device_engine.cpp host_order.cpp sampling.cpp tree_backend.cpp)
+target_link_libraries(knn_tree PUBLIC knn_core)

@@ -1,0 +1,211 @@
+#pragma once
+
+// The work of a device that builds and searches its own trees. A *step* is called once for each item of a
+// range, on any threads and in any order. Every pointer is the device's.
+
+#include <variant>
+
+#include "backend/tree/building.hpp"
+#include "backend/tree/walk.hpp"
+#include "core/elements.hpp"
+#include "core/validate.hpp"
+
+namespace knn::tree {
+
+inline constexpr unsigned long long all_valid = UINT64_MAX;
+
+/// What steps tell the host. The types are those of atomic functions.
+struct Tally {
+    unsigned long long first_invalid_row = all_valid;
+    unsigned long long pairs = 0;
+    unsigned long long unfinished = 0;
+
+    KNN_HOST_DEVICE void note_invalid(unsigned long long row) {
+#ifdef __CUDA_ARCH__
+        atomicMin(&first_invalid_row, row);
+#else
+        first_invalid_row = row < first_invalid_row ? row : first_invalid_row;
+#endif
+    }
+};
+
+/// An item is a value: it is checked, widened and wrapped.
+struct LoadValues {
+    RowsView rows;
+    int64_t first_row;
+    const double* periods;
+    double* points;
+    Tally* tally;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        const double value = with_element_type(rows.type, [&](auto zero) {
+            return static_cast<double>(reinterpret_cast<const decltype(zero)*>(rows.data)[item]);
+        });
+        if (!is_valid_value(value)) tally->note_invalid(first_row + item / rows.columns);
+        points[item] = periods == nullptr ? value : wrapped(value, periods[item % rows.columns]);
+    }
+};
+
+/// An item is a row, which becomes a unit vector.
+struct Normalise {
+    int columns;
+    int64_t first_row;
+    double* points;
+    Tally* tally;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        double* point = points + item * columns;
+        double largest = 0;
+        for (int i = 0; i < columns; ++i) largest = std::fmax(largest, std::fabs(point[i]));
+        if (largest == 0) tally->note_invalid(first_row + item);
+        UnitFactors factors{unit_scale(largest), 0};
+        factors.norm = std::sqrt(total<any_width>(Metric::inner_product, columns, [&](double partial, int i) {
+            return accumulate(Metric::inner_product, partial, point[i] * factors.scale,
+                              point[i] * factors.scale);
+        }));
+        for (int i = 0; i < columns; ++i) point[i] = unit_component(point[i], factors);
+    }
+};
+
+/// An item is a position.
+struct StartOrder {
+    uint32_t* order;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const { order[item] = static_cast<uint32_t>(item); }
+};
+
+/// The stretches of one size, which are all sorted at once.
+struct Level {
+    const double* points;
+    int columns;
+    int rows;
+    const uint32_t* order;
+    /// A stretch has 2^shift positions.
+    int shift;
+    Cut* cuts;
+};
+
+/// An item is a stretch.
+struct ChooseCuts {
+    Level level;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        const int64_t first = item << level.shift;
+        const int64_t whole = int64_t{1} << level.shift;
+        const int64_t rows = level.rows - first < whole ? level.rows - first : whole;
+        level.cuts[item] =
+            choose_cut(level.points, level.columns, level.order + first, static_cast<int>(rows));
+    }
+};
+
+/// An item is a position. Its key keeps it in its stretch.
+struct MakeKeys {
+    Level level;
+    uint64_t* keys;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        const auto stretch = static_cast<uint64_t>(item >> level.shift);
+        keys[item] = stretch << 32U |
+                     level.cuts[stretch].rank(level.points + int64_t{level.order[item]} * level.columns);
+    }
+};
+
+/// An item is a column of a leaf.
+struct FillLeaves {
+    BinaryTree tree;
+    const double* points;
+    const uint32_t* order;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        fill_leaf(tree, static_cast<int>(item / tree.columns), static_cast<int>(item % tree.columns), points,
+                  order);
+    }
+};
+
+/// An item is a column of a node. All are of one level.
+struct FillNodes {
+    BinaryTree tree;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        fill_node(tree, static_cast<int>(item / tree.columns), static_cast<int>(item % tree.columns));
+    }
+};
+
+/// An item is an entry of a list.
+struct ClearLists {
+    Neighbor* lists;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const { lists[item] = no_neighbor(); }
+};
+
+using Step =
+    std::variant<LoadValues, Normalise, StartOrder, ChooseCuts, MakeKeys, FillLeaves, FillNodes, ClearLists>;
+
+// The steps below work on one query's heap. They may be lent *scratch* for its k entries, in quicker memory.
+
+/// Calls use(heap) on the list, or on a copy in the scratch if that has entries.
+template <typename Use>
+KNN_HOST_DEVICE void with_heap(Neighbor* list, int k, Heap scratch, Use use) {
+    const Heap home{list, 1};
+    const bool is_lent = scratch.entries != nullptr;
+    if (is_lent) scratch.copy_from(home, k);
+    use(is_lent ? scratch : home);
+    if (is_lent) home.copy_from(scratch, k);
+}
+
+/// An item is a position in the queries' order. Takes its query some way through the tree.
+struct Advance {
+    Measure measure;
+    BinaryTree tree;
+    const double* points;
+    const uint32_t* order;
+    /// Null, or one a query.
+    const Neighbor* limits;
+    /// The first query's training row if queries are left out of their own lists, else −1.
+    int64_t first_self_row;
+    int k;
+    Neighbor* lists;
+    /// One a position.
+    Cursor* cursors;
+    bool is_start;
+    unsigned steps;
+
+    template <Form form, int width>
+    KNN_HOST_DEVICE Effort run(int64_t item, Heap scratch) const {
+        const Cursor cursor = is_start ? Cursor{} : cursors[item];
+        Effort effort;
+        if (cursor.vertex == 0) return effort;
+        const int64_t query = order[item];
+        with_heap(lists + query * k, k, scratch, [&](Heap heap) {
+            const Seeker seeker{points + query * measure.columns,
+                                limits == nullptr ? no_neighbor() : limits[query],
+                                first_self_row < 0 ? -1 : first_self_row + query, heap, k};
+            Walker<form, width> walker(measure, tree, seeker, cursor);
+            effort = walker.advance(steps);
+            cursors[item] = walker.cursor();
+        });
+        return effort;
+    }
+};
+
+/// An item is a query. Part of the sorting of its heap.
+struct SortLists {
+    int k;
+    Neighbor* lists;
+    int size;
+    int new_size;
+
+    KNN_HOST_DEVICE void run(int64_t item, Heap scratch) const {
+        with_heap(lists + item * k, k, scratch, [&](Heap heap) { heap.shrink(size, new_size); });
+    }
+};
+
+/// Two arrays of each, of which the first is the input and the second receives the output.
+struct SortArrays {
+    uint64_t* keys[2];
+    uint32_t* values[2];
+    std::byte* space;
+    size_t space_bytes;
+};
+
+}  // namespace knn::tree
