@@ -53,6 +53,7 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
 #include "kernels/cpu/bits.inl"
 
+#include "kernels/cpu/screen.inl"
 #include "kernels/cpu/walk.inl"
 
 #if HWY_TARGET != HWY_SCALAR
@@ -66,6 +67,7 @@ void append_kernels(std::vector<Kernels>& all) {
                     .load = load,
                     .to_frame = to_frame,
                     .keys = keys,
+                    .screen = screen,
                     .split_bits = split_bits,
                     .walk = walk,
                     .dot = float_filter<Metric::inner_product>(1),

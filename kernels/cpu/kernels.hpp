@@ -92,6 +92,9 @@ struct Kernels {
     /// The keys of distance.hpp, bit for bit.
     void (*keys)(const Points& queries, int64_t query, const Points& train, std::span<const int32_t> rows,
                  double* keys);
+    /// For float32 on both sides and a Euclidean metric. Moves to the front the rows whose keys may be at
+    /// most `most_key`, and returns their number.
+    int64_t (*screen)(const std::byte* query, RowsView train, std::span<int32_t> rows, double most_key);
     /// The words of a row under hamming, where nothing is rounded.
     void (*split_bits)(std::span<const std::byte> row, uint32_t* words);
 

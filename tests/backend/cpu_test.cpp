@@ -9,6 +9,8 @@
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/selection.hpp"
 #include "core/error.hpp"
+#include "core/reference.hpp"
+#include "kernels/cpu/kernels.hpp"
 #include "tests/backend/harness.hpp"
 
 namespace knn::test {
@@ -68,6 +70,29 @@ TEST(CpuBackend, ByteSumsNeverOverflow) {
         const std::unique_ptr<Backend> backend = make_cpu_backend(1, {set, CpuFilter::int8});
         for (const Metric metric : {Metric::euclidean, Metric::inner_product}) {
             search(*backend, {{metric, 3}, patterns(400, 1), patterns(150, 2)});
+        }
+    }
+}
+
+TEST(CpuBackend, TheScreenKeepsARowUnderItsOwnKeyAndDropsItUnderALowerOne) {
+    Random random(1);
+    for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
+        for (int i = 0; i < 3000; ++i) {
+            // From squares that vanish in float32 to differences that overflow it.
+            const int exponent = i % 2 == 0 ? 0 : static_cast<int>(random.below(277)) - 150;
+            const Table rows(ElementType::float32, 2, 1 + random.below(i % 50 == 0 ? 5000 : 100),
+                             [&](int64_t row, int64_t) {
+                                 return std::ldexp(
+                                     i % 3 == 0 ? 1.1 - 3.0 * static_cast<double>(row) : random.normal(),
+                                     exponent);
+                             });
+            const double key =
+                reference_search({.k = 1}, rows.view().slice({1, 2}), rows.view().slice({0, 1}))[0].key;
+            std::array<int32_t, 1> row{1};
+            ASSERT_EQ(kernels.screen(rows.view().row(0), rows.view(), row, key), 1) << kernels.name << i;
+            if (exponent != 0) continue;
+            ASSERT_EQ(kernels.screen(rows.view().row(0), rows.view(), row, 0.99 * key), 0)
+                << kernels.name << i;
         }
     }
 }

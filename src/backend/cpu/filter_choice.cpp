@@ -63,7 +63,7 @@ std::vector<FilterChoice> filter_ladder(const Kernels& kernels, const Shape& sha
 bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t columns,
                   const Tally& tally) {
     // Some waste comes with each new neighbour, and dies away as the lists settle.
-    const int64_t lasting_waste = tally.wasted - 2 * (tally.reranked - tally.wasted);
+    const int64_t lasting_waste = tally.wasted + tally.screened / 2 - 2 * (tally.reranked - tally.wasted);
     return static_cast<double>(lasting_waste) * rerank_cost(columns) >
            static_cast<double>(tally.pairs) * (next.pair_cost - current.pair_cost);
 }

@@ -30,11 +30,14 @@ struct Tally {
     int64_t reranked = 0;
     /// Re-ranked and found too far: what a sharper filter could have saved.
     int64_t wasted = 0;
+    /// Spared that by Kernels::screen, for about half the cost.
+    int64_t screened = 0;
 
     void operator+=(const Tally& other) {
         pairs += other.pairs;
         reranked += other.reranked;
         wasted += other.wasted;
+        screened += other.screened;
     }
 };
 

@@ -191,7 +191,25 @@ void Worker::rerank_up_to(Slot& slot, float upper) {
         kept += is_taken ? 0 : 1;
     }
     slot.count = kept;
+    if (upper > slot.threshold) taken = screen(slot.query, taken);
     if (taken > 0) lower_threshold(slot, level(slot, rerank(slot.query, taken).key));
+}
+
+/// Thins the first `count` of rows_ where that is cheaper than their keys, and returns how many are left.
+int64_t Worker::screen(int64_t query, int64_t count) {
+    const Shape& shape = setting_.shape;
+    const Metric metric = shape.question.metric;
+    if (count == 0 || setting_.choice.kind != CpuFilter::int8 ||
+        (metric != Metric::euclidean && metric != Metric::sqeuclidean) ||
+        shape.train_type != ElementType::float32 || shape.query_type != ElementType::float32)
+        return count;
+    std::unique_lock lock(lists_.lock(query));
+    const double most_key = bar_of(query).key;
+    lock.unlock();
+    const int64_t kept = setting_.kernels->screen(queries_.points().rows.row(query), train_.points().rows,
+                                                  std::span(rows_.data(), count), most_key);
+    tally_.screened += count - kept;
+    return kept;
 }
 
 /// Merges the first `count` of rows_ into the query's list, and returns its new bar.

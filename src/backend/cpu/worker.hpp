@@ -59,6 +59,7 @@ private:
     void lower_threshold(Slot& slot, float threshold);
     void drain(Slot& slot);
     void rerank_up_to(Slot& slot, float upper);
+    int64_t screen(int64_t query, int64_t count);
     Neighbor rerank(int64_t query, int64_t count);
     [[nodiscard]] float level(const Slot& slot, double key) const;
     [[nodiscard]] int64_t self_of(int64_t query) const;
