@@ -16,9 +16,11 @@ struct Call {
     int64_t query_rows;
     int64_t columns;
     int64_t is_float64;
+    int64_t is_self_join;
     const char* metric;
     int64_t k;
-    /// For these two, 0 leaves the default.
+    /// For these three, 0 leaves the default.
+    int64_t memory_bytes;
     int64_t device_bytes;
     int64_t threads;
     int64_t* neighbors;
@@ -46,12 +48,13 @@ void run(Searcher& searcher, Call& call) {
         searcher.rank = knn::place_rank(group, placement);
     }
     knn::SearchOptions options{searcher.rank.placement.budget};
+    if (call.memory_bytes > 0) options.budget.memory_bytes = call.memory_bytes;
     if (call.device_bytes > 0) options.budget.device_bytes = call.device_bytes;
 
     const auto type = call.is_float64 != 0 ? knn::ElementType::float64 : knn::ElementType::float32;
     const knn::MemorySource train({call.train, call.train_rows, call.columns, type});
     const knn::MemorySource queries({call.queries, call.query_rows, call.columns, type});
-    const knn::Question question{knn::parse_metric(call.metric), call.k};
+    const knn::Question question{knn::parse_metric(call.metric), call.k, call.is_self_join != 0};
     const auto entries = static_cast<size_t>(call.query_rows * call.k);
     knn::MemorySink sink(question, {call.neighbors, entries}, {call.distances, entries});
 

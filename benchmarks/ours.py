@@ -19,9 +19,12 @@ class _Call(ctypes.Structure):
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("train", "queries")),
-        *((name, ctypes.c_int64) for name in ("train_rows", "query_rows", "columns", "is_float64")),
+        *(
+            (name, ctypes.c_int64)
+            for name in ("train_rows", "query_rows", "columns", "is_float64", "is_self_join")
+        ),
         ("metric", ctypes.c_char_p),
-        *((name, ctypes.c_int64) for name in ("k", "device_bytes", "threads")),
+        *((name, ctypes.c_int64) for name in ("k", "memory_bytes", "device_bytes", "threads")),
         *((name, ctypes.c_void_p) for name in ("neighbors", "distances")),
         *(
             (name, ctypes.c_double)
@@ -59,13 +62,13 @@ class Library:
     def __exit__(self, *_: object) -> None:
         self._library.knn_close(self._searcher)
 
-    def search(self, workload: Workload, k: int, device_bytes: int = 0) -> Outcome:
+    def search(self, workload: Workload, k: int, device_bytes: int = 0, memory_bytes: int = 0) -> Outcome:
         train, queries = workload.train, workload.queries
         start = time.perf_counter()
         neighbors, distances = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float64)
         call = _Call(
             train.ctypes.data, queries.ctypes.data, len(train), *queries.shape, train.dtype == np.float64,
-            workload.metric.encode(), k, device_bytes, self._threads,
+            workload.is_self_join, workload.metric.encode(), k, memory_bytes, device_bytes, self._threads,
             neighbors.ctypes.data, distances.ctypes.data,
         )  # fmt: skip
         if not self._library.knn_search(self._searcher, ctypes.byref(call)):
@@ -75,10 +78,10 @@ class Library:
             call.longest_launch_seconds, call.reranked_pairs / len(queries), call.text.decode(),
         )  # fmt: skip
 
-    def measure(self, workload: Workload, k: int, device_bytes: int = 0) -> Outcome:
+    def measure(self, workload: Workload, k: int, device_bytes: int = 0, memory_bytes: int = 0) -> Outcome:
         """After a warm-up, the median of three calls; of one, if a call takes over two seconds."""
-        repeats = 1 if self.search(workload, k, device_bytes).seconds > 2 else 3
-        outcomes = [self.search(workload, k, device_bytes) for _ in range(repeats)]
+        repeats = 1 if self.search(workload, k, device_bytes, memory_bytes).seconds > 2 else 3
+        outcomes = [self.search(workload, k, device_bytes, memory_bytes) for _ in range(repeats)]
         median = statistics.median_low(outcome.seconds for outcome in outcomes)
         return next(outcome for outcome in outcomes if outcome.seconds == median)
 

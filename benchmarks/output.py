@@ -3,9 +3,6 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import matplotlib.pyplot as plt
-import numpy as np
-
 Row = dict[str, str]
 
 
@@ -20,6 +17,10 @@ def markdown(title: str, rows: Sequence[Row]) -> str:
 
 def plot(rates: Mapping[str, Mapping[str, float]], ceiling: float, gpu: str, path: Path) -> None:
     """`rates` holds the TFLOP/s of each contender in each case."""
+    # Here, so that tables need no package.
+    import matplotlib.pyplot as plt
+    import numpy as np
+
     contenders = list(dict.fromkeys(name for case in rates.values() for name in case))
     figure, axes = plt.subplots(figsize=(max(6, len(rates)), 4.5), layout="constrained")
     width = 0.85 / len(contenders)

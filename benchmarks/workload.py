@@ -21,6 +21,7 @@ class Workload:
     train: Array
     queries: Array
     metric: str = "euclidean"
+    is_self_join: bool = False  # query i is row i, and is left out of its own list
 
     def first_queries(self, count: int) -> "Workload":
         return replace(self, queries=self.queries[:count])

@@ -183,6 +183,21 @@ prepare_mpirun() {
     SLURM_TASKS_PER_NODE="$most_ranks(x$SLURM_JOB_NUM_NODES)"
 }
 
+# Sets `program`, and the `launch` that starts it on every rank of `job`.
+prepare_job() {
+    job_details=$(scontrol --details show job "$job")
+    # hwloc would load the OpenCL drivers into mpirun, and some take SIGUSR1 from it.
+    export HWLOC_COMPONENTS=${HWLOC_COMPONENTS:--opencl}
+
+    find_program
+    version=$("$program" --version) ||
+        refuse "$program does not start on $HOSTNAME. Before sbatch, load the modules that it was built with."
+    plan_ranks
+    choose_launcher
+    give_step_all_gpus
+    if [[ $launcher == srun ]]; then prepare_srun; else prepare_mpirun; fi
+}
+
 # Slurm signals this shell alone. Both launchers pass SIGUSR1 on to the ranks.
 # shellcheck disable=SC2317
 on_time_limit() {
@@ -231,19 +246,9 @@ main() {
     # One task of an array has the whole array's number as its own.
     job=$SLURM_JOB_ID
     [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
-    job_details=$(scontrol --details show job "$job")
-    # hwloc would load the OpenCL drivers into mpirun, and some take SIGUSR1 from it.
-    export HWLOC_COMPONENTS=${HWLOC_COMPONENTS:--opencl}
-
-    find_program
-    version=$("$program" --version) ||
-        refuse "$program does not start on $HOSTNAME. Before sbatch, load the modules that it was built with."
+    prepare_job
     output=$(search_output "$@")
     [[ -z $output ]] || set -- --resume "$@"
-    plan_ranks
-    choose_launcher
-    give_step_all_gpus
-    if [[ $launcher == srun ]]; then prepare_srun; else prepare_mpirun; fi
 
     say "job $job, run $((SLURM_RESTART_COUNT + 1)): ${launch[*]} $program $*"
     digest_before=$(checkpoint_digest)

@@ -5,12 +5,13 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from signal import SIGUSR1
 
 import pytest
 from jobs import SCRIPT, Job, empty_queue, needs_cluster, stand_in, submit  # noqa: F401
-from program import PROGRAM, knn, read_rows
+from program import CHECKOUT, PROGRAM, knn, read_rows
 from stopping import preload
 
 pytestmark = needs_cluster
@@ -52,6 +53,18 @@ def test_a_job_gives_the_bits_of_one_rank(short_search, launcher, options, hosts
     submit(options, f"{arguments} -o 'my result.h5' --report report.json", KNN_LAUNCHER=launcher).finish()
     assert bits("my result.h5") == expected
     assert [rank["host"] for rank in report()["ranks"]] == hosts.split()
+
+
+@with_each_launcher
+def test_the_scaling_study_runs_on_more_and_more_of_a_job(launcher):
+    for folder in ("benchmarks", "slurm"):
+        Path(folder).symlink_to(CHECKOUT / folder)
+    study = "--suites strong --splits train --rows 400 --queries 8 --repeats 1 --backend cpu"
+    variables = {"KNN_LAUNCHER": launcher, "PYTHON": sys.executable, "PYTHONDONTWRITEBYTECODE": "1"}
+    job = submit(FOUR_GPUS, study, "benchmarks/scaling.sh", **variables)
+    assert "All 3 results of strong scaling have the same bits" in job.finish()
+    table = Path(f"build/benchmark/job.{job.number}/scaling.md").read_text()
+    assert re.findall(r"train +\| (\d)", table) == ["1", "2", "4"]
 
 
 def places(log):

@@ -1,0 +1,145 @@
+#!/usr/bin/env python3
+"""Times searches in 3 and 10 columns beside SciPy's k-d tree. See docs/performance.md."""
+
+import argparse
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import ours
+import output
+from scipy.spatial import cKDTree
+from workload import Array, Workload, checked_queries, wrong_lists
+
+CHECKED_QUERIES = 100
+
+
+def uniform(rows: int, columns: int) -> Array:
+    return np.random.default_rng(1).random((rows, columns), np.float32)
+
+
+def clustered(rows: int, columns: int) -> Array:
+    """Like haloes: 1,000 clusters of very unequal size and width, each densest at its centre."""
+    random = np.random.default_rng(1)
+    centres, widths = random.random((1000, columns)), 10 ** random.uniform(-4, -2, 1000)
+    shares = 1 / np.arange(1, 1001)
+    cluster = random.choice(1000, rows, p=shares / shares.sum())
+    radii = widths[cluster] * random.random(rows) ** 2
+    offsets = random.standard_normal((rows, columns), np.float32) * radii[:, None]
+    return (centres[cluster] + offsets).astype(np.float32)
+
+
+KINDS: dict[str, Callable[[int, int], Array]] = {"uniform": uniform, "clustered": clustered}
+
+
+def self_join(kind: str, rows: int) -> Workload:
+    points = KINDS[kind](rows, 3)
+    return Workload(f"{rows:,} x 3, {kind}", points, points, is_self_join=True)
+
+
+def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
+    """Every pair by direct differences in float64."""
+    columns = np.ascontiguousarray(workload.train.T, np.float64)
+    lists = []
+    for query in checked:
+        squares = np.zeros(len(workload.train))
+        for column, value in zip(columns, workload.queries[query], strict=True):
+            squares += np.square(column - value)
+        if workload.is_self_join:
+            squares[query] = np.inf
+        near = np.flatnonzero(squares <= np.partition(squares, k - 1)[k - 1])
+        lists.append(near[np.argsort(squares[near], kind="stable")[:k]])
+    return np.array(lists)
+
+
+def scipy_seconds(workload: Workload, k: int, threads: int) -> float:
+    """Build and query, with the default tree and with the one that is quickest to build."""
+    times = []
+    for is_tidy in (True, False):
+        start = time.perf_counter()
+        tree = cKDTree(workload.train, balanced_tree=is_tidy, compact_nodes=is_tidy)
+        tree.query(workload.queries, k + workload.is_self_join, workers=threads)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@dataclass(frozen=True)
+class Bench:
+    library: ours.Library
+    threads: int
+    on_gpu: bool
+
+    def describe(self, workload: Workload, k: int, outcome: ours.Outcome) -> output.Row:
+        checked = checked_queries(workload, CHECKED_QUERIES)
+        wrong = wrong_lists(outcome.neighbors[checked], true_neighbors(workload, checked, k))
+        return {
+            "case": f"{workload.name}, k={k}",
+            "filter": outcome.filter,
+            "call, s": f"{outcome.seconds:.3f}",
+            "scan, s": f"{outcome.scan_seconds:.3f}",
+            "measured a query": f"{outcome.reranked_per_query:,.0f}",
+            f"wrong in {len(checked)}": str(wrong),
+        }
+
+    def peers(self) -> Iterator[output.Row]:
+        rows, k = (10_000_000, 30) if self.on_gpu else (1_000_000, 10)
+        for kind in KINDS:
+            workload = self_join(kind, rows)
+            outcome = self.library.measure(workload, k)
+            peer = scipy_seconds(workload, k, self.threads)
+            yield self.describe(workload, k, outcome) | {
+                "cKDTree, s": f"{peer:.2f}",
+                "× call": f"{peer / outcome.seconds:.1f}",
+                "× scan": f"{peer / outcome.scan_seconds:.1f}",
+            }
+
+    def ten(self) -> Iterator[output.Row]:
+        rows, queries = (2_000_000, 10_000_000) if self.on_gpu else (2_000_000, 100_000)
+        for kind, make in KINDS.items():
+            points = make(rows + queries, 10)
+            workload = Workload(f"{rows:,} x 10, {queries:,} queries, {kind}", points[:rows], points[rows:])
+            yield self.describe(workload, 10, self.library.measure(workload, 10))
+
+    def growth(self) -> Iterator[output.Row]:
+        rows = 5_000_000 if self.on_gpu else 1_000_000
+        small, large = self_join("uniform", rows), self_join("uniform", 10 * rows)
+        # This holds the small search whole, and about a fifth of the large one's trees at a time.
+        tight = {"device_bytes" if self.on_gpu else "memory_bytes": 350 * rows}
+        base_seconds = 0.0
+        for workload, budget in ((small, {}), (large, {}), (large, tight)):
+            outcome = self.library.measure(workload, 10, **budget)
+            base_seconds = base_seconds or outcome.seconds
+            yield self.describe(workload, 10, outcome) | {
+                "budget, MB": "".join(f"{size / 1e6:,.0f}" for size in budget.values()),
+                "× the first": f"{outcome.seconds / base_seconds:.1f}",
+            }
+
+
+SUITES = {"peers": Bench.peers, "ten": Bench.ten, "growth": Bench.growth}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--backend", choices=["cpu", "cuda", "opencl"], default="cpu", help="GPUs get larger cases")
+    add("--suites", nargs="+", choices=list(SUITES), default=list(SUITES), help="what to measure")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for everyone")
+    add("--programs", type=Path, default=Path("build/bin"), help="holds libknn_benchmark.so")
+    options = parser.parse_args()
+    if not (options.programs / "libknn_benchmark.so").exists():
+        parser.error(f"{options.programs} has no libknn_benchmark.so. Build with -DKNN_BENCHMARKS=ON.")
+
+    with ours.Library(options.programs, options.backend, options.threads) as library:
+        bench = Bench(library, options.threads, options.backend != "cpu")
+        for suite in options.suites:
+            title = f"{suite}: {options.backend}, {options.threads} threads"
+            print(output.markdown(title, list(SUITES[suite](bench))), flush=True)
+
+
+if __name__ == "__main__":
+    main()
