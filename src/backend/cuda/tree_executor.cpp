@@ -29,7 +29,11 @@ public:
             [&] { allocate_all([&](int64_t bytes) { return memory.allocate<std::byte>(bytes); }); });
     }
 
-    void release() override { memory_.reset(); }
+    void release() override {
+        // On a new thread, freeing would first make a context on device 0.
+        if (memory_) gpu_.select();
+        memory_.reset();
+    }
 
     void copy(void* to, const void* from, int64_t bytes) override {
         cuda::copy(to, from, bytes, gpu_.stream());
