@@ -20,7 +20,8 @@ QUESTION = (
 
 def any_plan(generator):
     batch_rows, chunk_rows = generator.choice([13, 40, 200]), generator.choice([150, 400, 1500])
-    options = f"--batch-rows {batch_rows} --chunk-rows {chunk_rows}"
+    split = generator.choice(["train", "train", "queries"])
+    options = f"--batch-rows {batch_rows} --chunk-rows {chunk_rows} --split {split}"
     return f"{QUESTION} {options} --checkpoint-seconds {generator.choice([0, 0, 0.002])} --resume"
 
 
