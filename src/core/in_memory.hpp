@@ -2,6 +2,8 @@
 
 // A source and a sink over the caller's arrays, which must outlive them.
 
+#include <utility>
+
 #include "core/question.hpp"
 #include "core/result_sink.hpp"
 #include "core/row_source.hpp"
@@ -25,7 +27,7 @@ class MemorySink final : public ResultSink {
 public:
     /// Both arrays are queries × k.
     MemorySink(Question question, std::span<int64_t> neighbors, std::span<double> distances)
-        : question_(question), neighbors_(neighbors), distances_(distances) {}
+        : question_(std::move(question)), neighbors_(neighbors), distances_(distances) {}
 
     void write(RowRange queries, std::span<const Neighbor> lists, int threads) override;
 

@@ -8,6 +8,7 @@
 #include <bit>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "core/reference.hpp"
 #include "core/units.hpp"
@@ -51,7 +52,7 @@ std::vector<Neighbor> wanted_lists(const Problem& problem, RowRange rows, RowRan
 }  // namespace
 
 Problem random_problem(Question question, int64_t rows, int64_t queries, int64_t columns, ElementType type) {
-    return {question, random_rows(type, rows, columns, 1), random_rows(type, queries, columns, 2)};
+    return {std::move(question), random_rows(type, rows, columns, 1), random_rows(type, queries, columns, 2)};
 }
 
 TestRun::TestRun(const Problem& problem, RowRange rows, int64_t chunk_rows)

@@ -14,7 +14,7 @@ namespace {
 
 using List = std::vector<Neighbor>;
 
-List search(Question question, const Table& train, const Table& queries) {
+List search(const Question& question, const Table& train, const Table& queries) {
     return reference_search(question, train.view(), queries.view());
 }
 

@@ -176,7 +176,7 @@ TEST_F(Search, APilotBoundsTheTraffic) {
 
 TEST_F(Search, APilotThatMeetsOnlyFarRowsOrTiesLosesNothing) {
     const Table line(ElementType::float32, 900, 2,
-                     [](int64_t row, int64_t) { return static_cast<double>(row / 3); });
+                     [](int64_t row, int64_t) { return std::floor(static_cast<double>(row) / 3); });
     Trial trial(line, line, {.k = 7, .exclude_self = true}, {.batch_rows = 400, .pilot = true});
     EXPECT_TRUE(trial.plan().rounds.has_pilot());
     trial.check();
