@@ -196,7 +196,8 @@ void wait_to_be_ended(const ScanRequest& request) {
 }
 
 TEST_F(Stop, OnOneRankEndsEveryRanksScan) {
-    Trial trial(floats(600, 4, 1), floats(9, 4, 2), {.k = 4}, {.chunk_rows = 10, .batch_rows = 5});
+    // A device may finish so few rows whole, in the batch under way and in the one queued behind it.
+    Trial trial(floats(600, 4, 1), floats(14, 4, 2), {.k = 4}, {.chunk_rows = 10, .batch_rows = 5});
     trial.backend.before_scan = [](const ScanRequest& request, int64_t) { wait_to_be_ended(request); };
     Disk disk(4);
     const bool is_last_rank = world().rank() == world().size() - 1;
