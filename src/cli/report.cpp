@@ -19,6 +19,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+Json pair_count(Pairs pairs) {
+    return pairs <= INT64_MAX ? Json(static_cast<int64_t>(pairs)) : Json(static_cast<double>(pairs));
+}
+
 Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
     const PhaseSeconds& seconds = report.seconds;
     const PairCounts& pairs = report.pairs;
@@ -31,9 +35,9 @@ Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
                 {"merge", seconds.merge},
                 {"write", seconds.write}}},
               {"pairs",
-               {{"total", pairs.total},
-                {"resumed", pairs.resumed},
-                {"pruned", pairs.pruned},
+               {{"total", pair_count(pairs.total)},
+                {"resumed", pair_count(pairs.resumed)},
+                {"pruned", pair_count(pairs.pruned)},
                 {"reranked", pairs.reranked}}},
               {"bytes_exchanged", report.bytes_exchanged},
               {"split", split_name(report.split)},

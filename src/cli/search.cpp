@@ -94,7 +94,7 @@ void announce_question(const Console& console, const ResultHeader& header, const
 }
 
 /// Rounded down, so that unfinished work never reads 100%.
-std::string percent_done(int64_t pairs, const ResultHeader& header) {
+std::string percent_done(Pairs pairs, const ResultHeader& header) {
     const double all =
         static_cast<double>(header.train_range().size()) * static_cast<double>(header.queries());
     return fmt::format("{:.1f}%", std::floor(1000 * static_cast<double>(pairs) / all) / 10);
@@ -139,7 +139,8 @@ void run(const Context& context, const SearchCommand& command) {
     if (const std::string saved = world.broadcast(output ? encode_work(output->work_left()) : "");
         !saved.empty()) {
         options.work_left = decode_work(saved);
-        const int64_t done = header.train_range().size() * header.queries() - pairs_left(*options.work_left);
+        const Pairs done =
+            Pairs{header.train_range().size()} * header.queries() - pairs_left(*options.work_left);
         console.say(fmt::format("Resuming: {} is done, in {}", percent_done(done, header),
                                 checkpoint_path(command.output)));
     }

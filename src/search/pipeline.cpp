@@ -180,7 +180,7 @@ void Pipeline::begin_scan(const Step& step) {
 }
 
 void Pipeline::count_pairs(const Step& step) {
-    report_.pairs.total += step.portion.size() * slot_of(step).finished.size();
+    report_.pairs.total += Pairs{step.portion.size()} * slot_of(step).finished.size();
     report_.pairs.pruned += slot_of(step).pruned_pairs;
 }
 
@@ -281,7 +281,7 @@ double Pipeline::report_progress(double least_share) {
         progress_(reported_share_);
     }
     if (!leg_pairs_) return 0;
-    const auto scanned = static_cast<double>(scanned_pairs_);
+    const double scanned = scanned_pairs_;
     return scanned >= *leg_pairs_ ? 1 : std::lerp(share_before_leg_, 1.0, scanned / *leg_pairs_);
 }
 
@@ -353,7 +353,7 @@ void Pipeline::scan(const Step& step) {
     if (leg_is_ending_ || step.portion.empty()) return;
     const ScanRequest request{batch_rows(step, {0, step.portion.size()}), tightened_limits(step),
                               lists_of(step), [this](int64_t pairs) {
-                                  scanned_pairs_ += pairs;
+                                  scanned_pairs_ = scanned_pairs_ + static_cast<double>(pairs);
                                   return !scan_should_end();
                               }};
     const ScanOutcome outcome = call_backend(request, step.run);

@@ -156,7 +156,7 @@ private:
     /// The share of this call's work that earlier legs did, and this rank's pairs in this one.
     double share_before_leg_ = 0;
     std::optional<double> leg_pairs_;
-    std::atomic<int64_t> scanned_pairs_ = 0;
+    std::atomic<double> scanned_pairs_ = 0;
     double leg_began_at_seconds_ = 0;
     /// False after a leg that achieved nothing, so that no interval is too short for a search to end.
     bool may_cut_scans_ = true;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "core/error.hpp"
@@ -52,9 +53,13 @@ public:
     Plan plan() {
         const std::optional<int64_t> forced_rows = request_.overrides.batch_rows;
         const Batching least = least_batching();
+        // A batching asks every rank, and most ranks try the same size.
+        std::map<int64_t, Batching> trials;
         for (RankPlanner& rank : ranks_) {
             rank.size_reading(least);
-            rank.try_residence(forced_rows ? least : batching(rank.trial_batch_rows()));
+            const auto [trial, is_new] = trials.try_emplace(forced_rows.value_or(rank.trial_batch_rows()));
+            if (is_new) trial->second = batching(trial->first);
+            rank.try_residence(trial->second);
         }
         Batching chosen = forced_rows ? least : choose_batching();
         if (chosen.batches > 1) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/validate.hpp"
 #include "search/phase_timer.hpp"
@@ -51,7 +52,11 @@ void combine(const Group& group, SearchReport& report) {
         *value = group.reduce(Reduction::max, *value);
     }
     PairCounts& pairs = report.pairs;
-    for (int64_t* value : {&pairs.total, &pairs.pruned, &pairs.reranked, &report.bytes_exchanged}) {
+    for (Pairs* value : {&pairs.total, &pairs.pruned}) {
+        const std::vector<Pairs> each = group.all_gather_values(*value);
+        *value = std::accumulate(each.begin(), each.end(), Pairs{0});
+    }
+    for (int64_t* value : {&pairs.reranked, &report.bytes_exchanged}) {
         *value = group.reduce(Reduction::sum, *value);
     }
     report.filter_name = group.broadcast(report.filter_name);
@@ -145,7 +150,7 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
     report.method = plan.shape.method;
     report.seconds.total = watch.seconds();
     combine(group, report);
-    report.pairs.resumed = plan.train_rows * plan.query_rows - pairs_left(plan.work);
+    report.pairs.resumed = Pairs{plan.train_rows} * plan.query_rows - pairs_left(plan.work);
     report.pairs.total += report.pairs.resumed;
     return report;
 }

@@ -17,6 +17,7 @@
 #include "core/result_sink.hpp"
 #include "core/row_source.hpp"
 #include "search/plan.hpp"
+#include "search/work.hpp"
 
 namespace knn {
 
@@ -76,11 +77,11 @@ struct PhaseSeconds {
 /// Pairs of a query and a training row, summed over the ranks.
 struct PairCounts {
     /// Finished, by this call or before it.
-    int64_t total = 0;
+    Pairs total = 0;
     /// Finished before this call.
-    int64_t resumed = 0;
+    Pairs resumed = 0;
     /// Skipped without being filtered.
-    int64_t pruned = 0;
+    Pairs pruned = 0;
     /// Those whose float64 distance was computed.
     int64_t reranked = 0;
 };

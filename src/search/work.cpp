@@ -60,9 +60,9 @@ std::vector<RowRange> joined(std::vector<RowRange> ranges) {
     return result;
 }
 
-int64_t pairs_left(std::span<const WorkItem> work) {
-    int64_t pairs = 0;
-    for (const WorkItem& item : work) pairs += item.queries.size() * total_rows(item.rows_left);
+Pairs pairs_left(std::span<const WorkItem> work) {
+    Pairs pairs = 0;
+    for (const WorkItem& item : work) pairs += Pairs{item.queries.size()} * total_rows(item.rows_left);
     return pairs;
 }
 

@@ -13,7 +13,10 @@ namespace knn {
 /// Sorts ranges that do not overlap, drops the empty ones, and joins those that touch.
 std::vector<RowRange> joined(std::vector<RowRange> ranges);
 
-int64_t pairs_left(std::span<const WorkItem> work);
+/// A self-join of 3.1 billion rows has more pairs than int64_t can count.
+__extension__ using Pairs = __int128;
+
+Pairs pairs_left(std::span<const WorkItem> work);
 
 /// The runs that one rank scans for each batch of `item`, a round each. They cover `item.rows_left` once:
 /// over all ranks under Split::train, and on each alike under Split::queries.

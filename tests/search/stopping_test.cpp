@@ -136,7 +136,7 @@ TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
                 EXPECT_EQ(report.pairs.resumed, done);
                 EXPECT_GT(report.pairs.total, done);
             }
-            done = world().reduce(Reduction::max, report.pairs.total);
+            done = world().reduce(Reduction::max, static_cast<int64_t>(report.pairs.total));
             if (world().reduce(Reduction::max, int64_t{report.stopped ? 1 : 0}) == 0) {
                 EXPECT_EQ(done,
                           trial.options.selection.train->size() * trial.options.selection.queries->size());
@@ -185,6 +185,23 @@ TEST_F(Stop, AResumedSearchAllocatesNoMoreThanThePlanCounts) {
               own.memory_bytes - footprint.host_fixed_bytes -
                   own.sizes.batch_rows * footprint.host_bytes_per_query -
                   own.sizes.chunk_rows * footprint.host_bytes_per_chunk_row);
+}
+
+TEST_F(Stop, PairsAreCountedBeyond64Bits) {
+    constexpr int64_t count = int64_t{1} << 33;
+    struct Ones final : RowSource {
+        [[nodiscard]] int64_t rows() const override { return count; }
+        [[nodiscard]] int64_t columns() const override { return 20; }
+        [[nodiscard]] ElementType type() const override { return ElementType::uint8; }
+        void read(RowRange range, std::byte* out, int /*threads*/) const override {
+            std::fill_n(out, range.size() * columns(), std::byte{1});
+        }
+    } const ones;
+    SearchOptions options{placed.placement.budget, {.chunk_rows = 10, .round_rows = count}};
+    options.work_left = std::vector{WorkItem{{count - 2, count}, {{0, 10}}}};
+    ProbeSink sink;
+    const PairCounts pairs = search(world(), *placed.backend, ones, ones, &sink, {.k = 1}, options).pairs;
+    EXPECT_TRUE(pairs.total == Pairs{1} << 66U && pairs.resumed == pairs.total - 20);
 }
 
 /// Holds a scan until it is told to end. The limit only keeps a failing test from hanging.
