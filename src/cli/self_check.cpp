@@ -31,8 +31,6 @@ constexpr int64_t least_rows_a_rank = 32;
 constexpr int64_t train_shards = 3;
 constexpr int64_t query_rows = 100;
 constexpr int64_t k = 10;
-/// Small enough that there are several chunks and batches.
-constexpr PlanOverrides small_steps{.chunk_rows = 1000, .batch_rows = 64};
 
 constexpr std::string_view next_steps = R"(
 To search your own data (knn_mpi --help has more):
@@ -133,10 +131,9 @@ void compare_with_reference(const std::string& path, const Check& check, Split s
                                        check.tables.queries.make_rows(query_buffer)));
     if (differences.count == 0) return;
     throw Error(
-        fmt::format("the self-check failed: under {} with --split {}, {} of {} lists are wrong: {}. Do not "
-                    "trust this build "
-                    "on these devices. Try another --backend, and report this with the output of knn_mpi "
-                    "--version and knn_mpi devices.",
+        fmt::format("the self-check failed: under {} with --split {}, {} of {} lists are wrong: {}. "
+                    "Do not trust this build on these devices. Try another --backend, and report this "
+                    "with the output of knn_mpi --version and knn_mpi devices.",
                     check.name, split_name(split), differences.count, query_rows, differences.first));
 }
 
@@ -149,9 +146,11 @@ std::string run_check(const Group& world, const PlacedRank& rank, const std::str
         check.question, {}, KNN_VERSION, shard_table(train.catalogue()), shard_table(queries.catalogue())};
     std::optional<ResultWriter> writer;
     on_root(world, [&] { writer.emplace(path, header, true, std::span<const std::string>()); });
-    const SearchReport report = search(
-        world, *rank.backend, train, queries, writer ? &*writer : nullptr, check.question,
-        {rank.placement.budget, {small_steps.chunk_rows, small_steps.batch_rows, {}, split, check.method}});
+    // Small enough that there are several chunks and batches.
+    const PlanOverrides overrides{
+        .chunk_rows = 1000, .batch_rows = 64, .split = split, .method = check.method};
+    const SearchReport report = search(world, *rank.backend, train, queries, writer ? &*writer : nullptr,
+                                       check.question, {rank.placement.budget, overrides});
     on_root(world, [&] {
         writer->commit();
         writer.reset();
