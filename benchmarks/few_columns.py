@@ -4,40 +4,18 @@
 import argparse
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import ours
 import output
+from points import KINDS, self_join, train_and_queries
 from scipy.spatial import cKDTree
 from workload import Array, Workload, checked_queries, wrong_lists
 
 CHECKED_QUERIES = 100
-
-
-def uniform(rows: int, columns: int) -> Array:
-    return np.random.default_rng(1).random((rows, columns), np.float32)
-
-
-def clustered(rows: int, columns: int) -> Array:
-    """Like haloes: 1,000 clusters of very unequal size and width, each densest at its centre."""
-    random = np.random.default_rng(1)
-    centres, widths = random.random((1000, columns)), 10 ** random.uniform(-4, -2, 1000)
-    shares = 1 / np.arange(1, 1001)
-    cluster = random.choice(1000, rows, p=shares / shares.sum())
-    radii = widths[cluster] * random.random(rows) ** 2
-    offsets = random.standard_normal((rows, columns), np.float32) * radii[:, None]
-    return (centres[cluster] + offsets).astype(np.float32)
-
-
-KINDS: dict[str, Callable[[int, int], Array]] = {"uniform": uniform, "clustered": clustered}
-
-
-def self_join(kind: str, rows: int) -> Workload:
-    points = KINDS[kind](rows, 3)
-    return Workload(f"{rows:,} x 3, {kind}", points, points, is_self_join=True)
 
 
 def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
@@ -98,9 +76,8 @@ class Bench:
 
     def ten(self) -> Iterator[output.Row]:
         rows, queries = (2_000_000, 10_000_000) if self.on_gpu else (2_000_000, 100_000)
-        for kind, make in KINDS.items():
-            points = make(rows + queries, 10)
-            workload = Workload(f"{rows:,} x 10, {queries:,} queries, {kind}", points[:rows], points[rows:])
+        for kind in KINDS:
+            workload = train_and_queries(kind, rows, queries, 10)
             yield self.describe(workload, 10, self.library.measure(workload, 10))
 
     def growth(self) -> Iterator[output.Row]:

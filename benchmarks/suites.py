@@ -13,6 +13,7 @@ import h5py
 import ours
 import output
 import peers
+import points
 import synthetic
 import torch
 import truth
@@ -212,21 +213,33 @@ def through_opencl(settings: Settings) -> Tables:
     yield "OpenCL: 1M rows, 1M queries, k=10", table
 
 
+def _profiled(settings: Settings, case: str, workload: Workload, k: int) -> Row:
+    with ours.Library(settings.programs) as library:
+        library.search(workload, k)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+            outcome = library.search(workload, k)
+    milliseconds = {"call": outcome.seconds * 1e3, "scan": outcome.scan_seconds * 1e3}
+    milliseconds["read_wait"] = outcome.read_wait_seconds * 1e3
+    for event in profiler.key_averages():
+        if name := re.search(r"\w+(?=_kernel)|RadixSort|HtoD|DtoH", event.key):
+            milliseconds[name[0]] = milliseconds.get(name[0], 0) + event.device_time_total / 1e3
+    return {"case": case} | {name: f"{value:.1f}" for name, value in milliseconds.items()}
+
+
 def profile(settings: Settings) -> Tables:
-    table = []
-    for whole in settings.each_workload():
-        for case, workload, k in settings.each_case(whole):
-            with ours.Library(settings.programs) as library:
-                library.search(workload, k)
-                with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
-                    outcome = library.search(workload, k)
-            milliseconds = {"call": outcome.seconds * 1e3, "scan": outcome.scan_seconds * 1e3}
-            milliseconds["read_wait"] = outcome.read_wait_seconds * 1e3
-            for event in profiler.key_averages():
-                if name := re.search(r"\w+(?=_kernel)|RadixSort|HtoD|DtoH", event.key):
-                    milliseconds[name[0]] = milliseconds.get(name[0], 0) + event.device_time_total / 1e3
-            table.append({"case": case} | {name: f"{value:.1f}" for name, value in milliseconds.items()})
+    table = [
+        _profiled(settings, *case) for whole in settings.each_workload() for case in settings.each_case(whole)
+    ]
     yield "Milliseconds in each kernel and copy", table
+
+
+def profile_trees(settings: Settings) -> Tables:
+    cases = (
+        (points.self_join("uniform", 10_000_000), 30),
+        (points.train_and_queries("uniform", 2_000_000, 10_000_000, 10), 10),
+    )
+    table = [_profiled(settings, f"{workload.name}, k={k}", workload, k) for workload, k in cases]
+    yield "Few columns: milliseconds in each kernel and copy", table
 
 
 SUITES: dict[str, Callable[[Settings], Tables]] = {
@@ -237,4 +250,5 @@ SUITES: dict[str, Callable[[Settings], Tables]] = {
     "scaling": scaling,
     "opencl": through_opencl,
     "profile": profile,
+    "trees": profile_trees,
 }
