@@ -28,14 +28,14 @@ public:
         lower_bar(job_.list.back());
         if (is_heap_) std::reverse(job_.list.begin(), job_.list.end());
         visit(0);
-        if (is_heap_) heap().shrink(std::ssize(job_.list), 0);
+        if (is_heap_) heap().sort();
         return pairs_;
     }
 
 private:
     [[nodiscard]] HWY_INLINE bool is(Metric metric) const { return form == Form::general && metric_ == metric; }
     [[nodiscard]] HWY_INLINE int columns() const { return width == tree::any_width ? tree_.columns : width; }
-    [[nodiscard]] tree::Heap heap() const { return {job_.list.data(), 1}; }
+    [[nodiscard]] tree::Heap heap() const { return {job_.list.data(), std::ssize(job_.list)}; }
 
     [[nodiscard]] HWY_INLINE DoubleVector join(DoubleVector a, DoubleVector b) const {
         return is(Metric::chebyshev) ? hn::Max(a, b) : hn::Add(a, b);
@@ -172,7 +172,7 @@ private:
 
     HWY_INLINE void insert(Neighbor entry) {
         if (is_heap_) {
-            heap().replace_top(std::ssize(job_.list), entry);
+            heap().replace_top(entry);
             return lower_bar(job_.list.front());
         }
         Neighbor* hole = &job_.list.back();

@@ -1,4 +1,4 @@
-// A thread for each item of a step.
+// A thread for each item of a step, and a warp for each query of a walk.
 
 #include <cub/device/device_radix_sort.cuh>
 
@@ -9,57 +9,32 @@ namespace {
 
 constexpr int step_threads = 256;
 /// Small blocks, since a block lasts as long as its slowest query.
-constexpr int heap_threads = 32;
-/// What every GPU gives a block without being asked.
-constexpr int64_t most_scratch_bytes = 48 * kibibyte;
+constexpr int walk_warps = 2;
+/// Several times what fits at once, so that slow blocks even out. More would only crowd at the tally.
+constexpr int walk_blocks_per_multiprocessor = 128;
 
-__device__ int64_t own_item(RowRange items) {
-    return items.begin + int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-}
-
-unsigned blocks_for(RowRange items, int threads) {
-    return static_cast<unsigned>(divide_up(items.size(), threads));
-}
-
-/// 0 where the heaps are too large, and stay in global memory.
-size_t scratch_bytes(int k) {
-    const int64_t bytes = int64_t{k} * heap_threads * sizeof(Neighbor);
-    return bytes <= most_scratch_bytes ? bytes : 0;
-}
-
-/// Threads interleave their entries, so that no two meet in a bank wherever they are in their heaps.
-__device__ tree::Heap own_scratch(bool has_scratch) {
-    extern __shared__ Neighbor heap_entries[];
-    return {has_scratch ? heap_entries + threadIdx.x : nullptr, heap_threads};
-}
-
-__device__ unsigned warp_sum(unsigned value) {
-    for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(~0U, value, distance);
-    return value;
+unsigned blocks_for(RowRange items, int block_items) {
+    return static_cast<unsigned>(divide_up(items.size(), block_items));
 }
 
 template <typename Step>
 __global__ void __launch_bounds__(step_threads) step_kernel(Step step, RowRange items) {
-    const int64_t item = own_item(items);
+    const int64_t item = items.begin + int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
     if (item < items.end) step(item);
 }
 
 template <tree::Form form, int width>
-__global__ void __launch_bounds__(heap_threads)
-    advance_kernel(tree::Advance step, RowRange items, bool has_scratch, tree::Tally* tally) {
-    const int64_t item = own_item(items);
+__global__ void __launch_bounds__(walk_warps* tree::warp_lanes)
+    advance_kernel(tree::Advance step, RowRange items, int warp_items, tree::Effort* total) {
+    // Through a shuffle, the compiler sees that all lanes take the same branches.
+    const int warp = __shfl_sync(tree::all_lanes, threadIdx.x / tree::warp_lanes, 0);
+    const int64_t first = items.begin + int64_t{blockIdx.x} * walk_warps * warp_items + warp;
     tree::Effort effort;
-    if (item < items.end) effort = step.run<form, width>(item, own_scratch(has_scratch));
-    const unsigned pairs = warp_sum(effort.pairs);
-    const unsigned unfinished = warp_sum(effort.unfinished);
-    if (threadIdx.x == 0 && pairs > 0) atomicAdd(&tally->pairs, pairs);
-    if (threadIdx.x == 0 && unfinished > 0) atomicAdd(&tally->unfinished, unfinished);
-}
-
-__global__ void __launch_bounds__(heap_threads)
-    sort_lists_kernel(tree::SortLists step, RowRange items, bool has_scratch) {
-    const int64_t item = own_item(items);
-    if (item < items.end) step.run(item, own_scratch(has_scratch));
+    for (int i = 0; i < warp_items && first + i * walk_warps < items.end; ++i)
+        step.run<form, width>(first + i * walk_warps, effort);
+    if (threadIdx.x % tree::warp_lanes != 0) return;
+    if (effort.pairs > 0) atomicAdd(&total->pairs, effort.pairs);
+    if (effort.unfinished > 0) atomicAdd(&total->unfinished, effort.unfinished);
 }
 
 struct StepLauncher {
@@ -76,13 +51,15 @@ struct AdvanceLauncher {
     Launch launch;
     const tree::Advance& step;
     RowRange items;
-    tree::Tally* tally;
+    tree::Effort* effort;
 
     template <tree::Form form, int width>
     void operator()() const {
-        const size_t bytes = scratch_bytes(step.k);
-        advance_kernel<form, width><<<blocks_for(items, heap_threads), heap_threads, bytes, launch.stream>>>(
-            step, items, bytes > 0, tally);
+        const auto warp_items = static_cast<int>(
+            divide_up(items.size(), launch.multiprocessors * walk_blocks_per_multiprocessor * walk_warps));
+        advance_kernel<form, width>
+            <<<blocks_for(items, walk_warps * warp_items), walk_warps * tree::warp_lanes, 0, launch.stream>>>(
+                step, items, warp_items, effort);
     }
 };
 
@@ -92,14 +69,8 @@ void run_step(Launch launch, const tree::Step& step, RowRange items) {
     std::visit(StepLauncher{launch, items}, step);
 }
 
-void advance_queries(Launch launch, const tree::Advance& step, RowRange items, tree::Tally* tally) {
-    tree::with_walker(step.measure, AdvanceLauncher{launch, step, items, tally});
-}
-
-void sort_lists(Launch launch, const tree::SortLists& step, RowRange items) {
-    const size_t bytes = scratch_bytes(step.k);
-    sort_lists_kernel<<<blocks_for(items, heap_threads), heap_threads, bytes, launch.stream>>>(step, items,
-                                                                                               bytes > 0);
+void advance_queries(Launch launch, const tree::Advance& step, RowRange items, tree::Effort* effort) {
+    tree::with_walker(step.measure, AdvanceLauncher{launch, step, items, effort});
 }
 
 cudaError_t sort_pairs(Launch launch, tree::SortArrays& arrays, int rows, int bits) {

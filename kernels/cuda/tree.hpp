@@ -8,8 +8,7 @@
 namespace knn::cuda {
 
 void run_step(Launch launch, const tree::Step& step, RowRange items);
-void advance_queries(Launch launch, const tree::Advance& step, RowRange items, tree::Tally* tally);
-void sort_lists(Launch launch, const tree::SortLists& step, RowRange items);
+void advance_queries(Launch launch, const tree::Advance& step, RowRange items, tree::Effort* effort);
 
 /// With no space, it only sets space_bytes.
 cudaError_t sort_pairs(Launch launch, tree::SortArrays& arrays, int rows, int bits);

@@ -1,5 +1,6 @@
-// src/backend/tree/walk.hpp and measure.hpp, operation for operation. A work-item takes one query some way
-// through a BinaryTree. src/backend/opencl/tree_engine.cpp mirrors Launch and defines the upper-case names.
+// A work-item takes one query some way through a BinaryTree, nearer child first. It needs no stack, and can
+// pause after any step. Keys and bounds are those of src/backend/tree/measure.hpp, operation for operation.
+// src/backend/opencl/tree_engine.cpp mirrors Launch and defines the upper-case names.
 
 #pragma OPENCL FP_CONTRACT OFF
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -29,9 +30,9 @@ typedef struct {
 } Entry;
 
 typedef struct {
-    int vertex;
-    uint trail;
-    int next;
+    int vertex;  // the node plus 2, so that v has the children 2v and 2v + 1; 1 is above the top, and 0 the end
+    uint trail;  // bit i: the sibling of the vertex's i-th ancestor is still to come
+    int next;    // in a leaf, the next row; -1 where the bar may have fallen since the vertex was measured
 } Cursor;
 
 typedef struct {
@@ -45,13 +46,13 @@ typedef struct {
     global Entry* heap;
     long self_row;
     Entry limit;
-    Entry bar;
+    Entry bar;  // what a new neighbour must sort before
     Cursor at;
     uint pairs;
     uint steps;
 } Walk;
 
-// Inlining makes `lanes` and `is_box` constants, and keeps a Walk in registers.
+// Inlining makes `is_box` a constant, and keeps a Walk in registers.
 #define INLINE static inline __attribute__((always_inline))
 
 INLINE bool sorts_before(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.row < b.row); }
@@ -61,64 +62,67 @@ INLINE Entry no_entry(void) {
     return entry;
 }
 
-INLINE double nearest_image(double difference, double period) {
-    const double direct = fabs(difference);
+INLINE double4 nearest_image(double4 difference, double4 period) {
+    const double4 direct = fabs(difference);
     return fmin(direct, fmin(fabs(direct - period), fabs(direct - 2 * period)));
 }
 
-INLINE double nearest_gap(double query, double low, double high, double period) {
-    const double least = fmax(fmax(query - high, low - query), 0.0);
-    const double most = fmax(query - low, high - query);
-    const double once = fmax(least - period, period - most);
-    const double twice = fmax(least - 2 * period, 2 * period - most);
+INLINE double4 nearest_gap(double4 query, double4 low, double4 high, double4 period) {
+    const double4 least = fmax(fmax(query - high, low - query), 0.0);
+    const double4 most = fmax(query - low, high - query);
+    const double4 once = fmax(least - period, period - most);
+    const double4 twice = fmax(least - 2 * period, 2 * period - most);
     return fmin(least, fmax(fmin(once, twice), 0.0));
 }
 
+// Four columns from `first` on, padded with zeros. With no branch between them, the loads overlap.
+INLINE double4 load_columns(const Walk* w, global const double* source, int stride, int first) {
+    global const double* at = source + (long)first * stride;
+    const int last = min(w->p.columns - first, 4) - 1;
+    const double4 values = (double4)(at[0], at[min(1, last) * stride], at[min(2, last) * stride], at[last * stride]);
+    return select(values, (double4)(0), (long4)(0, 1, 2, 3) > (long4)(last));
+}
+
 // `source` is column 0 of a row, or the low side of column 0 of a box.
-INLINE double add_column(const Walk* w, double partial, global const double* source, bool is_box, int column) {
-    const double query = w->query[column];
-    const double low = source[(long)column * (is_box ? 4 : LEAF_ROWS)];
-    const double high = is_box ? source[(long)column * 4 + 2] : low;
+INLINE double4 add_columns(const Walk* w, double4 partial, global const double* source, bool is_box, int first) {
+    if (first >= w->p.columns) return partial;
+    const double4 query = load_columns(w, w->query, 1, first);
+    const double4 low = load_columns(w, source, is_box ? 4 : LEAF_ROWS, first);
+    const double4 high = is_box ? load_columns(w, source + 2, 4, first) : low;
     if (w->p.is_periodic) {
-        const double period = w->periods[column];
-        const double gap = is_box ? nearest_gap(query, low, high, period) : nearest_image(query - low, period);
+        const double4 period = load_columns(w, w->periods, 1, first);
+        const double4 gap = is_box ? nearest_gap(query, low, high, period) : nearest_image(query - low, period);
         return fma(gap, gap, partial);
     }
-    if (w->p.metric == INNER_PRODUCT) return fma(query, query < 0 ? low : high, partial);
-    const double difference = query - (!is_box || query < low ? low : query > high ? high : query);
+    if (w->p.metric == INNER_PRODUCT) return fma(query, select(high, low, query < 0), partial);
+    const double4 inside = is_box ? select(select(query, high, query > high), low, query < low) : low;
+    const double4 difference = query - inside;
     if (w->p.metric == MANHATTAN) return partial + fabs(difference);
     if (w->p.metric == CHEBYSHEV) return fmax(partial, fabs(difference));
     return fma(difference, difference, partial);
 }
 
-// `lanes` is 16, or 4 if there are no more columns than that.
-INLINE double key_of(const Walk* w, int lanes, global const double* source, bool is_box) {
-    double partial[16];
+INLINE double key_of(const Walk* w, global const double* source, bool is_box) {
+    double4 partial[4] = {(double4)(0), (double4)(0), (double4)(0), (double4)(0)};
+    for (int first = 0; first < w->p.columns; first += 16) {
 #pragma unroll
-    for (int i = 0; i < lanes; ++i) partial[i] = 0;
-    for (int first = 0; first < (lanes == 16 ? w->p.columns : 1); first += lanes) {
-#pragma unroll
-        for (int i = 0; i < lanes; ++i) {
-            if (first + i < w->p.columns) partial[i] = add_column(w, partial[i], source, is_box, first + i);
-        }
+        for (int i = 0; i < 4; ++i) partial[i] = add_columns(w, partial[i], source, is_box, first + 4 * i);
     }
-#pragma unroll
-    for (int width = lanes / 2; width > 0; width /= 2) {
-#pragma unroll
-        for (int i = 0; i < width; ++i) {
-            const double other = partial[i + width];
-            partial[i] = w->p.metric == CHEBYSHEV ? fmax(partial[i], other) : partial[i] + other;
-        }
+    if (w->p.metric == CHEBYSHEV) {
+        const double4 four = fmax(fmax(partial[0], partial[2]), fmax(partial[1], partial[3]));
+        return fmax(fmax(four.x, four.z), fmax(four.y, four.w));
     }
-    if (w->p.metric == INNER_PRODUCT) return 0.0 - partial[0];
-    return w->p.metric == COSINE ? 0.5 * partial[0] : partial[0];
+    const double4 four = (partial[0] + partial[2]) + (partial[1] + partial[3]);
+    const double total = (four.x + four.z) + (four.y + four.w);
+    if (w->p.metric == INNER_PRODUCT) return 0.0 - total;
+    return w->p.metric == COSINE ? 0.5 * total : total;
 }
 
-INLINE Entry bound(const Walk* w, int lanes, int vertex) {
+INLINE Entry bound(const Walk* w, int vertex) {
     const uint first_index = w->first_indexes[vertex - 2];
     if (first_index == UINT_MAX) return no_entry();
     global const double* box = w->boxes + (long)(vertex / 2 - 1) * w->p.columns * 4 + vertex % 2;
-    const Entry least = {key_of(w, lanes, box, true), w->p.first_row + first_index};
+    const Entry least = {key_of(w, box, true), w->p.first_row + first_index};
     return least;
 }
 
@@ -151,9 +155,9 @@ INLINE void go_back(Cursor* at) {
     at->next = -1;
 }
 
-INLINE void descend(Walk* w, int lanes) {
-    const Entry left = bound(w, lanes, 2 * w->at.vertex);
-    const Entry right = bound(w, lanes, 2 * w->at.vertex + 1);
+INLINE void descend(Walk* w) {
+    const Entry left = bound(w, 2 * w->at.vertex);
+    const Entry right = bound(w, 2 * w->at.vertex + 1);
     const int wanted = (int)sorts_before(left, w->bar) + (int)sorts_before(right, w->bar);
     w->steps += 2;
     if (wanted == 0) {
@@ -164,17 +168,17 @@ INLINE void descend(Walk* w, int lanes) {
     }
 }
 
-INLINE void measure_again(Walk* w, int lanes) {
+INLINE void measure_again(Walk* w) {
     ++w->steps;
     w->at.next = 0;
-    if (!sorts_before(bound(w, lanes, w->at.vertex), w->bar)) go_back(&w->at);
+    if (!sorts_before(bound(w, w->at.vertex), w->bar)) go_back(&w->at);
 }
 
-INLINE void search_leaf(Walk* w, int lanes) {
+INLINE void search_leaf(Walk* w) {
     const int first = (w->at.vertex - 2 - w->p.first_leaf) * LEAF_ROWS;
     const int rows = min(w->p.rows - first, LEAF_ROWS);
     for (; w->at.next < rows && w->steps < w->p.steps; ++w->at.next, ++w->steps, ++w->pairs) {
-        const double key = key_of(w, lanes, w->points + (long)first * w->p.columns + w->at.next, false);
+        const double key = key_of(w, w->points + (long)first * w->p.columns + w->at.next, false);
         if (key > w->bar.key) continue;
         const Entry entry = {key, w->p.first_row + w->indexes[first + w->at.next]};
         if (sorts_before(entry, w->bar) && entry.row != w->self_row) replace_top(w, entry);
@@ -184,14 +188,10 @@ INLINE void search_leaf(Walk* w, int lanes) {
 
 INLINE bool may_go_on(const Walk* w) { return w->at.vertex != 0 && w->steps < w->p.steps; }
 
-#define ARGUMENTS                                                                                         \
-    Launch p, global const double *points, global const uint *indexes, global const double *boxes,        \
-        global const uint *first_indexes, global const double *periods, global const double *queries,     \
-        global const ulong *order, global const Entry *limits, global Entry *lists, global Cursor *cursors, \
-        volatile global uint *effort
-#define PASSED p, points, indexes, boxes, first_indexes, periods, queries, order, limits, lists, cursors, effort
-
-INLINE void advance(int lanes, ARGUMENTS) {
+kernel void advance(Launch p, global const double* points, global const uint* indexes, global const double* boxes,
+                    global const uint* first_indexes, global const double* periods, global const double* queries,
+                    global const ulong* order, global const Entry* limits, global Entry* lists,
+                    global Cursor* cursors, volatile global uint* effort) {
     if (get_global_id(0) >= p.count) return;
     const int position = p.first_position + get_global_id(0);
     const long query = (uint)order[position];
@@ -212,21 +212,19 @@ INLINE void advance(int lanes, ARGUMENTS) {
     w.bar = w.limit;
     update_bar(&w);
 
+    // Two loops, so that work-items which run in lockstep reach their leaves together.
     while (may_go_on(&w)) {
         while (may_go_on(&w) && (w.at.next < 0 || w.at.vertex < p.first_leaf + 2)) {
             if (w.at.next < 0) {
-                measure_again(&w, lanes);
+                measure_again(&w);
             } else {
-                descend(&w, lanes);
+                descend(&w);
             }
         }
-        if (may_go_on(&w)) search_leaf(&w, lanes);
+        if (may_go_on(&w)) search_leaf(&w);
     }
     cursors[position] = w.at;
     atomic_add(&effort[0], w.pairs);
     atomic_add(&effort[1], w.steps);
     if (w.at.vertex != 0) atomic_inc(&effort[2]);
 }
-
-kernel void advance_narrow(ARGUMENTS) { advance(4, PASSED); }
-kernel void advance_wide(ARGUMENTS) { advance(16, PASSED); }

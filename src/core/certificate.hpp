@@ -47,9 +47,7 @@ struct Certificate {
 
     [[nodiscard]] KNN_HOST_DEVICE bool is_inner_product() const { return metric == Metric::inner_product; }
     /// Whether the key is a sum of squares.
-    [[nodiscard]] KNN_HOST_DEVICE bool is_squared() const {
-        return metric == Metric::euclidean || metric == Metric::sqeuclidean || metric == Metric::cosine;
-    }
+    [[nodiscard]] KNN_HOST_DEVICE bool is_squared() const { return sums_squares(metric); }
     [[nodiscard]] KNN_HOST_DEVICE float total_error() const { return error + rounding_slack; }
 };
 

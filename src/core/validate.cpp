@@ -23,7 +23,7 @@ void check_element_types(Metric metric, ElementType train, ElementType queries) 
 
 void check_box(const Question& question, int64_t columns) {
     if (!question.is_periodic()) return;
-    if (question.metric != Metric::euclidean && question.metric != Metric::sqeuclidean) {
+    if (!is_euclidean(question.metric)) {
         throw InputError(fmt::format(
             "--box does not apply to --metric {}. Use euclidean or sqeuclidean, or leave --box out.",
             metric_name(question.metric)));

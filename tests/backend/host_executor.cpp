@@ -18,7 +18,12 @@ public:
 
     void lay_out(const std::function<void(const Allocate&)>& allocate_all) override {
         release();
-        allocate_all([&](int64_t bytes) { return arrays_.emplace_back(bytes, std::byte{0xa5}).data(); });
+        allocate_all([&](int64_t bytes) {
+            std::byte* array = arrays_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
+            // Very wide rows leave most of their arrays untouched.
+            std::fill_n(array, std::min(bytes, 8 * mebibyte), std::byte{0xa5});
+            return array;
+        });
     }
 
     void release() override { arrays_.clear(); }
@@ -27,22 +32,16 @@ public:
         std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
     }
 
+    void download(void* to, const void* from, int64_t bytes) override { copy(to, from, bytes); }
+
     void run(const tree::Step& step, RowRange items) override {
         std::visit([&](const auto& each) { backwards(items, each); }, step);
     }
 
-    void advance(const tree::Advance& step, RowRange items, tree::Tally* tally) override {
+    void advance(const tree::Advance& step, RowRange items, tree::Effort* effort) override {
         tree::with_walker(step.measure, [&]<tree::Form form, int width>() {
-            backwards(items, [&](int64_t item) {
-                const tree::Effort effort = step.run<form, width>(item, scratch(step.k));
-                tally->pairs += effort.pairs;
-                tally->unfinished += effort.unfinished;
-            });
+            backwards(items, [&](int64_t item) { step.run<form, width>(item, *effort); });
         });
-    }
-
-    void sort_lists(const tree::SortLists& step, RowRange items) override {
-        backwards(items, [&](int64_t item) { step.run(item, scratch(step.k)); });
     }
 
     [[nodiscard]] int64_t sort_space_bytes(int /*rows*/) override { return 0; }
@@ -60,19 +59,11 @@ public:
     double take_longest_launch_seconds() override { return 0; }
 
 private:
-    static constexpr int scratch_stride = 3;
-    static constexpr int most_scratch_entries = 96;
-
     static void backwards(RowRange items, const auto& use) {
         for (int64_t item = items.end; item-- > items.begin;) use(item);
     }
 
-    tree::Heap scratch(int k) {
-        return {k <= most_scratch_entries ? scratch_.data() : nullptr, scratch_stride};
-    }
-
-    std::vector<std::vector<std::byte>> arrays_;
-    std::array<Neighbor, size_t{scratch_stride} * most_scratch_entries> scratch_{};
+    std::vector<std::unique_ptr<std::byte[]>> arrays_;
 };
 
 }  // namespace

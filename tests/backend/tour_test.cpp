@@ -21,7 +21,7 @@ TEST_P(FilterTest, TourOfWidths) {
 
 // Each form of the distance, in each kernel's range of widths.
 TEST_P(TreeTest, TourOfWalks) {
-    for (const int64_t columns : {3, 4, 9, 20}) {
+    for (const int64_t columns : {3, 6, 9, 16, 20}) {
         for (const Question& question :
              {Question{Metric::euclidean, 3}, Question{Metric::cosine, 3}, Question{Metric::inner_product, 3},
               Question{.k = 3, .box = std::vector(columns, 1.5)}}) {

@@ -76,14 +76,40 @@ TEST_P(TreeTest, MostPairsArePrunedEvenAmongTies) {
 }
 
 TEST_P(TreeTest, EdgesOfLeavesAndLevels) {
-    for (const int64_t edge : {16, 32, 64, 256, 512, 2048}) {
+    for (const int64_t edge : {16, 32, 64, 256, 512, 1024, 2048, 32768}) {
         for (const int64_t rows : {edge - 1, edge, edge + 1}) {
             const Table train = points("uniform", ElementType::float32, rows, 2, 1);
-            expect_exact(
-                {{.k = 2, .exclude_self = true}, train, train.slice({0, std::min<int64_t>(rows, 300)})},
-                {.runs = 1 + rows % 2});
+            expect_exact({{.k = 2, .exclude_self = true},
+                          train,
+                          train.slice({0, std::min<int64_t>(rows, edge > 2048 ? 20 : 300)})},
+                         {.runs = 1 + rows % 2});
         }
     }
+}
+
+TEST_P(TreeTest, EdgesOfAWarpsList) {
+    for (const int64_t k : {31, 32, 33, 63, 64, 65, 1023, 1024, 1025, 1057}) {
+        for (const std::string_view layout : {"uniform", "grid"}) {
+            SCOPED_TRACE(testing::Message() << layout << ", k = " << k);
+            const Table train = points(layout, ElementType::float32, 5000, 3, k);
+            expect_exact({{.k = k, .exclude_self = true}, train, train.slice({0, 3})},
+                         {.device_multiples = k % 2 == 0 ? 0 : 2});
+        }
+    }
+}
+
+// A device takes them in many launches, and delivers some lists while others are unfinished.
+TEST_P(TreeTest, ManyQueriesOfUnequalCost) {
+    Random random(5);
+    const Table train(ElementType::float32, 2500, 2, [&](int64_t row, int64_t column) {
+        return column == 0 ? std::cos(static_cast<double>(row)) : std::sin(static_cast<double>(row));
+    });
+    // From the circle's centre, no leaf can be skipped.
+    const Table queries(ElementType::float32, 9000, 2, [&](int64_t row, int64_t) {
+        return row % 1300 < 300 ? 1e-6 * random.normal() : random.normal();
+    });
+    for (const int64_t multiples : {0, 2})
+        expect_exact({{.k = 2}, train, queries}, {.device_multiples = multiples});
 }
 
 TEST_P(TreeTest, PeriodicBoxes) {

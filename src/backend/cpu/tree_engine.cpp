@@ -63,7 +63,7 @@ public:
         });
     }
 
-    int64_t search(Span span, const tree::Watcher& watcher) override {
+    int64_t search(Span span, bool /*is_last*/, const tree::Watcher& watcher) override {
         const WideTree tree = slots_.at(span);
         const int64_t queries = request_->batch.rows.rows;
         const int64_t task_queries = std::clamp<int64_t>(queries / (8 * int64_t{threads_}), 1, 256);

@@ -199,8 +199,7 @@ void Worker::rerank_up_to(Slot& slot, float upper) {
 int64_t Worker::screen(int64_t query, int64_t count) {
     const Shape& shape = setting_.shape;
     const Metric metric = shape.question.metric;
-    if (count == 0 || setting_.choice.kind != CpuFilter::int8 ||
-        (metric != Metric::euclidean && metric != Metric::sqeuclidean) ||
+    if (count == 0 || setting_.choice.kind != CpuFilter::int8 || !is_euclidean(metric) ||
         shape.train_type != ElementType::float32 || shape.query_type != ElementType::float32)
         return count;
     std::unique_lock lock(lists_.lock(query));

@@ -39,9 +39,7 @@ public:
         : options_(options), gpu_(index), kernel_(usable_kernel(gpu_, options)), pinned_(index) {}
 
     [[nodiscard]] double pair_seconds(const Shape& shape) const override {
-        // A launch's budget is cautious: the filters run about twice as fast.
-        return Throughput::seconds / 2 /
-               filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);
+        return Throughput::seconds / filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {

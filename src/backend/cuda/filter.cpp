@@ -66,8 +66,7 @@ Filter choose_filter(const Shape& shape, CudaKernel best, CudaOptions options) {
 
 Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sample) {
     const Metric metric = shape.question.metric;
-    const bool euclidean = metric == Metric::euclidean || metric == Metric::sqeuclidean;
-    if (filter.uses_tensor_cores() && euclidean && options.operand != CudaOperand::float16) {
+    if (filter.uses_tensor_cores() && is_euclidean(metric) && options.operand != CudaOperand::float16) {
         if (const auto offset = byte_offset(sample)) {
             return {{filter.kernel, OperandType::int8}, {std::vector(shape.columns, *offset), 1}, 1};
         }

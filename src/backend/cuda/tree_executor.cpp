@@ -13,9 +13,10 @@ public:
     explicit TreeExecutor(int index) : gpu_(index) {}
 
     [[nodiscard]] tree::Speeds speeds() const override {
-        const double value_seconds = Throughput::seconds / gpu_.throughput().memory;
-        return {400 * value_seconds, 100 * value_seconds + sizeof(Neighbor) / copied_bytes_per_second,
-                value_seconds};
+        // Fitted to an H200.
+        const double value_seconds = 0.4 * Throughput::seconds / gpu_.throughput().memory;
+        return {700 * value_seconds, 50 * value_seconds + sizeof(Neighbor) / copied_bytes_per_second,
+                value_seconds, 0.1 * value_seconds};
     }
 
     [[nodiscard]] double values_per_launch() const override { return 4 * gpu_.throughput().memory; }
@@ -38,14 +39,11 @@ public:
     void copy(void* to, const void* from, int64_t bytes) override {
         cuda::copy(to, from, bytes, gpu_.stream());
     }
+    void download(void* to, const void* from, int64_t bytes) override { gpu_.download(to, from, bytes); }
     void run(const tree::Step& step, RowRange items) override { gpu_.run(run_step, step, items); }
 
-    void advance(const tree::Advance& step, RowRange items, tree::Tally* tally) override {
-        gpu_.run(advance_queries, step, items, tally);
-    }
-
-    void sort_lists(const tree::SortLists& step, RowRange items) override {
-        gpu_.run(cuda::sort_lists, step, items);
+    void advance(const tree::Advance& step, RowRange items, tree::Effort* effort) override {
+        gpu_.run(advance_queries, step, items, effort);
     }
 
     [[nodiscard]] int64_t sort_space_bytes(int rows) override {

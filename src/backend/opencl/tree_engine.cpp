@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "backend/tree/heap.hpp"
 #include "backend/tree/host_order.hpp"
-#include "backend/tree/walk.hpp"
 #include "kernels/opencl/text.hpp"
 
 namespace knn::opencl {
@@ -32,7 +32,17 @@ struct WalkLaunch {
     unsigned steps = 0;
     int padding = 0;
 };
-static_assert(sizeof(WalkLaunch) == 80 && sizeof(tree::Cursor) == 12 && sizeof(tree::Effort) == 12);
+static_assert(sizeof(WalkLaunch) == 80);
+
+/// Of a Cursor in kernels/opencl/tree.cl.
+constexpr int64_t cursor_bytes = 12;
+
+/// What a launch cost. A step is a row, a box or a move in a heap.
+struct WalkEffort {
+    unsigned pairs = 0;
+    unsigned steps = 0;
+    unsigned unfinished = 0;
+};
 
 /// In the order of the kernels' arguments.
 struct WalkBuffers {
@@ -62,7 +72,8 @@ public:
     [[nodiscard]] std::string name() const override { return "tree"; }
 
     [[nodiscard]] tree::Speeds speeds() const override {
-        const double value_seconds = (channel_.is_processor() ? 1.2e-8 : 2e-9) / channel_.compute_units();
+        // Fitted to PoCL, and to an H200, where a lone work-item mostly waits for memory.
+        const double value_seconds = (channel_.is_processor() ? 1.2e-8 : 3.5e-8) / channel_.compute_units();
         return {tree::host_ordering_seconds(threads_), 100 * value_seconds + 3e-8 / threads_, value_seconds};
     }
 
@@ -74,7 +85,7 @@ public:
                 .host_bytes_per_row = ordered_bytes + slot_bytes,
                 .device_fixed_bytes = kibibyte + shape.columns * bytes_of<double>,
                 .device_bytes_per_query =
-                    ordered_bytes + bytes_of<tree::Cursor> + (shape.question.k + 1) * bytes_of<Neighbor>,
+                    ordered_bytes + cursor_bytes + (shape.question.k + 1) * bytes_of<Neighbor>,
                 .device_bytes_per_row = slot_bytes,
                 .device_row_multiple = BinaryTree::group_rows};
     }
@@ -88,7 +99,7 @@ public:
         queries_ = {question_, columns_, sizes.batch_rows, threads_};
         allocate(sizes);
         upload(buffers_.periods, 0, question_.box.data(), std::ssize(question_.box));
-        choose_kernel();
+        prepare_kernel();
         sizer_ = LaunchSizer(first_work);
     }
 
@@ -127,7 +138,7 @@ public:
         fill(buffers_.lists, no_neighbor(), request.lists.size_bytes());
     }
 
-    int64_t search(Span span, const tree::Watcher& watcher) override {
+    int64_t search(Span span, bool /*is_last*/, const tree::Watcher& watcher) override {
         WalkLaunch launch = launch_for(span);
         const int64_t queries = request_->batch.rows.rows;
         int64_t pairs = 0;
@@ -137,7 +148,7 @@ public:
                 static_cast<int>(std::min(queries - launch.first_position, queries_per_launch(launch)));
             launch.is_start = 1;
             for (int64_t left = launch.count; left > 0 && is_wanted; launch.is_start = 0) {
-                const tree::Effort effort = advance(launch);
+                const WalkEffort effort = advance(launch);
                 pairs += effort.pairs;
                 is_wanted = watcher(left - effort.unfinished);
                 left = effort.unfinished;
@@ -152,7 +163,7 @@ public:
         const int64_t k = question_.k;
         parallel_ranges(threads_, request_->batch.rows.rows, divide_up(8192, k), [&](RowRange part) {
             for (int64_t query = part.begin; query < part.end; ++query)
-                tree::Heap{&lists[query * k], 1}.shrink(k, 0);
+                tree::Heap{&lists[query * k], k}.sort();
         });
     }
 
@@ -187,15 +198,16 @@ private:
         buffers_.order = channel_.make_buffer(sizes.batch_rows * bytes_of<uint64_t>);
         buffers_.limits = channel_.make_buffer(sizes.batch_rows * bytes_of<Neighbor>);
         buffers_.lists = channel_.make_buffer(sizes.batch_rows * question_.k * bytes_of<Neighbor>);
-        buffers_.cursors = channel_.make_buffer(sizes.batch_rows * bytes_of<tree::Cursor>);
-        buffers_.effort = channel_.make_buffer(sizeof(tree::Effort));
+        buffers_.cursors = channel_.make_buffer(sizes.batch_rows * cursor_bytes);
+        buffers_.effort = channel_.make_buffer(sizeof(WalkEffort));
     }
 
-    void choose_kernel() {
-        if (!program_)
+    void prepare_kernel() {
+        if (!program_) {
             program_ = channel_.compile(definition("LEAF_ROWS", BinaryTree::leaf_rows) + tree_kernels);
-        kernel_ = Channel::make_kernel(program_, columns_ <= 4 ? "advance_narrow" : "advance_wide");
-        group_items_ = std::min(group_items_, static_cast<int>(channel_.most_group_items(kernel_)));
+            kernel_ = Channel::make_kernel(program_, "advance");
+            group_items_ = std::min(group_items_, static_cast<int>(channel_.most_group_items(kernel_)));
+        }
         cl_uint argument = 0;
         for (cl_mem memory : buffers_.all())
             check(cl().SetKernelArg(kernel_.get(), ++argument, sizeof(cl_mem), &memory), "starting");
@@ -213,18 +225,18 @@ private:
                 .is_periodic = question_.is_periodic() ? 1 : 0,
                 .k = static_cast<int>(question_.k),
                 .has_limits = request_->limits.empty() ? 0 : 1,
-                // An unknown device may be far slower than a recent GPU.
-                .steps = static_cast<unsigned>(divide_up(tree::steps_per_launch(columns_), 4))};
+                // A few milliseconds for a lone work-item that misses every cache.
+                .steps = static_cast<unsigned>(divide_up(2048, divide_up(columns_, 4)))};
     }
 
-    /// Fewer than fill the device would be no quicker. More could overflow the counts of an Effort.
+    /// Fewer than fill the device would be no quicker. More could overflow the counts of a WalkEffort.
     [[nodiscard]] int64_t queries_per_launch(const WalkLaunch& launch) const {
         const double filling = static_cast<double>(channel_.compute_units()) * group_items_;
         return static_cast<int64_t>(std::min(std::max(sizer_.work() / launch.steps, filling), 0x1p20));
     }
 
-    tree::Effort advance(const WalkLaunch& launch) {
-        tree::Effort effort;
+    WalkEffort advance(const WalkLaunch& launch) {
+        WalkEffort effort;
         fill(buffers_.effort, 0U, sizeof effort);
         check(cl().SetKernelArg(kernel_.get(), 0, sizeof launch, &launch), "launching a kernel");
         channel_.launch(kernel_, divide_up(launch.count, group_items_), group_items_);

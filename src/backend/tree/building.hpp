@@ -27,7 +27,7 @@ struct Cut {
     /// Sorts as the row does, or ties.
     [[nodiscard]] KNN_HOST_DEVICE uint32_t rank(const double* point) const {
         const auto value = static_cast<float>((point[column] - origin) * scale);
-        return static_cast<uint32_t>(to_ordinal(value)) ^ 0x80000000U;
+        return to_unsigned(to_ordinal(value));
     }
 };
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
+#include <vector>
 
 #include "backend/tree/executor.hpp"
 #include "core/buffer.hpp"
@@ -17,7 +19,7 @@ struct Arrays {
     std::byte* stored;
 
     double* train_points;
-    BinaryTree slots;
+    WarpTree slots;
 
     double* query_points;
     uint32_t* query_order;
@@ -32,7 +34,18 @@ struct Arrays {
 
 /// Two keys, two indexes, the sort's own space and a share of a Cut.
 constexpr int64_t ordering_bytes_per_row = 24 + Executor::sort_bytes_per_row + 1;
-static_assert(sizeof(Cut) <= 2 * size_t{BinaryTree::leaf_rows});
+static_assert(sizeof(Cut) <= 2 * size_t{WarpTree::leaf_rows});
+
+/// What a walk may read in one launch: enough for most queries in few columns, and at most a few milliseconds
+/// for a warp that misses every cache.
+constexpr double least_walk_values = 0x1p16;
+constexpr double most_walk_values = 0x1p19;
+
+/// Consecutive positions in the queries' order, which one launch takes.
+struct Lot {
+    RowRange queries;
+    int64_t unfinished;
+};
 
 class DeviceEngine final : public Engine {
 public:
@@ -45,22 +58,25 @@ public:
         const int64_t columns = shape.columns;
         const int64_t either_bytes = columns * bytes_of<double> + ordering_bytes_per_row;
         return {.device_fixed_bytes = device_->overhead_bytes() + Executor::sort_fixed_bytes + kibibyte +
-                                      columns * bytes_of<double> + stored_bytes(columns),
+                                      period_count(columns) * bytes_of<double> + stored_bytes(columns),
                 .device_bytes_per_query = either_bytes + bytes_of<uint32_t> + bytes_of<Cursor> +
                                           (shape.question.k + 1) * bytes_of<Neighbor>,
-                .device_bytes_per_row = either_bytes + BinaryTree::bytes_per_slot(columns),
-                .device_row_multiple = BinaryTree::group_rows};
+                .device_bytes_per_row = either_bytes + WarpTree::bytes_per_slot(columns),
+                .device_row_multiple = WarpTree::group_rows};
     }
 
     void configure(const Shape& shape, const Sizes& sizes, int64_t tree_rows) override {
         question_ = shape.question;
         columns_ = static_cast<int>(shape.columns);
         k_ = static_cast<int>(question_.k);
+        part_queries_ = choose_part_queries();
         device_->select();
         allocate(sizes, tree_rows);
         tally_ = {};
         device_->copy(arrays_.tally, &tally_, sizeof tally_);
-        device_->copy(arrays_.periods, question_.box.data(), std::ssize(question_.box) * bytes_of<double>);
+        std::vector<double> periods = question_.box;
+        periods.resize(period_count(columns_));
+        device_->copy(arrays_.periods, periods.data(), std::ssize(periods) * bytes_of<double>);
         device_->wait();
     }
 
@@ -71,30 +87,34 @@ public:
     }
 
     void build(Span span) override {
-        const BinaryTree tree = arrays_.slots.at(span);
-        const uint32_t* order = sort(arrays_.train_points, span.rows);
+        const WarpTree tree = arrays_.slots.at(span);
+        const uint32_t* order = sort(arrays_.train_points, span.rows, max_rows, WarpTree::leaf_rows);
         run(FillLeaves{tree, arrays_.train_points, order},
-            {0, int64_t{tree.nodes - tree.first_leaf} * columns_}, BinaryTree::leaf_rows);
+            {0, int64_t{tree.nodes - tree.first_leaf} * columns_}, WarpTree::leaf_rows);
         for_inner_levels(tree, [&](int64_t first, int64_t end) {
-            run(FillNodes{tree}, {first * columns_, end * columns_}, 4);
+            run(FillNodes{tree}, {first * columns_, end * columns_}, WarpTree::fan);
         });
     }
 
     void load(Batch batch) override {
         device_->select();
         load_points(Side::query, {batch.rows, batch.first_row}, arrays_.query_points);
-        device_->copy(arrays_.query_order, sort(arrays_.query_points, static_cast<int>(batch.rows.rows)),
-                      batch.rows.rows * bytes_of<uint32_t>);
+        // Queries that run together should open the same leaves. In few columns they open too few to matter.
+        const int64_t together = columns_ <= 4 ? part_queries_ : 256;
+        const uint32_t* order =
+            sort(arrays_.query_points, static_cast<int>(batch.rows.rows), part_queries_, together);
+        device_->copy(arrays_.query_order, order, batch.rows.rows * bytes_of<uint32_t>);
     }
 
     void begin(const ScanRequest& request) override {
         request_ = &request;
+        is_delivered_ = false;
         device_->select();
         device_->copy(arrays_.limits, request.limits.data(), std::ssize(request.limits) * bytes_of<Neighbor>);
         run(ClearLists{arrays_.lists}, {0, std::ssize(request.lists)}, 2);
     }
 
-    int64_t search(Span span, const Watcher& watcher) override {
+    int64_t search(Span span, bool is_last, const Watcher& watcher) override {
         Advance step{.measure = {question_.metric, columns_, periods()},
                      .tree = arrays_.slots.at(span),
                      .points = arrays_.query_points,
@@ -103,41 +123,27 @@ public:
                      .first_self_row = question_.exclude_self ? request_->batch.first_row : -1,
                      .k = k_,
                      .lists = arrays_.lists,
-                     .cursors = arrays_.cursors,
-                     .steps = steps_per_launch(columns_)};
+                     .cursors = arrays_.cursors};
         const int64_t queries = request_->batch.rows.rows;
-        const int64_t part_queries =
-            items_per_launch(static_cast<double>(step.steps) * std::max(columns_, 4));
-        const unsigned long long earlier_pairs = tally_.pairs;
-        bool is_wanted = true;
-        for (int64_t first = 0; first < queries && is_wanted; first += part_queries) {
-            const RowRange part{first, std::min(first + part_queries, queries)};
-            step.is_start = true;
-            for (int64_t left = part.size(); left > 0 && is_wanted; step.is_start = false) {
-                const unsigned long long earlier_unfinished = tally_.unfinished;
-                device_->advance(step, part, arrays_.tally);
-                read_tally();
-                const auto unfinished = static_cast<int64_t>(tally_.unfinished - earlier_unfinished);
-                is_wanted = watcher(std::exchange(left, unfinished) - unfinished);
+        int64_t pairs = 0;
+        for (int64_t first = 0; first < queries;) {
+            std::vector<Lot> lots;
+            for (; first < queries && lots.size() < most_lots; first += part_queries_) {
+                const RowRange part{first, std::min(first + part_queries_, queries)};
+                lots.push_back({part, part.size()});
+            }
+            for (step.is_start = true; !lots.empty(); step.is_start = false) {
+                const int64_t earlier = count_unfinished(lots);
+                pairs += advance(step, lots, is_last);
+                if (!watcher(earlier - count_unfinished(lots))) return pairs;
             }
         }
-        return static_cast<int64_t>(tally_.pairs - earlier_pairs);
+        is_delivered_ = is_last;
+        return pairs;
     }
 
     void finish() override {
-        // Taking one entry off a heap costs as many steps as the heap is deep.
-        const int depth = std::bit_width(static_cast<unsigned>(k_));
-        const int entries = std::min(k_, static_cast<int>(steps_per_launch(1)) / depth);
-        const int64_t queries = request_->batch.rows.rows;
-        const int64_t part_queries = items_per_launch(4.0 * entries * depth);
-        for (int size = k_; size > 0; size -= entries) {
-            for (int64_t first = 0; first < queries; first += part_queries) {
-                device_->sort_lists({k_, arrays_.lists, size, std::max(size - entries, 0)},
-                                    {first, std::min(first + part_queries, queries)});
-            }
-        }
-        device_->copy(request_->lists.data(), arrays_.lists,
-                      std::ssize(request_->lists) * bytes_of<Neighbor>);
+        if (!is_delivered_) deliver({0, request_->batch.rows.rows});
         device_->wait();
     }
 
@@ -150,6 +156,8 @@ private:
         return std::max(4 * mebibyte, columns * bytes_of<double>);
     }
 
+    static int64_t period_count(int64_t columns) { return std::max<int64_t>(columns, most_padded_columns); }
+
     [[nodiscard]] const double* periods() const {
         return question_.is_periodic() ? arrays_.periods : nullptr;
     }
@@ -158,9 +166,69 @@ private:
         return static_cast<int64_t>(std::clamp(device_->values_per_launch() / values_per_item, 1.0, 0x1p30));
     }
 
+    [[nodiscard]] double leaf_values() const { return WarpTree::leaf_rows * std::max(columns_, 4); }
+
+    /// A batch is walked in parts of consecutive queries, and one's lists travel while the next is walked.
+    [[nodiscard]] int64_t choose_part_queries() const {
+        const int64_t soon_delivered = std::max<int64_t>(32 * mebibyte / bytes_of<Neighbor> / k_, 4096);
+        const int64_t in_one_launch = items_per_launch(std::max(least_walk_values, leaf_values()));
+        return static_cast<int64_t>(
+            std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(in_one_launch, 256, soon_delivered))));
+    }
+
+    /// The fewer queries are unfinished, the further each goes in a launch.
+    [[nodiscard]] unsigned steps_for(int64_t queries) const {
+        const double values =
+            std::min(device_->values_per_launch() / static_cast<double>(queries), most_walk_values);
+        return static_cast<unsigned>(std::ceil(values / leaf_values()));
+    }
+
+    static int64_t count_unfinished(const std::vector<Lot>& lots) {
+        int64_t count = 0;
+        for (const Lot& lot : lots) count += lot.unfinished;
+        return count;
+    }
+
+    /// Launches every lot once, and leaves those that are unfinished. Returns the pairs that they measured.
+    int64_t advance(Advance step, std::vector<Lot>& lots, bool is_last) {
+        for (size_t i = 0; i < lots.size(); ++i) {
+            step.steps = steps_for(lots[i].unfinished);
+            device_->advance(step, lots[i].queries, &arrays_.tally->efforts[i]);
+            // One launch is usually enough, and waiting to hear so would leave the link idle.
+            if (is_last && step.is_start) deliver(lots[i].queries);
+        }
+        const Tally earlier = tally_;
+        read_tally();
+
+        int64_t pairs = 0;
+        std::vector<Lot> left;
+        for (size_t i = 0; i < lots.size(); ++i) {
+            pairs += static_cast<int64_t>(tally_.efforts[i].pairs - earlier.efforts[i].pairs);
+            const Lot lot{lots[i].queries,
+                          static_cast<int64_t>(tally_.efforts[i].unfinished - earlier.efforts[i].unfinished)};
+            if (lot.unfinished == 0) {
+                if (is_last && !step.is_start) deliver(lot.queries);
+            } else if (!left.empty() && left.back().queries.end == lot.queries.begin &&
+                       left.back().unfinished + lot.unfinished <= part_queries_) {
+                left.back() = {{left.back().queries.begin, lot.queries.end},
+                               left.back().unfinished + lot.unfinished};
+            } else {
+                left.push_back(lot);
+            }
+        }
+        lots = std::move(left);
+        return pairs;
+    }
+
+    /// The positions must be whole parts, which no query leaves.
+    void deliver(RowRange queries) {
+        device_->download(request_->lists.data() + queries.begin * k_, arrays_.lists + queries.begin * k_,
+                          queries.size() * k_ * bytes_of<Neighbor>);
+    }
+
     void allocate(const Sizes& sizes, int64_t tree_rows) {
         const int64_t sorted_rows = std::max(tree_rows, sizes.batch_rows);
-        const int64_t nodes = BinaryTree::nodes_of_slots(sizes.device_rows);
+        const int64_t nodes = WarpTree::nodes_of_slots(sizes.device_rows);
         const int64_t space_bytes = device_->sort_space_bytes(static_cast<int>(sorted_rows));
         arrays_.slots.columns = columns_;
         arrays_.sort.space_bytes = space_bytes;
@@ -169,7 +237,7 @@ private:
                 array = static_cast<T*>(allocate_bytes(count * bytes_of<T>));
             };
             make(arrays_.tally, 1);
-            make(arrays_.periods, columns_);
+            make(arrays_.periods, period_count(columns_));
             make(arrays_.stored, stored_bytes(columns_));
             make(arrays_.train_points, tree_rows * columns_);
             make(arrays_.slots.points, sizes.device_rows * columns_);
@@ -184,7 +252,7 @@ private:
             for (uint64_t*& keys : arrays_.sort.keys) make(keys, sorted_rows);
             for (uint32_t*& values : arrays_.sort.values) make(values, sorted_rows);
             make(arrays_.sort.space, space_bytes);
-            make(arrays_.cuts, divide_up(sorted_rows, 2 * BinaryTree::leaf_rows));
+            make(arrays_.cuts, divide_up(sorted_rows, 2 * WarpTree::leaf_rows));
         });
     }
 
@@ -218,11 +286,12 @@ private:
             throw InvalidRow(side, static_cast<int64_t>(tally_.first_invalid_row));
     }
 
-    /// Returns the order, which lasts until the next call.
-    const uint32_t* sort(const double* points, int rows) {
+    /// Cuts stretches of `longest` positions down to ones of `shortest`; no row leaves the former. Returns
+    /// the order, which lasts until the next call.
+    const uint32_t* sort(const double* points, int rows, int64_t longest, int64_t shortest) {
         SortArrays& arrays = arrays_.sort;
         run(StartOrder{arrays.values[0]}, {0, rows}, 1);
-        for (int64_t stretch = top_stretch(rows, BinaryTree::leaf_rows); stretch > BinaryTree::leaf_rows;
+        for (int64_t stretch = std::min(top_stretch(rows, WarpTree::leaf_rows), longest); stretch > shortest;
              stretch /= 2) {
             const int64_t stretches = divide_up(rows, stretch);
             const Level level{points,
@@ -233,8 +302,9 @@ private:
                               arrays_.cuts};
             run(ChooseCuts{level}, {0, stretches}, 64);
             run(MakeKeys{level, arrays.keys[0]}, {0, rows}, 1);
-            device_->sort_pairs(arrays, rows,
-                                32 + static_cast<int>(std::bit_width(static_cast<uint64_t>(stretches - 1))));
+            device_->sort_pairs(
+                arrays, rows,
+                level.rank_bits() + static_cast<int>(std::bit_width(static_cast<uint64_t>(stretches - 1))));
             std::swap(arrays.values[0], arrays.values[1]);
         }
         return arrays.values[0];
@@ -244,10 +314,14 @@ private:
     Question question_;
     int columns_ = 0;
     int k_ = 0;
+    /// A power of two.
+    int64_t part_queries_ = 1;
     Arrays arrays_{};
     /// The device's, as last read. Its counts only grow.
     Tally tally_;
     const ScanRequest* request_ = nullptr;
+    /// The lists are in the request, or on their way.
+    bool is_delivered_ = false;
 };
 
 }  // namespace

@@ -15,6 +15,8 @@ struct Speeds {
     double neighbor_seconds;
     /// One column of a pair.
     double value_seconds;
+    /// What each entry of a list adds to neighbor_seconds, where lists are kept sorted.
+    double entry_seconds = 0;
 };
 
 /// Is told how many more queries are through a tree. If it returns false, the lists are given up.
@@ -46,7 +48,8 @@ public:
     /// Starts the lists of the batch that was loaded last. `request` stays valid until finish().
     virtual void begin(const ScanRequest& request) = 0;
     /// Returns the number of pairs whose keys it computed. It calls `watcher` on the calling thread.
-    virtual int64_t search(Span span, const Watcher& watcher) = 0;
+    /// In the last tree, it may already leave finished lists in the request.
+    virtual int64_t search(Span span, bool is_last, const Watcher& watcher) = 0;
     /// Leaves the lists in the request.
     virtual void finish() = 0;
 

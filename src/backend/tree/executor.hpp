@@ -26,10 +26,11 @@ public:
 
     /// In either direction.
     virtual void copy(void* to, const void* from, int64_t bytes) = 0;
+    /// Copies to the host once all earlier work is done, beside later work.
+    virtual void download(void* to, const void* from, int64_t bytes) = 0;
     virtual void run(const Step& step, RowRange items) = 0;
-    /// Adds the items' Effort to the tally.
-    virtual void advance(const Advance& step, RowRange items, Tally* tally) = 0;
-    virtual void sort_lists(const SortLists& step, RowRange items) = 0;
+    /// Adds to `effort`.
+    virtual void advance(const Advance& step, RowRange items, Effort* effort) = 0;
 
     /// At most sort_fixed_bytes + rows · sort_bytes_per_row, which footprints count on.
     [[nodiscard]] virtual int64_t sort_space_bytes(int rows) = 0;

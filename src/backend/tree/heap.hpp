@@ -4,41 +4,30 @@
 
 namespace knn::tree {
 
-/// A query's best entries, with the worst on top. Entries are `stride` apart, so that the threads of a GPU
-/// can interleave theirs. A list that holds only no_neighbor() is a heap.
+/// A query's best entries, with the worst on top. A list that holds only no_neighbor() is a heap.
 struct Heap {
     Neighbor* entries;
-    int stride;
+    int64_t size;
 
-    [[nodiscard]] KNN_HOST_DEVICE Neighbor& operator[](int64_t i) const { return entries[i * stride]; }
-
-    /// Of the first `size` entries. Returns how many it moved.
-    KNN_HOST_DEVICE int replace_top(int64_t size, Neighbor entry) const {
+    void replace_top(Neighbor entry) const {
         int64_t hole = 0;
-        int moves = 0;
-        for (int64_t child = 1; child < size; child = 2 * hole + 1, ++moves) {
-            Neighbor worse = (*this)[child];
-            if (child + 1 < size && worse < (*this)[child + 1]) worse = (*this)[++child];
+        for (int64_t child = 1; child < size; child = 2 * hole + 1) {
+            Neighbor worse = entries[child];
+            if (child + 1 < size && worse < entries[child + 1]) worse = entries[++child];
             if (!(entry < worse)) break;
-            (*this)[hole] = worse;
+            entries[hole] = worse;
             hole = child;
         }
-        (*this)[hole] = entry;
-        return moves;
+        entries[hole] = entry;
     }
 
-    /// Part of a heapsort: shrinks the heap from `size` entries to `new_size`, leaving the rest in order.
-    KNN_HOST_DEVICE void shrink(int64_t size, int64_t new_size) const {
-        while (size > new_size) {
-            const Neighbor last = (*this)[--size];
-            const Neighbor top = (*this)[0];
-            if (size > 0) replace_top(size, last);
-            (*this)[size] = top;
+    /// Turns it into a list.
+    void sort() const {
+        for (int64_t last = size - 1; last > 0; --last) {
+            const Neighbor top = entries[0];
+            Heap{entries, last}.replace_top(entries[last]);
+            entries[last] = top;
         }
-    }
-
-    KNN_HOST_DEVICE void copy_from(Heap other, int64_t size) const {
-        for (int64_t i = 0; i < size; ++i) (*this)[i] = other[i];
     }
 };
 

@@ -25,9 +25,7 @@ struct Measure {
 
     [[nodiscard]] Form form() const {
         if (periods != nullptr) return Form::periodic;
-        const bool is_squared =
-            metric == Metric::euclidean || metric == Metric::sqeuclidean || metric == Metric::cosine;
-        return is_squared ? Form::squares : Form::general;
+        return sums_squares(metric) ? Form::squares : Form::general;
     }
 
     /// The metric whose accumulate() and combine() apply.
@@ -72,24 +70,21 @@ KNN_HOST_DEVICE double add_interval(const Measure& measure, int column, double p
     }
 }
 
-/// A `width` that stands for any number of columns.
+/// For a walk that is compiled for no particular number of columns.
 inline constexpr int any_width = 0;
 
 /// The total of distance.hpp over columns first, first + stride, and so on, where add(partial, column)
-/// accumulates one. With a `width` of 4 or 16 columns at most, each column is a constant once this is
-/// inlined.
-template <int width, int first = 0, int stride = 1, typename Add>
+/// accumulates one. If `columns` is a constant up to 16, so is each column once this is inlined.
+template <int first = 0, int stride = 1, typename Add>
 KNN_HOST_DEVICE double total(Metric metric, int columns, const Add& add) {
-    if constexpr (stride == width) {
-        return add(0.0, first);
-    } else if constexpr (stride == distance_lanes) {
-        double partial = 0;
-        for (int column = first; column < columns; column += stride) partial = add(partial, column);
+    if constexpr (stride == distance_lanes) {
+        double partial = add(0.0, first);
+        for (int column = first + stride; column < columns; column += stride) partial = add(partial, column);
         return partial;
     } else {
-        const double sum = total<width, first, 2 * stride>(metric, columns, add);
+        const double sum = total<first, 2 * stride>(metric, columns, add);
         if (first + stride >= columns) return sum;
-        return combine(metric, sum, total<width, first + stride, 2 * stride>(metric, columns, add));
+        return combine(metric, sum, total<first + stride, 2 * stride>(metric, columns, add));
     }
 }
 

@@ -1,11 +1,11 @@
 #include "backend/tree/sampling.hpp"
 
 #include <algorithm>
-#include <climits>
 #include <vector>
 
+#include "backend/tree/heap.hpp"
 #include "backend/tree/host_order.hpp"
-#include "backend/tree/walk.hpp"
+#include "backend/tree/measure.hpp"
 
 namespace knn::tree {
 namespace {
@@ -30,6 +30,68 @@ int load_valid(HostOrder& order, RowsView rows, int stride) {
     return count;
 }
 
+/// A plain search, nearer child first, for the sake of its count.
+template <Form form>
+class PairCounter {
+public:
+    PairCounter(const Measure& measure, const BinaryTree& tree, const double* point, int k)
+        : measure_(measure), tree_(tree), point_(point), heap_(k, no_neighbor()) {}
+
+    /// The pairs that it measures.
+    int search() {
+        int pairs = 0;
+        std::vector<std::pair<Neighbor, int>> pending;
+        const auto open = [&](int group) {
+            pending.emplace_back(bound(group, 0), 2 * group);
+            pending.emplace_back(bound(group, 1), 2 * group + 1);
+            std::sort(pending.rbegin(), pending.rbegin() + 2);
+        };
+        for (open(0); !pending.empty();) {
+            const auto [least, node] = pending.back();
+            pending.pop_back();
+            if (!(least < heap_.front())) continue;
+            if (node < tree_.first_leaf) {
+                open(node + 1);
+            } else {
+                pairs += search_leaf(node - tree_.first_leaf);
+            }
+        }
+        return pairs;
+    }
+
+private:
+    [[nodiscard]] double key(const auto& add) const {
+        return key_of_total(measure_.metric, total(measure_.arithmetic<form>(), measure_.columns, add));
+    }
+
+    [[nodiscard]] Neighbor bound(int group, int side) const {
+        const uint32_t first_index = tree_.first_indexes[2 * group + side];
+        if (first_index == no_index) return no_neighbor();
+        const auto add = [&](double partial, int column) {
+            return add_interval<form>(measure_, column, partial, point_[column],
+                                      tree_.lows(group, column)[side], tree_.highs(group, column)[side]);
+        };
+        return {key(add), first_index};
+    }
+
+    int search_leaf(int leaf) {
+        for (int i = 0; i < tree_.rows_in(leaf); ++i) {
+            const auto add = [&](double partial, int column) {
+                return add_value<form>(measure_, column, partial, point_[column],
+                                       tree_.values(leaf, column)[i]);
+            };
+            const Neighbor entry{key(add), tree_.indexes[leaf * BinaryTree::leaf_rows + i]};
+            if (entry < heap_.front()) Heap{heap_.data(), std::ssize(heap_)}.replace_top(entry);
+        }
+        return tree_.rows_in(leaf);
+    }
+
+    const Measure& measure_;
+    const BinaryTree& tree_;
+    const double* point_;
+    std::vector<Neighbor> heap_;
+};
+
 struct Trial {
     int rows = 0;
     double pairs_per_query = 0;
@@ -48,11 +110,9 @@ Trial try_tree(const Shape& shape, RowsView train, int stride, const HostOrder& 
     const Measure measure = Measure::on_host(question, shape.columns);
     double pairs = 0;
     for (int query = 0; query < query_count; ++query) {
-        std::vector<Neighbor> list(k, no_neighbor());
-        const Seeker seeker{queries.point(query), no_neighbor(), -1, {list.data(), 1}, k};
-        pairs += question.is_periodic()
-                     ? Walker<Form::periodic, any_width>(measure, tree, seeker, {}).advance(UINT_MAX).pairs
-                     : Walker<Form::general, any_width>(measure, tree, seeker, {}).advance(UINT_MAX).pairs;
+        const double* point = queries.point(query);
+        pairs += question.is_periodic() ? PairCounter<Form::periodic>(measure, tree, point, k).search()
+                                        : PairCounter<Form::general>(measure, tree, point, k).search();
     }
     return {span.rows, pairs / query_count};
 }

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "backend/tree/building.hpp"
-#include "backend/tree/walk.hpp"
+#include "backend/tree/warp_walk.hpp"
 #include "core/elements.hpp"
 #include "core/validate.hpp"
 
@@ -14,11 +14,19 @@ namespace knn::tree {
 
 inline constexpr unsigned long long all_valid = UINT64_MAX;
 
+/// What walks add to the Tally.
+struct Effort {
+    unsigned long long pairs = 0;
+    unsigned long long unfinished = 0;
+};
+
+/// The launches of walks between two readings of the Tally.
+inline constexpr size_t most_lots = 32;
+
 /// What steps tell the host. The types are those of atomic functions.
 struct Tally {
     unsigned long long first_invalid_row = all_valid;
-    unsigned long long pairs = 0;
-    unsigned long long unfinished = 0;
+    Effort efforts[most_lots];
 
     KNN_HOST_DEVICE void note_invalid(unsigned long long row) {
 #ifdef __CUDA_ARCH__
@@ -59,7 +67,7 @@ struct Normalise {
         for (int i = 0; i < columns; ++i) largest = std::fmax(largest, std::fabs(point[i]));
         if (largest == 0) tally->note_invalid(first_row + item);
         UnitFactors factors{unit_scale(largest), 0};
-        factors.norm = std::sqrt(total<any_width>(Metric::inner_product, columns, [&](double partial, int i) {
+        factors.norm = std::sqrt(total(Metric::inner_product, columns, [&](double partial, int i) {
             return accumulate(Metric::inner_product, partial, point[i] * factors.scale,
                               point[i] * factors.scale);
         }));
@@ -83,6 +91,9 @@ struct Level {
     /// A stretch has 2^shift positions.
     int shift;
     Cut* cuts;
+
+    /// A float32's sign and exponent, and about as many bits of its fraction as tell a stretch's rows apart.
+    [[nodiscard]] KNN_HOST_DEVICE int rank_bits() const { return shift < 24 ? shift + 8 : 32; }
 };
 
 /// An item is a stretch.
@@ -105,14 +116,15 @@ struct MakeKeys {
 
     KNN_HOST_DEVICE void operator()(int64_t item) const {
         const auto stretch = static_cast<uint64_t>(item >> level.shift);
-        keys[item] = stretch << 32U |
-                     level.cuts[stretch].rank(level.points + int64_t{level.order[item]} * level.columns);
+        const uint32_t rank =
+            level.cuts[stretch].rank(level.points + int64_t{level.order[item]} * level.columns);
+        keys[item] = stretch << level.rank_bits() | rank >> (32 - level.rank_bits());
     }
 };
 
 /// An item is a column of a leaf.
 struct FillLeaves {
-    BinaryTree tree;
+    WarpTree tree;
     const double* points;
     const uint32_t* order;
 
@@ -124,7 +136,7 @@ struct FillLeaves {
 
 /// An item is a column of a node. All are of one level.
 struct FillNodes {
-    BinaryTree tree;
+    WarpTree tree;
 
     KNN_HOST_DEVICE void operator()(int64_t item) const {
         fill_node(tree, static_cast<int>(item / tree.columns), static_cast<int>(item % tree.columns));
@@ -141,22 +153,11 @@ struct ClearLists {
 using Step =
     std::variant<LoadValues, Normalise, StartOrder, ChooseCuts, MakeKeys, FillLeaves, FillNodes, ClearLists>;
 
-// The steps below work on one query's heap. They may be lent *scratch* for its k entries, in quicker memory.
-
-/// Calls use(heap) on the list, or on a copy in the scratch if that has entries.
-template <typename Use>
-KNN_HOST_DEVICE void with_heap(Neighbor* list, int k, Heap scratch, Use use) {
-    const Heap home{list, 1};
-    const bool is_lent = scratch.entries != nullptr;
-    if (is_lent) scratch.copy_from(home, k);
-    use(is_lent ? scratch : home);
-    if (is_lent) home.copy_from(scratch, k);
-}
-
-/// An item is a position in the queries' order. Takes its query some way through the tree.
+/// An item is a position in the queries' order, and takes a whole warp. Its query goes some way through the
+/// tree.
 struct Advance {
     Measure measure;
-    BinaryTree tree;
+    WarpTree tree;
     const double* points;
     const uint32_t* order;
     /// Null, or one a query.
@@ -171,32 +172,21 @@ struct Advance {
     unsigned steps;
 
     template <Form form, int width>
-    KNN_HOST_DEVICE Effort run(int64_t item, Heap scratch) const {
-        const Cursor cursor = is_start ? Cursor{} : cursors[item];
-        Effort effort;
-        if (cursor.vertex == 0) return effort;
+    KNN_HOST_DEVICE void run(int64_t item, Effort& effort) const {
+        const Cursor start = is_start ? Cursor{} : cursors[item];
+        if (start.group == Cursor::end) return;
         const int64_t query = order[item];
-        with_heap(lists + query * k, k, scratch, [&](Heap heap) {
-            const Seeker seeker{points + query * measure.columns,
-                                limits == nullptr ? no_neighbor() : limits[query],
-                                first_self_row < 0 ? -1 : first_self_row + query, heap, k};
-            Walker<form, width> walker(measure, tree, seeker, cursor);
-            effort = walker.advance(steps);
-            cursors[item] = walker.cursor();
+        WarpList list(lists + query * k, k, limits == nullptr ? no_neighbor() : limits[query]);
+        const Seeker seeker{points + query * measure.columns,
+                            first_self_row < 0 ? -1 : first_self_row + query};
+        WarpWalker<form, width> walker(measure, tree, seeker, list, start);
+        effort.pairs += walker.advance(steps);
+        list.flush();
+        const Cursor paused = walker.cursor();
+        each_lane([&](int lane) {
+            if (lane == 0) cursors[item] = paused;
         });
-        return effort;
-    }
-};
-
-/// An item is a query. Part of the sorting of its heap.
-struct SortLists {
-    int k;
-    Neighbor* lists;
-    int size;
-    int new_size;
-
-    KNN_HOST_DEVICE void run(int64_t item, Heap scratch) const {
-        with_heap(lists + item * k, k, scratch, [&](Heap heap) { heap.shrink(size, new_size); });
+        if (paused.group != Cursor::end) ++effort.unfinished;
     }
 };
 

@@ -100,7 +100,9 @@ struct Tree {
 
 /// For a processor, which measures a group or a leaf in a few vectors.
 using WideTree = Tree<32, 8>;
-/// For a GPU, where each thread walks on its own.
+/// For a GPU's warp, with a lane for each row of a leaf or box of a group.
+using WarpTree = Tree<32, 32>;
+/// For OpenCL, which has no warps, so that each work-item walks on its own.
 using BinaryTree = Tree<16, 2>;
 
 }  // namespace knn::tree

@@ -75,7 +75,7 @@ private:
     [[nodiscard]] int64_t most_tree_rows(const Shape& shape, const Sizes& sizes) const;
     ScanOutcome scan_trees(const ScanRequest& request, ChunkRun& run);
     void build(Span span, Feeder& feeder);
-    Verdict search(const ScanRequest& request, Span span, ScanOutcome& outcome);
+    Verdict search(const ScanRequest& request, Span span, bool is_last, ScanOutcome& outcome);
 
     std::unique_ptr<Backend> filter_;
     std::unique_ptr<Engine> engine_;
@@ -106,9 +106,10 @@ Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView quer
     if (question.is_periodic() || may_prune) {
         const Reach reach = sample_reach(shape, train, queries);
         const Speeds speeds = engine_->speeds();
+        const auto k = static_cast<double>(question.k);
         costs.tree = {.row_seconds = speeds.ordering_seconds,
                       .query_seconds =
-                          speeds.ordering_seconds + speeds.neighbor_seconds * static_cast<double>(question.k),
+                          speeds.ordering_seconds + k * (speeds.neighbor_seconds + k * speeds.entry_seconds),
                       .search_seconds = reach.factor * pair_seconds(shape),
                       .growth = reach.growth};
     }
@@ -199,7 +200,7 @@ ScanOutcome TreeBackend::scan_trees(const ScanRequest& request, ChunkRun& run) {
         const Span span{first_slot + (fits ? done : 0), rows.begin + done,
                         static_cast<int>(std::min(rows.size() - done, tree_rows_))};
         if (!is_kept) build(span, feeder);
-        verdict = search(request, span, outcome);
+        verdict = search(request, span, done + span.rows == rows.size(), outcome);
     }
     if (verdict == Verdict::given_up) engine_->begin(request);
     engine_->finish();
@@ -222,12 +223,13 @@ void TreeBackend::build(Span span, Feeder& feeder) {
     engine_->build(span);
 }
 
-TreeBackend::Verdict TreeBackend::search(const ScanRequest& request, Span span, ScanOutcome& outcome) {
+TreeBackend::Verdict TreeBackend::search(const ScanRequest& request, Span span, bool is_last,
+                                         ScanOutcome& outcome) {
     const int64_t queries = request.batch.rows.rows;
     const Stopwatch watch;
     int64_t done = 0;
     Verdict verdict = Verdict::go_on;
-    const int64_t pairs = engine_->search(span, [&](int64_t more) {
+    const int64_t pairs = engine_->search(span, is_last, [&](int64_t more) {
         done += more;
         if (request.progress && !request.progress(more * span.rows))
             verdict = std::max(verdict, Verdict::end);
