@@ -5,6 +5,7 @@ import argparse
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,21 +17,30 @@ from scipy.spatial import cKDTree
 from workload import Array, Workload, checked_queries, wrong_lists
 
 CHECKED_QUERIES = 100
+BLOCK_ROWS = 1 << 17
 
 
 def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
     """Every pair by direct differences in float64."""
     columns = np.ascontiguousarray(workload.train.T, np.float64)
-    lists = []
-    for query in checked:
-        squares = np.zeros(len(workload.train))
-        for column, value in zip(columns, workload.queries[query], strict=True):
-            squares += np.square(column - value)
-        if workload.is_self_join:
-            squares[query] = np.inf
-        near = np.flatnonzero(squares <= np.partition(squares, k - 1)[k - 1])
-        lists.append(near[np.argsort(squares[near], kind="stable")[:k]])
-    return np.array(lists)
+
+    def nearest(query: int) -> Array:
+        rows, keys = np.empty(0, np.int64), np.empty(0)
+        for first in range(0, len(workload.train), BLOCK_ROWS):
+            block = columns[:, first : first + BLOCK_ROWS]
+            squares = np.zeros(block.shape[1])
+            for column, value in zip(block, workload.queries[query], strict=True):
+                squares += np.square(column - value)
+            near = np.flatnonzero(squares < (keys[-1] if len(keys) == k else np.inf))
+            if workload.is_self_join:
+                near = near[first + near != query]
+            rows, keys = np.r_[rows, first + near], np.r_[keys, squares[near]]
+            best = np.argsort(keys, kind="stable")[:k]
+            rows, keys = rows[best], keys[best]
+        return rows
+
+    with ThreadPoolExecutor() as pool:
+        return np.array(list(pool.map(nearest, checked)))
 
 
 def scipy_seconds(workload: Workload, k: int, threads: int) -> float:
