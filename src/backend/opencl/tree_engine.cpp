@@ -72,9 +72,12 @@ public:
     [[nodiscard]] std::string name() const override { return "tree"; }
 
     [[nodiscard]] tree::Speeds speeds() const override {
-        // Fitted to PoCL, and to an H200, where a lone work-item mostly waits for memory.
-        const double value_seconds = (channel_.is_processor() ? 1.2e-8 : 3.5e-8) / channel_.compute_units();
-        return {tree::host_ordering_seconds(threads_), 100 * value_seconds + 3e-8 / threads_, value_seconds};
+        // Fitted to PoCL, and to an H200. There a long walk ends with few work-items, which wait for memory,
+        // whereas most moves in a heap come early, while all are busy.
+        const double units = channel_.compute_units();
+        const double value_seconds = (channel_.is_processor() ? 1.2e-8 : 3.5e-8) / units;
+        const double heap_seconds = (channel_.is_processor() ? 1.2e-6 : 2e-7) / units;
+        return {tree::host_ordering_seconds(threads_), heap_seconds + 3e-8 / threads_, value_seconds};
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
