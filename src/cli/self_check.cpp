@@ -119,16 +119,19 @@ struct Check {
     Method method;
 };
 
-void compare_with_reference(const std::string& path, const Check& check, Split split) {
-    const ResultReader result(path);
+std::vector<Neighbor> reference_lists(const Check& check) {
     std::vector<std::byte> train_buffer;
     std::vector<std::byte> query_buffer;
+    return reference_search(check.question, check.tables.train.make_rows(train_buffer),
+                            check.tables.queries.make_rows(query_buffer));
+}
+
+void compare_with_reference(const std::string& path, const Check& check, Split split,
+                            std::span<const Neighbor> expected) {
+    const ResultReader result(path);
     std::vector<int64_t> numbers(query_rows);
     std::iota(numbers.begin(), numbers.end(), 0);
-    const Differences differences =
-        compare_lists(result, numbers,
-                      reference_search(check.question, check.tables.train.make_rows(train_buffer),
-                                       check.tables.queries.make_rows(query_buffer)));
+    const Differences differences = compare_lists(result, numbers, expected);
     if (differences.count == 0) return;
     throw Error(
         fmt::format("the self-check failed: under {} with --split {}, {} of {} lists are wrong: {}. "
@@ -137,9 +140,9 @@ void compare_with_reference(const std::string& path, const Check& check, Split s
                     check.name, split_name(split), differences.count, query_rows, differences.first));
 }
 
-/// Collective. Returns the name of the filter.
+/// Collective. Only the root needs `expected`. Returns the name of the filter.
 std::string run_check(const Group& world, const PlacedRank& rank, const std::string& path, const Check& check,
-                      Split split) {
+                      Split split, std::span<const Neighbor> expected) {
     const ShardSource& train = check.tables.train.stored();
     const ShardSource& queries = check.tables.queries.stored();
     const ResultHeader header{
@@ -154,7 +157,7 @@ std::string run_check(const Group& world, const PlacedRank& rank, const std::str
     on_root(world, [&] {
         writer->commit();
         writer.reset();
-        compare_with_reference(path, check, split);
+        compare_with_reference(path, check, split, expected);
     });
     return report.filter_name;
 }
@@ -195,8 +198,10 @@ void run(const Context& context, const SelfCheckCommand& command) {
     // The training split comes first, since it alone uses the all-to-all.
     const std::string path = folder->file("result");
     for (const Check& check : checks) {
-        const std::string filter = run_check(world, rank, path, check, Split::train);
-        if (world.size() > 1) run_check(world, rank, path, check, Split::queries);
+        std::vector<Neighbor> expected;
+        on_root(world, [&] { expected = reference_lists(check); });
+        const std::string filter = run_check(world, rank, path, check, Split::train, expected);
+        if (world.size() > 1) run_check(world, rank, path, check, Split::queries, expected);
         context.console.say(fmt::format("  {:<14} same bits as the reference{} (filter: {})", check.name,
                                         world.size() > 1 ? ", with each split" : "", filter));
     }
