@@ -245,7 +245,7 @@ def test_no_queries():
 
 
 def test_more_lists_than_a_batch_holds():
-    rows = np.random.default_rng(1).integers(0, 100, (1500, 3000)).astype(np.uint8)
+    rows = np.random.default_rng(1).integers(0, 100, (1500, 8)).astype(np.uint8)
     search("-k 200 --include-self --metric sqeuclidean", rows, None)
     neighbors, squares = read_rows("out.h5", "neighbors"), read_rows("out.h5", "distances")
     export("big-ann")
@@ -256,8 +256,15 @@ def test_more_lists_than_a_batch_holds():
     export("anndata")
     assert graph() == [neighbors[:, 1:].tolist(), np.sqrt(squares[:, 1:]).tolist()]
     export("ann-benchmarks")
-    np.testing.assert_array_equal(read_rows("export", "train"), rows)
     np.testing.assert_array_equal(read_rows("export", "neighbors"), neighbors)
+
+
+def test_more_rows_than_a_piece_holds():
+    rows = np.random.default_rng(1).integers(0, 100, (1500, 3000)).astype(np.uint8)
+    search("-k 2", rows, rows[-3:])
+    export("ann-benchmarks")
+    np.testing.assert_array_equal(read_rows("export", "train"), rows)
+    np.testing.assert_array_equal(read_rows("export", "test"), rows[-3:])
 
 
 @pytest.mark.parametrize("name", FORMATS)
