@@ -29,3 +29,11 @@ if(KNN_SANITIZE)
     target_compile_options(knn_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers}>")
     target_link_options(knn_options INTERFACE ${sanitizers})
 endif()
+
+# knn_optimise_when_sanitized(TARGET): for the loops in which tests spend their time. The sanitize preset inlines
+# nothing, which builds quickly, but runs these several times slower.
+function(knn_optimise_when_sanitized target)
+    if(KNN_SANITIZE)
+        target_compile_options(${target} PRIVATE -O1)
+    endif()
+endfunction()

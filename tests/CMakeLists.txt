@@ -11,8 +11,13 @@ function(knn_add_test name)
 endfunction()
 
 add_subdirectory(support)
+
+# Optimising the tests' own code takes longer than it saves, except in the two folders that compute.
+add_compile_options(-O1)
 add_subdirectory(core)
 add_subdirectory(backend)
+
+add_compile_options(-O0 -U_FORTIFY_SOURCE)
 add_subdirectory(gpu)
 add_subdirectory(comm)
 add_subdirectory(search)

@@ -31,4 +31,4 @@ target_compile_definitions(knn_mpi PRIVATE KNN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(knn_mpi PRIVATE knn_cli_text knn_io knn_predict knn_search CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # These two are mostly library templates that run once: optimising them only lengthens the build.
-set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>;$<$<BOOL:${KNN_SANITIZE}>:-O0>")

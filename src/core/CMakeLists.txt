@@ -14,3 +14,4 @@ add_library(knn_core STATIC
     units.cpp
     validate.cpp)
 target_link_libraries(knn_core PUBLIC knn_options fmt::fmt OpenMP::OpenMP_CXX Threads::Threads)
+knn_optimise_when_sanitized(knn_core)
