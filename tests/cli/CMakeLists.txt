@@ -20,7 +20,12 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-foreach(area IN ITEMS usage sources csv search ranges box methods resume faults kills errors commands scripts scaling export predict results_page opencl)
+set(areas commands usage sources csv search ranges box methods resume faults errors export predict opencl)
+# These test scripts, docs and what a killed process leaves behind, where a sanitizer has little to find.
+if(NOT KNN_SANITIZE)
+    list(APPEND areas kills scripts scaling results_page)
+endif()
+foreach(area IN LISTS areas)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
     set_tests_properties(cli_${area} PROPERTIES TIMEOUT 900)
     set_property(TEST cli_${area} PROPERTY ENVIRONMENT

@@ -6,10 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-from program import CHECKOUT, ENVIRONMENT, MPIEXEC, PROGRAM, SANITIZED
-
-pytestmark = pytest.mark.skipif(SANITIZED, reason="the subject is a script")
+from program import CHECKOUT, ENVIRONMENT, MPIEXEC, PROGRAM
 
 
 def scaling(options, program=PROGRAM):

@@ -4,7 +4,7 @@ add_library(knn_mpi_test_main STATIC mpi_test_main.cpp)
 target_link_libraries(knn_mpi_test_main PUBLIC knn_comm GTest::gmock)
 
 # knn_add_mpi_test(NAME SOURCES ... LIBRARIES ...): one GoogleTest program, run with no launcher and on
-# 1, 2, 3 and 8 ranks, however few the cores.
+# 1, 2, 3 and 8 ranks, however few the cores. Sanitized, it runs with no launcher and on 3.
 function(knn_add_mpi_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
     add_executable(${name} ${arg_SOURCES})
@@ -18,7 +18,11 @@ function(knn_add_mpi_test name)
 
     # MPI_Init leaks, from plugins that are gone by the time of the report. The run above checks for our own leaks.
     list(APPEND environment LSAN_OPTIONS=detect_leaks=0)
-    foreach(ranks 1 2 3 8)
+    set(rank_counts 1 2 3 8)
+    if(KNN_SANITIZE)
+        set(rank_counts 3)
+    endif()
+    foreach(ranks IN LISTS rank_counts)
         add_test(NAME ${name}_on_${ranks}
             COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} ${MPIEXEC_PREFLAGS}
                 $<TARGET_FILE:${name}> ${MPIEXEC_POSTFLAGS})
