@@ -144,26 +144,6 @@ __global__ void __launch_bounds__(scan_threads, 2)
     }
 }
 
-/// Calls `use` with the metric as a compile-time constant. The two Euclidean metrics have the same keys.
-template <typename Use>
-void with_metric(Metric metric, Use use) {
-    switch (metric) {
-        case Metric::cosine:
-            return use(std::integral_constant<Metric, Metric::cosine>{});
-        case Metric::inner_product:
-            return use(std::integral_constant<Metric, Metric::inner_product>{});
-        case Metric::manhattan:
-            return use(std::integral_constant<Metric, Metric::manhattan>{});
-        case Metric::chebyshev:
-            return use(std::integral_constant<Metric, Metric::chebyshev>{});
-        case Metric::hamming:
-            return use(std::integral_constant<Metric, Metric::hamming>{});
-        case Metric::euclidean:
-        case Metric::sqeuclidean:
-            return use(std::integral_constant<Metric, Metric::sqeuclidean>{});
-    }
-}
-
 }  // namespace
 
 void rerank(Launch launch, Space space, Queries queries, QuerySet set, Train train, int min_count,

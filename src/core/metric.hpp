@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <type_traits>
 
 #include "core/host_device.hpp"
 
@@ -25,6 +26,26 @@ KNN_HOST_DEVICE constexpr bool is_euclidean(Metric metric) {
 /// Whether its key is a sum of squared differences.
 KNN_HOST_DEVICE constexpr bool sums_squares(Metric metric) {
     return is_euclidean(metric) || metric == Metric::cosine;
+}
+
+/// Calls `use` with the metric as a compile-time constant. The two Euclidean metrics have the same keys.
+template <typename Use>
+void with_metric(Metric metric, Use use) {
+    switch (metric) {
+        case Metric::cosine:
+            return use(std::integral_constant<Metric, Metric::cosine>{});
+        case Metric::inner_product:
+            return use(std::integral_constant<Metric, Metric::inner_product>{});
+        case Metric::manhattan:
+            return use(std::integral_constant<Metric, Metric::manhattan>{});
+        case Metric::chebyshev:
+            return use(std::integral_constant<Metric, Metric::chebyshev>{});
+        case Metric::hamming:
+            return use(std::integral_constant<Metric, Metric::hamming>{});
+        case Metric::euclidean:
+        case Metric::sqeuclidean:
+            return use(std::integral_constant<Metric, Metric::sqeuclidean>{});
+    }
 }
 
 /// The name on the command line and in the result file.

@@ -40,11 +40,9 @@ KNN_WITH_FMA double total_under(std::span<const double> query, std::span<const d
 /// Choosing the metric once a pair, and not once a column, halves the time.
 double total(Metric metric, std::span<const double> query, std::span<const double> train,
              std::span<const double> box = {}) {
-    if (sums_squares(metric)) return total_under<Metric::sqeuclidean>(query, train, box);
-    if (metric == Metric::inner_product) return total_under<Metric::inner_product>(query, train, box);
-    if (metric == Metric::manhattan) return total_under<Metric::manhattan>(query, train, box);
-    if (metric == Metric::chebyshev) return total_under<Metric::chebyshev>(query, train, box);
-    return total_under<Metric::hamming>(query, train, box);
+    double result = 0;
+    with_metric(metric, [&](auto constant) { result = total_under<constant()>(query, train, box); });
+    return result;
 }
 
 std::vector<std::vector<double>> load_points(Metric metric, RowsView rows) {
