@@ -21,7 +21,13 @@ template <Metric metric>
 KNN_WITH_FMA double total_under(std::span<const double> query, std::span<const double> train,
                                 std::span<const double> box) {
     std::array<double, distance_lanes> partial{};
-    for (size_t column = 0; column < query.size(); ++column) {
+    size_t column = 0;
+    // A column for every lane at a time, which the compiler can vectorise.
+    for (; box.empty() && column + distance_lanes <= query.size(); column += distance_lanes) {
+        for (size_t lane = 0; lane < distance_lanes; ++lane)
+            partial[lane] = accumulate(metric, partial[lane], query[column + lane], train[column + lane]);
+    }
+    for (; column < query.size(); ++column) {
         double& sum = partial[column % distance_lanes];
         if (box.empty()) {
             sum = accumulate(metric, sum, query[column], train[column]);
