@@ -26,6 +26,7 @@ namespace {
 
 constexpr int64_t filtered_columns = 40;
 constexpr int64_t tree_columns = 3;
+constexpr int64_t byte_columns = 24;
 constexpr int64_t least_train_rows = 12'000;
 constexpr int64_t least_rows_a_rank = 32;
 constexpr int64_t train_shards = 3;
@@ -67,9 +68,8 @@ private:
 /// One side, both as it was made and as it is read back.
 class Table {
 public:
-    Table(const TemporaryFolder& folder, Side side, int64_t rows, int64_t columns, int64_t shards)
-        : made_({.columns = columns, .clusters = 12, .seed = 1}, side, rows),
-          stored_(store(folder, side, shards)) {}
+    Table(const TemporaryFolder& folder, Side side, int64_t rows, Recipe recipe, int64_t shards)
+        : made_(recipe, side, rows), stored_(store(folder, side, shards)) {}
 
     [[nodiscard]] const ShardSource& stored() const { return stored_; }
 
@@ -103,10 +103,14 @@ private:
     ShardSource stored_;
 };
 
+Recipe clustered(int64_t columns, ElementType type = ElementType::float32) {
+    return {.columns = columns, .type = type, .clusters = 12, .seed = 1};
+}
+
 struct Tables {
-    Tables(const TemporaryFolder& folder, int64_t train_rows, int64_t columns)
-        : train(folder, Side::train, train_rows, columns, train_shards),
-          queries(folder, Side::query, query_rows, columns, 1) {}
+    Tables(const TemporaryFolder& folder, int64_t train_rows, Recipe recipe)
+        : train(folder, Side::train, train_rows, recipe, train_shards),
+          queries(folder, Side::query, query_rows, recipe, 1) {}
 
     Table train;
     Table queries;
@@ -182,15 +186,20 @@ void run(const Context& context, const SelfCheckCommand& command) {
     std::optional<TemporaryFolder> folder;
     std::optional<Tables> wide;
     std::optional<Tables> narrow;
+    std::optional<Tables> bytes;
     world.agree([&] {
         folder.emplace();
-        wide.emplace(*folder, train_rows, filtered_columns);
-        narrow.emplace(*folder, train_rows, tree_columns);
+        wide.emplace(*folder, train_rows, clustered(filtered_columns));
+        narrow.emplace(*folder, train_rows, clustered(tree_columns));
+        bytes.emplace(*folder, train_rows, clustered(byte_columns, ElementType::uint8));
     });
 
     std::vector<Check> checks;
     for (const Metric metric : numeric_metrics)
         checks.push_back({std::string(metric_name(metric)), *wide, {metric, k}, Method::filter});
+    checks.push_back({"hamming", *bytes, {Metric::hamming, k}, Method::filter});
+    // Tensor cores search bytes with other instructions.
+    checks.push_back({"bytes", *bytes, {.k = k}, Method::filter});
     if (all_offer_trees(world, *rank.backend))
         checks.push_back({"few columns", *narrow, {.k = k}, Method::tree});
     checks.push_back({"periodic box", *narrow, {.k = k, .box = {0.75, 0, 1.25}}, Method::tree});
