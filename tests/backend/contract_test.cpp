@@ -57,6 +57,14 @@ TEST_P(BackendTest, ResidentRunsAreReadOnce) {
     }
 }
 
+// A device that holds the rows begins on a large batch before all of it has arrived.
+TEST_P(FilterTest, ALargeBatchMeetsResidentRows) {
+    static const Problem problem{{Metric::cosine, 2},
+                                 random_rows(ElementType::float32, 9, 2048, 1),
+                                 random_rows(ElementType::float64, 1200, 2048, 2)};
+    expect_exact(problem, {.batch_rows = 600, .runs = 2});
+}
+
 TEST_P(BackendTest, Streaming) {
     for (const int64_t multiples : {2, 3, 4, 7}) {
         for (const int64_t chunk_rows : {101, 3000}) {

@@ -100,8 +100,9 @@ public:
 
     void set_row_offset(int64_t offset) override { work_->train.row_offset = offset; }
 
-    void upload_queries(RowsView rows) override {
-        copy(work_->query_rows, rows.data, rows.bytes(), gpu_.stream());
+    void upload_queries(Members members, RowsView batch) override {
+        gpu_.upload(work_->query_rows + members.first * batch.row_bytes(), batch.row(members.first),
+                    members.count * batch.row_bytes());
     }
 
     void prepare_queries(Members members) override {

@@ -49,8 +49,8 @@ Gpu::Gpu(int index) : index_(index) {
     if (capability == 90) best_kernel_ = CudaKernel::wgmma;
 
     stream_ = make_stream();
-    download_stream_ = make_stream();
-    downloadable_ = make_event(cudaEventDisableTiming);
+    copy_stream_ = make_stream();
+    handover_ = make_event(cudaEventDisableTiming);
     launch_ = {stream_.get(), attribute(cudaDevAttrMultiProcessorCount, index),
                attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index)};
     throughput_ = estimate_throughput(index, capability);
@@ -64,7 +64,7 @@ void Gpu::mark() {
 void Gpu::synchronize() {
     const size_t used = std::exchange(marks_used_, 0);
     check(cudaStreamSynchronize(stream()), "searching");
-    check(cudaStreamSynchronize(download_stream_.get()), "downloading");
+    check(cudaStreamSynchronize(copy_stream_.get()), "downloading");
     for (size_t i = 0; i + 1 < used; i += 2) {
         float milliseconds = 0;
         check(cudaEventElapsedTime(&milliseconds, marks_[i].get(), marks_[i + 1].get()), "searching");
@@ -72,15 +72,21 @@ void Gpu::synchronize() {
     }
 }
 
+void Gpu::upload(void* to, const void* from, int64_t bytes) {
+    copy(to, from, bytes, copy_stream_.get());
+    check(cudaEventRecord(handover_.get(), copy_stream_.get()), "uploading");
+    check(cudaStreamWaitEvent(stream(), handover_.get()), "uploading");
+}
+
 void Gpu::download(void* to, const void* from, int64_t bytes) {
-    check(cudaEventRecord(downloadable_.get(), stream()), "downloading");
-    check(cudaStreamWaitEvent(download_stream_.get(), downloadable_.get()), "downloading");
-    copy(to, from, bytes, download_stream_.get());
+    check(cudaEventRecord(handover_.get(), stream()), "downloading");
+    check(cudaStreamWaitEvent(copy_stream_.get(), handover_.get()), "downloading");
+    copy(to, from, bytes, copy_stream_.get());
 }
 
 void Gpu::quiesce() noexcept {
     cudaStreamSynchronize(stream());
-    cudaStreamSynchronize(download_stream_.get());
+    cudaStreamSynchronize(copy_stream_.get());
     marks_used_ = 0;
 }
 

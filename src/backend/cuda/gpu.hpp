@@ -20,7 +20,7 @@ struct Throughput {
     double memory;
 };
 
-/// A device, and the streams for its kernels and their results.
+/// A device, and the streams for its kernels and the copies beside them.
 class Gpu {
 public:
     explicit Gpu(int index);
@@ -45,8 +45,11 @@ public:
         check(cudaGetLastError(), "launching a kernel");
     }
 
-    /// Waits for kernels and downloads.
+    /// Waits for kernels and copies.
     void synchronize();
+
+    /// Copies to the device beside what is enqueued, and before what is enqueued later.
+    void upload(void* to, const void* from, int64_t bytes);
 
     /// Copies to the host once all that is enqueued has run, without holding up what is enqueued later.
     void download(void* to, const void* from, int64_t bytes);
@@ -64,8 +67,8 @@ private:
 
     int index_;
     Stream stream_;
-    Stream download_stream_;
-    Event downloadable_;
+    Stream copy_stream_;
+    Event handover_;
     Launch launch_;
     Throughput throughput_{};
     CudaKernel best_kernel_ = CudaKernel::float32;

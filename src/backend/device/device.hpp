@@ -72,7 +72,8 @@ public:
     /// From now on, a slot plus this is the row number.
     virtual void set_row_offset(int64_t offset) = 0;
 
-    virtual void upload_queries(RowsView rows) = 0;
+    /// Copies these queries of the batch, perhaps while earlier launches work on others.
+    virtual void upload_queries(Members members, RowsView batch) = 0;
     /// These check rows, noting invalid ones in the tally, and round them for the filter.
     virtual void prepare_queries(Members members) = 0;
     virtual void prepare_train(int first_slot, int rows) = 0;

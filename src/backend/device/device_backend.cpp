@@ -109,6 +109,7 @@ void DeviceBackend::sweep_arriving(const ScanRequest& request, ChunkRun& run, Sc
 
     Uploader uploader(*device_, run, ring);
     Sweep sweep = begin_sweep(request);
+    sweep.admit_all();  // while the first chunk is read
     for (int64_t done = 0; done < rows.size() && !sweep.told_to_end(); done = outcome.finished.size()) {
         // Where reading is the limit, a span for every chunk would only keep a core from the readers.
         const int64_t worthwhile =

@@ -5,6 +5,9 @@
 namespace knn::device {
 namespace {
 
+/// Queries arrive in parts of this size, each while the first stage works on the one before.
+constexpr double upload_part_bytes = 8.0 * mebibyte;
+
 /// Calls `use` on consecutive parts of about wanted() queries, in multiples of `multiple`.
 template <typename Wanted, typename Use>
 void in_parts(Members members, int multiple, Wanted wanted, Use use) {
@@ -33,15 +36,22 @@ Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, boo
       k_(shape.question.k),
       capacity_(static_cast<int>(candidate_capacity(k_))),
       all_{Roster::all, 0, static_cast<int>(request.batch.rows.rows)},
-      pace_(k_, capacity_) {
+      pace_(k_, capacity_),
+      must_upload_(upload) {
     device_.begin(request.limits, shape.question.exclude_self ? request.batch.first_row : -1);
-    if (upload) {
-        device_.upload_queries(request.batch.rows);
+}
+
+void Sweep::admit_until(int end) {
+    if (end <= admitted_) return;
+    const Members fresh{Roster::all, admitted_, end - admitted_};
+    admitted_ = end;
+    if (must_upload_) {
+        device_.upload_queries(fresh, request_.batch.rows);
         const auto wanted = [&] { return static_cast<double>(max_prepare_rows()); };
-        in_parts(all_, query_multiple, wanted, [&](Members part) { device_.prepare_queries(part); });
+        in_parts(fresh, query_multiple, wanted, [&](Members part) { device_.prepare_queries(part); });
     }
     const auto wanted = [&] { return device_.budget().read_values / 4 / static_cast<double>(k_); };
-    in_parts(all_, 1, wanted, [&](Members part) { device_.reset_lists(part); });
+    in_parts(fresh, 1, wanted, [&](Members part) { device_.reset_lists(part); });
 }
 
 double Sweep::read_rows_per_launch() const {
@@ -82,6 +92,7 @@ void Sweep::filter(int first_slot, int rows) {
             stage.count <= pace_.dense_tiles() ? scan_exactly(overflowed, stage) : retry(overflowed, stage);
             pace_.record(stage.count, static_cast<double>(tally.hits) / all_.count);
         } else {
+            admit_all();
             scan_exactly(all_, stage);
             wait();
             pace_.record(stage.count, 0);
@@ -96,10 +107,14 @@ StageTally Sweep::run_stage(Members members, TileSet tiles) {
     device_.begin_stage();
     // At worst every query's candidates fill, and a hit costs as much as reading several values.
     const auto wanted = [&] {
-        return std::min(1.25 * pairs_per_launch() / (static_cast<double>(tiles.count) * tile_rows),
-                        device_.budget().read_values / 8 / capacity_);
+        const double most =
+            std::min(1.25 * pairs_per_launch() / (static_cast<double>(tiles.count) * tile_rows),
+                     device_.budget().read_values / 8 / capacity_);
+        if (!must_upload_ || admitted_ == all_.count) return most;
+        return std::min(most, upload_part_bytes / static_cast<double>(request_.batch.rows.row_bytes()));
     };
     in_parts(members, query_multiple, wanted, [&](Members part) {
+        admit_until(part.first + part.count);
         device_.filter(part, tiles);
         device_.settle(part);
     });
@@ -165,6 +180,7 @@ void Sweep::drain() {
 }
 
 int64_t Sweep::finish() {
+    admit_all();
     // A part's lists travel while the next part is re-ranked.
     const auto wanted = [&] { return 32.0 * mebibyte / sizeof(Neighbor) / static_cast<double>(k_); };
     in_parts(all_, 1, wanted, [&](Members part) {

@@ -9,8 +9,11 @@ namespace knn::device {
 /// device. Every function splits its work into launches that fit the device's LaunchBudget.
 class Sweep {
 public:
-    /// Empties the lists. `upload` says that the batch is not on the device yet.
+    /// `upload` says that the batch is not on the device yet.
     Sweep(Device& device, const Shape& shape, const ScanRequest& request, bool upload);
+
+    /// Readies all queries now. Otherwise the first stage does so part by part, and hides their upload.
+    void admit_all() { admit_until(all_.count); }
 
     /// The most rows for one Device::prepare_train().
     [[nodiscard]] int64_t max_prepare_rows() const;
@@ -29,6 +32,8 @@ public:
     [[nodiscard]] bool told_to_end() const { return told_to_end_; }
 
 private:
+    /// Uploads and prepares, if need be, the queries before `end`, and empties their lists. Each only once.
+    void admit_until(int end);
     /// Throws InvalidRow.
     Tally wait();
     StageTally run_stage(Members members, TileSet tiles);
@@ -48,6 +53,8 @@ private:
     int capacity_;
     Members all_;
     Pace pace_;
+    bool must_upload_;
+    int admitted_ = 0;
     bool told_to_end_ = false;
 };
 

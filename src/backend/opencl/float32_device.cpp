@@ -74,9 +74,11 @@ public:
         tally_ = {};
     }
 
-    void upload_queries(RowsView rows) override {
-        query_bytes_.assign(rows.data, rows.data + rows.bytes());
-        query_rows_ = {query_bytes_.data(), rows.rows, rows.columns, rows.type};
+    void upload_queries(Members members, RowsView batch) override {
+        query_bytes_.resize(batch.bytes());
+        query_rows_ = {query_bytes_.data(), batch.rows, batch.columns, batch.type};
+        std::copy_n(batch.row(members.first), members.count * batch.row_bytes(),
+                    &query_bytes_[members.first * batch.row_bytes()]);
     }
 
     void prepare_queries(Members members) override {

@@ -60,8 +60,9 @@ public:
         gpu().write(Buffer::limits, 0, limits);
     }
 
-    void upload_queries(RowsView rows) override {
-        gpu().write(Buffer::query_rows, 0, std::span(rows.data, rows.bytes()));
+    void upload_queries(Members members, RowsView batch) override {
+        gpu().write(Buffer::query_rows, members.first * batch.row_bytes(),
+                    std::span(batch.row(members.first), members.count * batch.row_bytes()));
     }
 
     void prepare_queries(Members members) override {
