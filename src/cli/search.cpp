@@ -12,10 +12,10 @@
 #include "cli/report.hpp"
 #include "cli/signals.hpp"
 #include "cli/values.hpp"
-#include "io/fingerprint.hpp"
 #include "io/listing.hpp"
 #include "io/output_path.hpp"
-#include "io/search_output.hpp"
+#include "io/resume/fingerprint.hpp"
+#include "io/resume/search_output.hpp"
 #include "io/shard_source.hpp"
 #include "search/work.hpp"
 

@@ -16,11 +16,6 @@ endif()
 # What interprets a user's bytes, and touches no file. The fuzzers link this alone.
 add_library(knn_parsers STATIC
     columns.cpp
-    csv/layout.cpp
-    csv/records.cpp
-    csv/sample.cpp
-    csv/table.cpp
-    csv/text.cpp
     natural_order.cpp
     npy/header.cpp
     read_options.cpp
@@ -33,13 +28,9 @@ add_library(knn_io STATIC
     assemble.cpp
     candidates.cpp
     catalogue.cpp
-    checkpoint.cpp
     convert.cpp
-    csv/format.cpp
-    csv/reader.cpp
     expand.cpp
     file.cpp
-    fingerprint.cpp
     folder.cpp
     foreign.cpp
     format.cpp
@@ -70,7 +61,6 @@ add_library(knn_io STATIC
     result_reader.cpp
     result_writer.cpp
     scatter.cpp
-    search_output.cpp
     shard.cpp
     shard_reader.cpp
     shard_source.cpp
@@ -85,4 +75,6 @@ else()
 endif()
 set_source_files_properties(hdf5/lzf.cpp PROPERTIES COMPILE_DEFINITIONS KNN_HAVE_LZF=$<BOOL:${liblzf_FOUND}>)
 
+add_subdirectory(csv)
 add_subdirectory(export)
+add_subdirectory(resume)

@@ -11,10 +11,10 @@
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "core/units.hpp"
-#include "io/checkpoint.hpp"
 #include "io/output_path.hpp"
 #include "io/partial_file.hpp"
 #include "io/result_layout.hpp"
+#include "io/resume/checkpoint.hpp"
 
 namespace knn {
 namespace {

@@ -1,4 +1,4 @@
-#include "io/checkpoint.hpp"
+#include "io/resume/checkpoint.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "io/checkpoint.hpp"
+#include "io/resume/checkpoint.hpp"
 
 #include <fmt/format.h>
 

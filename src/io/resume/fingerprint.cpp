@@ -1,4 +1,4 @@
-#include "io/fingerprint.hpp"
+#include "io/resume/fingerprint.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

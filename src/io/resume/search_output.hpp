@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "io/checkpoint.hpp"
 #include "io/result_writer.hpp"
+#include "io/resume/checkpoint.hpp"
 
 namespace knn {
 

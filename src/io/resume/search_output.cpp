@@ -1,14 +1,14 @@
-#include "io/search_output.hpp"
+#include "io/resume/search_output.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>
 
-#include "io/fingerprint.hpp"
 #include "io/output_path.hpp"
 #include "io/partial_file.hpp"
 #include "io/result_reader.hpp"
+#include "io/resume/fingerprint.hpp"
 
 namespace knn {
 namespace {

@@ -1,0 +1,2 @@
+target_sources(knn_parsers PRIVATE layout.cpp records.cpp sample.cpp table.cpp text.cpp)
+target_sources(knn_io PRIVATE format.cpp reader.cpp)
