@@ -85,6 +85,13 @@ struct Batch {
     int64_t first_row = 0;
 };
 
+/// What the caller of a scan wants of it.
+enum class Urge {
+    go_on,
+    end_soon,  ///< after the piece in hand, so that no work is lost
+    end_now,   ///< within seconds, on any data
+};
+
 struct ScanRequest {
     /// One to Sizes::batch_rows queries.
     Batch batch;
@@ -92,13 +99,16 @@ struct ScanRequest {
     std::span<const Neighbor> limits;
     /// Receives one list a query: the first k wanted rows among those finished, padded with no_neighbor().
     std::span<Neighbor> lists;
-    /// Optional. Called often, on the scanning thread, with the pairs scanned since its last call.
-    /// If it returns false, the scan ends at its next chance.
-    std::function<bool(int64_t pairs)> progress;
+    /// Optional. Called often, on any thread but one call at a time, with the pairs scanned since its last
+    /// call. Pairs that are given up are taken back, as a negative number.
+    std::function<Urge(int64_t pairs)> progress;
+    /// How long the piece in hand may go on after Urge::end_now, before it is given up.
+    double patience_seconds = 2;
 };
 
 struct ScanOutcome {
-    /// The front of the run that the lists cover: all of it, unless the scan was told to end.
+    /// The front of the run that the lists cover. It is short if the scan was told to end, or if the back end
+    /// wants the rest again, to cut it more finely. The lists may then lack entries that the rest displaces.
     RowRange finished;
     /// Pairs whose float64 key was computed.
     int64_t reranked_pairs = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/merge.hpp"
 #include "core/validate.hpp"
 #include "search/phase_timer.hpp"
 #include "search/sample.hpp"
@@ -24,13 +25,6 @@ std::vector<RowRange> gather_ranges(const Group& group, std::span<const RowRange
     std::ranges::copy(own, all.begin() + parts[group.rank()].offset / int64_t{sizeof(RowRange)});
     group.all_gather_in_place(reinterpret_cast<std::byte*>(all.data()), parts);
     return joined(std::move(all));
-}
-
-void drop_rows_from(int64_t first_row, std::span<Neighbor> lists, int64_t k) {
-    for (auto list = lists.begin(); list != lists.end(); list += k) {
-        const auto is_dropped = [&](const Neighbor& entry) { return entry.row >= first_row; };
-        std::fill(std::remove_if(list, list + k, is_dropped), list + k, no_neighbor());
-    }
 }
 
 }  // namespace
@@ -222,8 +216,7 @@ void Pipeline::deliver(const Step& step) {
 }
 
 void Pipeline::keep_common_front(const Step& step) {
-    // A work item has one set of rows left for all its queries. Dropping entries is safe, though they have
-    // pushed others out: their rows will be scanned again, and would push out the same ones.
+    // A work item has one set of rows left for all its queries.
     Slot& slot = slot_of(step);
     const int64_t rows = slot.finished.size();
     const int64_t common_rows = group_.reduce(Reduction::min, rows);
@@ -253,7 +246,6 @@ void Pipeline::end_leg(const StepSequence& steps, const Step& last) {
         for (Slot& slot : slots_) lookout_.await(slot.written);
     }
 
-    may_cut_scans_ = left != work_;
     if (left != work_ && !left.empty()) save(left, is_midway ? std::optional(last) : std::nullopt);
     work_ = std::move(left);
     // The next leg starts in the first buffer, and need not read its queries again if they are at hand.
@@ -264,6 +256,7 @@ void Pipeline::end_leg(const StepSequence& steps, const Step& last) {
 }
 
 void Pipeline::save(const std::vector<WorkItem>& left, std::optional<Step> midway) {
+    if (stopping_.before_save) stopping_.before_save();
     std::future<void> saved;
     if (group_.is_root() && stopping_.store != nullptr) {
         saved = submit(writer_, [this, left, midway] {
@@ -330,9 +323,9 @@ std::span<const Neighbor> Pipeline::tightened_limits(const Step& step) {
     return limits;
 }
 
-bool Pipeline::scan_should_end() const {
-    return leg_is_ending_ || lookout_.is_stopping() ||
-           (may_cut_scans_ && leg_seconds() >= stopping_.checkpoint_seconds);
+Urge Pipeline::urge() const {
+    if (leg_is_ending_ || lookout_.is_stopping()) return Urge::end_now;
+    return leg_seconds() >= stopping_.checkpoint_seconds ? Urge::end_soon : Urge::go_on;
 }
 
 void Pipeline::pilot(const Step& step) {
@@ -342,7 +335,7 @@ void Pipeline::pilot(const Step& step) {
     call_backend({batch_rows(step, owned),
                   {},
                   lists_of(step).first(owned.size() * plan_.shape.question.k),
-                  [this](int64_t) { return !scan_should_end(); }},
+                  [this](int64_t) { return urge(); }},
                  plan_.rounds.run(own_.part, plan_.rounds.pilot));
 }
 
@@ -354,7 +347,7 @@ void Pipeline::scan(const Step& step) {
     const ScanRequest request{batch_rows(step, {0, step.portion.size()}), tightened_limits(step),
                               lists_of(step), [this](int64_t pairs) {
                                   scanned_pairs_ = scanned_pairs_ + static_cast<double>(pairs);
-                                  return !scan_should_end();
+                                  return urge();
                               }};
     const ScanOutcome outcome = call_backend(request, step.run);
     slot.finished = outcome.finished;

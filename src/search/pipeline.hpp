@@ -98,7 +98,7 @@ private:
     [[nodiscard]] Batch batch_rows(const Step& step, RowRange queries);
     ScanOutcome call_backend(const ScanRequest& request, RowRange rows);
     std::span<const Neighbor> tightened_limits(const Step& step);
-    [[nodiscard]] bool scan_should_end() const;
+    [[nodiscard]] Urge urge() const;
     /// Adds what earlier legs found to the step's lists.
     std::span<const Neighbor> with_stored_lists(const Step& step);
 
@@ -158,8 +158,6 @@ private:
     std::optional<double> leg_pairs_;
     std::atomic<double> scanned_pairs_ = 0;
     double leg_began_at_seconds_ = 0;
-    /// False after a leg that achieved nothing, so that no interval is too short for a search to end.
-    bool may_cut_scans_ = true;
     std::atomic<bool> leg_is_ending_ = false;
 
     // Last, so that they end before anything that they use.

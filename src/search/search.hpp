@@ -56,6 +56,9 @@ struct Stopping {
     /// Optional, and polled on the calling thread. Once it is true on any rank, all make a checkpoint and
     /// return.
     std::function<bool()> requested;
+    /// Optional, and collective. Called on the calling thread before each checkpoint. It may throw
+    /// AgreedError.
+    std::function<void()> before_save;
 };
 
 /// Each is the slowest rank's. Phases overlap, so they do not add up to the total.

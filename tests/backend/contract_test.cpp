@@ -4,6 +4,7 @@
 #include <cmath>
 #include <thread>
 
+#include "core/merge.hpp"
 #include "core/validate.hpp"
 #include "tests/backend/harness.hpp"
 
@@ -196,7 +197,7 @@ TEST_P(BackendTest, SelfJoinOfAllOtherRows) {
     expect_exact(self_join(Metric::euclidean, 1, rows.slice({0, 1})));
 }
 
-TEST_P(BackendTest, ProgressCountsEveryPairOnTheScanningThread) {
+TEST_P(BackendTest, ProgressCountsEveryPair) {
     const Problem problem = random_problem({Metric::euclidean, 3}, 3000, 200, 8);
     for (const int64_t multiples : {0, 2}) {
         configure(problem, {.chunk_rows = 2000, .device_multiples = multiples});
@@ -205,10 +206,9 @@ TEST_P(BackendTest, ProgressCountsEveryPairOnTheScanningThread) {
         int64_t pairs = 0;
         // Not the thread that configured it.
         std::thread([&] {
-            const auto progress = [&, scanner = std::this_thread::get_id()](int64_t more) {
-                EXPECT_EQ(std::this_thread::get_id(), scanner);
+            const auto progress = [&](int64_t more) {
                 pairs += more;
-                return true;
+                return Urge::go_on;
             };
             EXPECT_NO_THROW(backend().scan({problem.batch(), {}, lists, progress}, run));
         }).join();
@@ -228,11 +228,13 @@ TEST_P(BackendTest, EndingEarlyCoversTheFrontOfTheRun) {
             configure(problem, {.chunk_rows = 300, .device_multiples = multiples});
             std::vector<Neighbor> lists = stale_lists(9, 10);
             int64_t pairs = 0;
-            const auto progress = [&](int64_t more) { return (pairs += more) < wanted_pairs; };
+            const auto progress = [&](int64_t more) {
+                return (pairs += more) < wanted_pairs ? Urge::go_on : Urge::end_soon;
+            };
             TestRun run(problem, problem.rows(), 300);
             const RowRange finished = backend().scan({problem.batch(), {}, lists, progress}, run).finished;
             ASSERT_EQ(finished.begin, problem.first_row);
-            ASSERT_GE(finished.size(), 0);
+            ASSERT_GT(finished.size(), 0);
             ASSERT_LE(finished.size(), multiples == 0 ? rows : rows - 1);
             EXPECT_TRUE(same_lists(lists, expected_lists(problem, finished), 10));
 
@@ -240,6 +242,31 @@ TEST_P(BackendTest, EndingEarlyCoversTheFrontOfTheRun) {
             EXPECT_EQ(backend().scan({problem.batch(), {}, lists}, again).finished, problem.rows());
             EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), 10));
         }
+    }
+}
+
+TEST_P(BackendTest, APieceThatIsGivenUpLeavesNoTraceAndLosesNothing) {
+    const int64_t k = 10;
+    const int64_t queries = 300;
+    const Problem problem = random_problem({Metric::euclidean, k}, 5000, queries, 8);
+    for (const int64_t multiples : {0, 2}) {
+        configure(problem, {.chunk_rows = 1500, .device_multiples = multiples});
+        std::vector<Neighbor> lists = stale_lists(queries, k);
+        int64_t pairs = 0;
+        const auto progress = [&](int64_t more) {
+            return (pairs += more) < queries * 2000 ? Urge::go_on : Urge::end_now;
+        };
+        TestRun run(problem, problem.rows(), 1500);
+        const RowRange finished = backend().scan({problem.batch(), {}, lists, progress, 0}, run).finished;
+        ASSERT_LT(finished.size(), 2000);
+        EXPECT_EQ(pairs, queries * finished.size());
+
+        std::vector<Neighbor> later = stale_lists(queries, k);
+        TestRun rest(problem, {finished.end, problem.rows().end}, 1500);
+        backend().scan({problem.batch(), {}, later}, rest);
+        for (int64_t i = 0; i < queries * k; i += k)
+            merge_into(std::span(lists).subspan(i, k), std::span(later).subspan(i, k));
+        EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), k));
     }
 }
 

@@ -9,6 +9,7 @@
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/selection.hpp"
 #include "core/error.hpp"
+#include "core/ordinal.hpp"
 #include "core/reference.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "tests/backend/harness.hpp"

@@ -1,8 +1,7 @@
 // Pruning and periodic boxes: the bits of the filter and of the reference, from few of the pairs.
 
-#include <chrono>
+#include <algorithm>
 #include <cmath>
-#include <thread>
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "backend/tree/measure.hpp"
@@ -141,21 +140,6 @@ TEST_P(TreeTest, NeighboursAcrossThePeriodicEdgeAreFoundByPruning) {
     const Table corners(ElementType::float32, {{0, 0, 0}, {1, 0, -1e-9}, {0.999, 0.5, 7}});
     const Question question{.k = 16, .box = {1, 1, 1}};
     EXPECT_LT(expect_exact({question, train, corners}).reranked_pairs, 3 * 30000 / 20);
-}
-
-TEST_P(TreeTest, ASlowTreeIsGivenUpWhenTheScanMustEnd) {
-    const Problem problem = random_problem({Metric::euclidean, 3}, 500, 100000, 2);
-    configure(problem);
-    std::vector<Neighbor> lists = stale_lists(problem.queries.rows(), 3);
-    TestRun run(problem, problem.rows(), 500);
-    const auto slow_refusal = [is_first = true](int64_t) mutable {
-        if (std::exchange(is_first, false)) std::this_thread::sleep_for(std::chrono::milliseconds(250));
-        return false;
-    };
-    // Whether it gives up depends on how far it has come. Either way the lists must match what it says.
-    const RowRange finished = backend().scan({problem.batch(), {}, lists, slow_refusal}, run).finished;
-    const Problem front{problem.question, problem.train, problem.queries.slice({0, 3000})};
-    EXPECT_TRUE(same_lists(std::span(lists).first(size_t{3} * 3000), expected_lists(front, finished), 3));
 }
 
 TEST(TreeBound, NeverExceedsAPeriodicDifferenceWithinTheInterval) {

@@ -206,10 +206,10 @@ TEST_F(Stop, PairsAreCountedBeyond64Bits) {
 
 /// Holds a scan until it is told to end. The limit only keeps a failing test from hanging.
 void wait_to_be_ended(const ScanRequest& request) {
-    for (const Stopwatch watch; request.progress(0) && watch.seconds() < 60;) {
+    for (const Stopwatch watch; request.progress(0) == Urge::go_on && watch.seconds() < 60;) {
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    EXPECT_FALSE(request.progress(0));
+    EXPECT_EQ(request.progress(0), Urge::end_now);
 }
 
 TEST_F(Stop, OnOneRankEndsEveryRanksScan) {

@@ -14,10 +14,6 @@ constexpr int64_t min_byte_columns = 16;
 /// Testing an accumulator against its cut.
 constexpr double cut_cost = 8;
 
-double rerank_cost(int64_t columns) {
-    return 1500 + 16 * static_cast<double>(columns);
-}
-
 /// Every filter that is valid for the search.
 std::vector<FilterChoice> valid_filters(const Kernels& kernels, Metric metric, int64_t columns) {
     std::vector<FilterChoice> choices;

@@ -21,6 +21,11 @@ struct FilterChoice {
     double pair_cost = 0;
 };
 
+/// Of one pair, in the same units.
+inline double rerank_cost(int64_t columns) {
+    return 1500 + 16 * static_cast<double>(columns);
+}
+
 /// The filters worth trying, from the fastest to the sharpest; or the one that is forced. Never empty.
 std::vector<FilterChoice> filter_ladder(const Kernels& kernels, const Shape& shape,
                                         std::optional<CpuFilter> forced);

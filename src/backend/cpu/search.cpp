@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/merge.hpp"
 #include "core/parallel.hpp"
 #include "core/units.hpp"
 
@@ -100,21 +101,27 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     std::ranges::fill(request.lists, no_neighbor());
     queries_.prepare(request.batch.rows, request.batch.first_row);
     reranked_pairs_ = 0;
-    is_ending_ = false;
 
+    Watch watch(request, most_step_pairs_);
     ScanOutcome outcome{.finished = {run.rows().begin, run.rows().begin}};
-    while (!is_ending_) {
+    while (!watch.is_ending()) {
         const Stopwatch wait;
         const std::optional<Chunk> chunk = run.next();
         outcome.read_wait_seconds += wait.seconds();
         if (!chunk) break;
-        for (int64_t begin = 0; begin < chunk->rows.rows && !is_ending_;) {
+        for (int64_t begin = 0; begin < chunk->rows.rows;) {
             const int64_t left = chunk->rows.rows - begin;
-            const int64_t end = begin + divide_up(left, divide_up(left, step_rows()));
-            search_step(request, {chunk->rows.slice({begin, end}), chunk->first_row + begin});
-            report_progress(request);
-            outcome.finished.end = chunk->first_row + end;
-            begin = end;
+            const int64_t rows = divide_up(left, divide_up(left, step_rows()));
+            watch.begin_piece(rows * queries_.size());
+            search_step(watch, {chunk->rows.slice({begin, begin + rows}), chunk->first_row + begin});
+            if (watch.end_piece()) {
+                begin += rows;
+                outcome.finished.end += rows;
+                if (watch.is_ending()) break;
+            } else {
+                drop_rows_from(outcome.finished.end, request.lists, setting_.shape.question.k);
+                if (watch.must_end()) break;
+            }
         }
     }
     outcome.reranked_pairs = reranked_pairs_;
@@ -122,25 +129,25 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
 }
 
 int64_t Search::step_rows() const {
-    const double row_cost = setting_.choice.pair_cost * static_cast<double>(queries_.size());
-    return std::clamp<int64_t>(static_cast<int64_t>(max_step_cost * setting_.threads / row_cost), 1,
-                               max_step_rows_);
+    const double pairs =
+        std::min(max_step_cost * setting_.threads / setting_.choice.pair_cost, most_step_pairs_);
+    return std::clamp<int64_t>(static_cast<int64_t>(pairs) / queries_.size(), 1, max_step_rows_);
 }
 
-void Search::search_step(const ScanRequest& request, Chunk step) {
+void Search::search_step(Watch& watch, Chunk step) {
     bool is_prepared = false;
-    for (int64_t begin = 0; begin < queries_.size();) {
+    for (int64_t begin = 0; begin < queries_.size() && !watch.is_given_up();) {
         if (!is_prepared) train_.prepare(step.rows, step.first_row);
         const bool is_pilot =
             !is_prepared && rung_ + 1 < ladder_.size() && queries_.size() - begin > 4 * pilot_queries;
         const int64_t end = is_pilot ? begin + pilot_queries : queries_.size();
-        search_queries(request, {begin, end});
+        search_queries(watch, {begin, end});
         is_prepared = !sharpen_if_needed();
         begin = end;
     }
 }
 
-void Search::search_queries(const ScanRequest& request, RowRange queries) {
+void Search::search_queries(Watch& watch, RowRange queries) {
     const double cost = setting_.choice.pair_cost * static_cast<double>(queries.size() * train_.size());
     const int threads = cost < min_parallel_cost ? 1 : setting_.threads;
     const int64_t row_unit = setting_.choice.filter != nullptr ? setting_.kernels->panel_rows : 1;
@@ -155,16 +162,13 @@ void Search::search_queries(const ScanRequest& request, RowRange queries) {
     }
 
     parallel_for(threads, blocks * slices, [&](int64_t task, int thread) {
+        if (watch.is_given_up()) return;
         const Tally tally =
-            workers_[thread].search(aligned_part(queries, tile_queries, blocks, task % blocks),
+            workers_[thread].search(watch, aligned_part(queries, tile_queries, blocks, task % blocks),
                                     aligned_part({0, train_.size()}, row_unit, slices, task / blocks));
-        {
-            const std::scoped_lock lock(tally_lock_);
-            filter_tally_ += tally;
-            reranked_pairs_ += tally.reranked;
-            unreported_pairs_ += tally.pairs;
-        }
-        if (thread == 0) report_progress(request);
+        const std::scoped_lock lock(tally_lock_);
+        filter_tally_ += tally;
+        reranked_pairs_ += tally.reranked;
     });
 }
 
@@ -178,13 +182,6 @@ bool Search::sharpen_if_needed() {
     filter_tally_ = {};
     queries_.prepare(queries_.points().rows, queries_.first_row());
     return true;
-}
-
-void Search::report_progress(const ScanRequest& request) {
-    std::unique_lock lock(tally_lock_);
-    const int64_t pairs = std::exchange(unreported_pairs_, 0);
-    lock.unlock();
-    if (pairs > 0 && request.progress && !request.progress(pairs)) is_ending_ = true;
 }
 
 }  // namespace knn::cpu

@@ -23,10 +23,9 @@ public:
 
 private:
     [[nodiscard]] int64_t step_rows() const;
-    void search_step(const ScanRequest& request, Chunk step);
-    void search_queries(const ScanRequest& request, RowRange queries);
+    void search_step(Watch& watch, Chunk step);
+    void search_queries(Watch& watch, RowRange queries);
     bool sharpen_if_needed();
-    void report_progress(const ScanRequest& request);
 
     Setting setting_;
     std::vector<FilterChoice> ladder_;
@@ -38,13 +37,13 @@ private:
     SharedLists lists_;
     std::vector<Worker> workers_;
 
-    /// Guards the three tallies below.
+    /// Guards the two tallies below.
     std::mutex tally_lock_;
     /// Since the filter was chosen.
     Tally filter_tally_;
     int64_t reranked_pairs_ = 0;
-    int64_t unreported_pairs_ = 0;
-    bool is_ending_ = false;
+    /// See Watch.
+    double most_step_pairs_ = HUGE_VAL;
 };
 
 }  // namespace knn::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "backend/tree/host_order.hpp"
 
@@ -63,22 +64,14 @@ public:
         });
     }
 
-    int64_t search(Span span, bool /*is_last*/, const tree::Watcher& watcher) override {
+    void search(Span span, bool /*is_last*/, const tree::Watcher& watcher) override {
         const WideTree tree = slots_.at(span);
         const int64_t queries = request_->batch.rows.rows;
         const int64_t task_queries = std::clamp<int64_t>(queries / (8 * int64_t{threads_}), 1, 256);
-        std::atomic<int64_t> pairs = 0;
-        std::atomic<int64_t> unreported = 0;
         std::atomic<bool> is_wanted = true;
-        parallel_for(threads_, divide_up(queries, task_queries), [&](int64_t task, int thread) {
-            if (!is_wanted) return;
-            const RowRange positions{task * task_queries, std::min((task + 1) * task_queries, queries)};
-            pairs += walk(tree, positions);
-            unreported += positions.size();
-            if (thread == 0) is_wanted = watcher(unreported.exchange(0));
+        parallel_ranges(threads_, queries, task_queries, [&](RowRange positions) {
+            if (is_wanted && !walk(tree, positions, watcher)) is_wanted = false;
         });
-        if (is_wanted && unreported > 0) watcher(unreported);
-        return pairs;
     }
 
     void finish() override {}
@@ -97,8 +90,11 @@ private:
         __builtin_prefetch(&list.back(), 1);
     }
 
-    [[nodiscard]] int64_t walk(const WideTree& tree, RowRange positions) const {
+    /// False if the watcher wants no more.
+    [[nodiscard]] bool walk(const WideTree& tree, RowRange positions, const tree::Watcher& watcher) const {
+        constexpr int64_t most_unreported_values = 1 << 24;
         int64_t pairs = 0;
+        int64_t reported = positions.begin;
         for (int64_t position = positions.begin; position < positions.end; ++position) {
             if (position + 1 < positions.end) prefetch(queries_.index_at(position + 1));
             const int64_t query = queries_.index_at(position);
@@ -106,8 +102,11 @@ private:
                                     request_->limits.empty() ? no_neighbor() : request_->limits[query],
                                     question_.exclude_self ? request_->batch.first_row + query : -1,
                                     list_of(query)});
+            if (position + 1 < positions.end && pairs * tree.columns < most_unreported_values) continue;
+            if (!watcher(position + 1 - reported, std::exchange(pairs, 0))) return false;
+            reported = position + 1;
         }
-        return pairs;
+        return true;
     }
 
     const Kernels& kernels_;

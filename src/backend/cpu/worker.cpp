@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "backend/cpu/selection.hpp"
 #include "core/merge.hpp"
@@ -10,6 +11,9 @@
 
 namespace knn::cpu {
 namespace {
+
+/// About ten milliseconds, in the units of FilterChoice::pair_cost.
+constexpr double report_cost = 0x1p28;
 
 /// Panels that are visited in order.
 constexpr int64_t stretch_panels = 8;
@@ -54,15 +58,32 @@ int64_t Worker::bytes_per_query(int64_t k, int64_t panel_rows) {
            panel_rows * bytes_of<Hit>;
 }
 
-Tally Worker::search(RowRange block, RowRange rows) {
+Tally Worker::search(Watch& watch, RowRange block, RowRange rows) {
+    watch_ = &watch;
     block_ = block;
-    tally_ = {.pairs = block.size() * rows.size()};
+    tally_ = reported_ = {};
     if (setting_.choice.filter == nullptr) {
         search_exactly(rows);
     } else {
         search_filtered(rows);
     }
+    report();
     return tally_;
+}
+
+bool Worker::count_pairs(int64_t pairs) {
+    tally_.pairs += pairs;
+    const int64_t reranked = tally_.reranked + tally_.screened - reported_.reranked - reported_.screened;
+    const double cost = static_cast<double>(tally_.pairs - reported_.pairs) * setting_.choice.pair_cost +
+                        static_cast<double>(reranked) * rerank_cost(setting_.shape.columns);
+    return cost < report_cost || report();
+}
+
+bool Worker::report() {
+    watch_->advance(tally_.pairs - std::exchange(reported_, tally_).pairs);
+    // A step of one row cannot be cut further.
+    if (train_.size() > 1) watch_->give_up_if_slow();
+    return !watch_->is_given_up();
 }
 
 void Worker::search_exactly(RowRange rows) {
@@ -76,6 +97,7 @@ void Worker::search_exactly(RowRange rows) {
                 if (row != self) rows_[count++] = static_cast<int32_t>(row);
             }
             rerank(query, count);
+            if (!count_pairs(std::min(cached_rows, rows.end - begin))) return;
         }
     }
 }
@@ -103,12 +125,14 @@ void Worker::search_filtered(RowRange rows) {
         for (int64_t row = begin; row < end; row += panel_rows) {
             train_.prefetch(row + panel_rows < end ? row + panel_rows : next_begin);
             filter_panel(row);
+            if (!count_pairs(block_.size() * std::min(panel_rows, end - row))) return;
         }
     }
 
     for (int64_t i = 0; i < block_.size(); ++i) {
         tighten(slots_[i]);
         drain(slots_[i]);
+        if (!count_pairs(0)) return;
     }
 }
 

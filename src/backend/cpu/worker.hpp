@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "backend/cpu/prepared_rows.hpp"
+#include "backend/watch.hpp"
 
 namespace knn::cpu {
 
@@ -28,7 +29,7 @@ public:
     static int64_t bytes_per_query(int64_t k, int64_t panel_rows);
 
     /// Merges the rows into the lists of the block. The block starts at a tile, and the rows at a panel.
-    Tally search(RowRange block, RowRange rows);
+    Tally search(Watch& watch, RowRange block, RowRange rows);
 
 private:
     struct Candidate {
@@ -49,6 +50,10 @@ private:
     };
 
     static int64_t capacity_for(int64_t k);
+
+    /// Counts pairs, and now and then tells the watch. False if the step has been given up.
+    bool count_pairs(int64_t pairs);
+    bool report();
 
     void search_exactly(RowRange rows);
     void search_filtered(RowRange rows);
@@ -74,7 +79,10 @@ private:
     int64_t k_;
     int64_t capacity_;
     RowRange block_;
+    Watch* watch_ = nullptr;
     Tally tally_;
+    /// As it was at the last report().
+    Tally reported_;
     AlignedArray<Slot> slots_;
     AlignedArray<CutTerms> cut_terms_;
     AlignedArray<Candidate> candidates_;

@@ -8,6 +8,7 @@
 #include "backend/device/sweep.hpp"
 #include "backend/device/uploader.hpp"
 #include "core/error.hpp"
+#include "core/merge.hpp"
 
 namespace knn::device {
 namespace {
@@ -43,6 +44,8 @@ private:
     std::optional<RowRange> uploaded_batch_;
     std::map<std::pair<int64_t, int64_t>, ResidentRun> resident_;
     int64_t resident_slots_ = 0;
+    /// See Watch.
+    double most_span_pairs_ = HUGE_VAL;
 };
 
 Forecast DeviceBackend::forecast(const Shape& shape, RowsView /*train*/, RowsView /*queries*/) const {
@@ -69,6 +72,7 @@ void DeviceBackend::configure(const Shape& shape, const Sizes& sizes, RowsView s
     slots_ = device_->configure(shape, capped, sample);
     shape_ = shape;
     keep_runs_ = sizes.resident;
+    most_span_pairs_ = HUGE_VAL;
     uploaded_batch_.reset();
     forget_runs();
     device_->take_longest_launch_seconds();
@@ -81,7 +85,7 @@ void DeviceBackend::forget_runs() {
 
 Sweep DeviceBackend::begin_sweep(const ScanRequest& request) {
     const RowRange numbers{request.batch.first_row, request.batch.first_row + request.batch.rows.rows};
-    return {*device_, shape_, request, std::exchange(uploaded_batch_, numbers) != numbers};
+    return {*device_, shape_, request, std::exchange(uploaded_batch_, numbers) != numbers, most_span_pairs_};
 }
 
 void DeviceBackend::sweep_resident(const ScanRequest& request, const ResidentRun& resident,
@@ -92,7 +96,7 @@ void DeviceBackend::sweep_resident(const ScanRequest& request, const ResidentRun
          ++end) {
         const int64_t done = outcome.finished.size();
         while (end + 1 != resident.span_ends.end() && end[1] - done <= sweep.max_span_rows()) ++end;
-        sweep.filter(static_cast<int>(resident.first_slot + done), static_cast<int>(*end - done));
+        if (!sweep.filter(static_cast<int>(resident.first_slot + done), static_cast<int>(*end - done))) break;
         outcome.finished.end += *end - done;
     }
     outcome.reranked_pairs = sweep.finish();
@@ -125,7 +129,7 @@ void DeviceBackend::sweep_arriving(const ScanRequest& request, ChunkRun& run, Sc
 
         device_->set_row_offset(rows.begin + done - slot);
         device_->prepare_train(slot, span);
-        sweep.filter(slot, span);
+        if (!sweep.filter(slot, span)) break;
         if (wraps) {
             sweep.drain();
             uploader.release(done + span);
@@ -155,6 +159,7 @@ ScanOutcome DeviceBackend::scan(const ScanRequest& request, ChunkRun& run) {
         device_->quiesce();
         throw;
     }
+    if (outcome.finished != rows) drop_rows_from(outcome.finished.end, request.lists, shape_.question.k);
     outcome.longest_launch_seconds = device_->take_longest_launch_seconds();
     return outcome;
 }

@@ -29,7 +29,8 @@ int64_t whole_tiles(double rows) {
 
 }  // namespace
 
-Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, bool upload)
+Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, bool upload,
+             double& most_span_pairs)
     : device_(device),
       request_(request),
       columns_(shape.columns),
@@ -37,7 +38,9 @@ Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, boo
       capacity_(static_cast<int>(candidate_capacity(k_))),
       all_{Roster::all, 0, static_cast<int>(request.batch.rows.rows)},
       pace_(k_, capacity_),
-      must_upload_(upload) {
+      must_upload_(upload),
+      most_span_pairs_(most_span_pairs),
+      watch_(request, most_span_pairs) {
     device_.begin(request.limits, shape.question.exclude_self ? request.batch.first_row : -1);
 }
 
@@ -70,7 +73,7 @@ int64_t Sweep::max_prepare_rows() const {
 
 int64_t Sweep::max_span_rows() const {
     constexpr int launches = 64;
-    return whole_tiles(launches * pairs_per_launch() / all_.count);
+    return whole_tiles(std::min(launches * pairs_per_launch(), most_span_pairs_) / all_.count);
 }
 
 TileSet Sweep::next_stage(const Pace& pace, Members members, TileSet tiles, int done) const {
@@ -81,10 +84,11 @@ TileSet Sweep::next_stage(const Pace& pace, Members members, TileSet tiles, int 
     return tiles.slice(done, static_cast<int>(left <= wanted + wanted / 4 ? left : wanted));
 }
 
-void Sweep::filter(int first_slot, int rows) {
+bool Sweep::filter(int first_slot, int rows) {
     const TileSet tiles = strided_tiles(first_slot / tile_rows, static_cast<int>(divide_up(rows, tile_rows)));
     const auto rows_in = [&](int done) { return int64_t{rows} * done / tiles.count; };
-    for (int done = 0; done < tiles.count;) {
+    watch_.begin_piece(int64_t{rows} * all_.count);
+    for (int done = 0; done < tiles.count && !watch_.is_given_up();) {
         const TileSet stage = next_stage(pace_, all_, tiles, done);
         if (device_.has_filter()) {
             const StageTally tally = run_stage(all_, stage);
@@ -97,10 +101,10 @@ void Sweep::filter(int first_slot, int rows) {
             wait();
             pace_.record(stage.count, 0);
         }
-        const int64_t pairs = (rows_in(done + stage.count) - rows_in(done)) * all_.count;
-        if (request_.progress && !request_.progress(pairs)) told_to_end_ = true;
+        watch_.advance((rows_in(done + stage.count) - rows_in(done)) * all_.count);
         done += stage.count;
     }
+    return watch_.end_piece();
 }
 
 StageTally Sweep::run_stage(Members members, TileSet tiles) {
@@ -130,7 +134,7 @@ void Sweep::retry(Members members, TileSet tiles) {
     if (members.count == 0) return;
     device_.gather_retried(members.count);
     Pace pace(k_, capacity_);
-    for (int done = 0; done < tiles.count;) {
+    for (int done = 0; done < tiles.count && watch_.advance(0);) {
         const TileSet stage = next_stage(pace, members, tiles, done);
         const StageTally tally = run_stage(members, stage);
         scan_exactly({Roster::hopeless, 0, tally.overflows}, stage);
@@ -143,6 +147,7 @@ void Sweep::scan_exactly(Members members, TileSet tiles) {
     if (members.count == 0) return;
     drain(members, 1);
     constexpr int least_queries = 32;
+    double unwatched_pairs = 0;
     for (int done = 0; done < tiles.count;) {
         // No more rows at a time than there is room for, so this cannot overflow and always ends.
         const int64_t rows =
@@ -153,6 +158,12 @@ void Sweep::scan_exactly(Members members, TileSet tiles) {
         in_parts(members, least_queries, wanted, [&](Members part) { device_.exact_scan(part, some); });
         merge(members, 1);
         done += some.count;
+        // Launches that are queued cannot be called back.
+        unwatched_pairs += static_cast<double>(rows) * members.count;
+        if (unwatched_pairs < 16 * device_.budget().exact_pairs) continue;
+        unwatched_pairs = 0;
+        wait();
+        if (!watch_.advance(0)) return;
     }
 }
 

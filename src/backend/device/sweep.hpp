@@ -2,6 +2,7 @@
 
 #include "backend/device/device.hpp"
 #include "backend/device/pace.hpp"
+#include "backend/watch.hpp"
 
 namespace knn::device {
 
@@ -9,19 +10,20 @@ namespace knn::device {
 /// device. Every function splits its work into launches that fit the device's LaunchBudget.
 class Sweep {
 public:
-    /// `upload` says that the batch is not on the device yet.
-    Sweep(Device& device, const Shape& shape, const ScanRequest& request, bool upload);
+    /// `upload` says that the batch is not on the device yet. `most_span_pairs` is for a Watch.
+    Sweep(Device& device, const Shape& shape, const ScanRequest& request, bool upload,
+          double& most_span_pairs);
 
     /// Readies all queries now. Otherwise the first stage does so part by part, and hides their upload.
     void admit_all() { admit_until(all_.count); }
 
     /// The most rows for one Device::prepare_train().
     [[nodiscard]] int64_t max_prepare_rows() const;
-    /// About a second of work for filter(), which is how long a stop may have to wait.
+    /// About a second of work for filter(), or a few on data that defeats the filter.
     [[nodiscard]] int64_t max_span_rows() const;
 
-    /// Finds every candidate among prepared slots.
-    void filter(int first_slot, int rows);
+    /// Finds every candidate among prepared slots. False if it was told to end, and gave them up.
+    [[nodiscard]] bool filter(int first_slot, int rows);
 
     /// Re-ranks and merges all candidates, after which their rows are no longer needed.
     void drain();
@@ -29,7 +31,7 @@ public:
     /// Drains, and downloads the lists. Returns the number of pairs that were re-ranked.
     int64_t finish();
 
-    [[nodiscard]] bool told_to_end() const { return told_to_end_; }
+    [[nodiscard]] bool told_to_end() const { return watch_.is_ending(); }
 
 private:
     /// Uploads and prepares, if need be, the queries before `end`, and empties their lists. Each only once.
@@ -55,7 +57,8 @@ private:
     Pace pace_;
     bool must_upload_;
     int admitted_ = 0;
-    bool told_to_end_ = false;
+    const double& most_span_pairs_;
+    Watch watch_;
 };
 
 }  // namespace knn::device

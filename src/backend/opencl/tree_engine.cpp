@@ -141,10 +141,9 @@ public:
         fill(buffers_.lists, no_neighbor(), request.lists.size_bytes());
     }
 
-    int64_t search(Span span, bool /*is_last*/, const tree::Watcher& watcher) override {
+    void search(Span span, bool /*is_last*/, const tree::Watcher& watcher) override {
         WalkLaunch launch = launch_for(span);
         const int64_t queries = request_->batch.rows.rows;
-        int64_t pairs = 0;
         bool is_wanted = true;
         for (; launch.first_position < queries && is_wanted; launch.first_position += launch.count) {
             launch.count =
@@ -152,12 +151,10 @@ public:
             launch.is_start = 1;
             for (int64_t left = launch.count; left > 0 && is_wanted; launch.is_start = 0) {
                 const WalkEffort effort = advance(launch);
-                pairs += effort.pairs;
-                is_wanted = watcher(left - effort.unfinished);
+                is_wanted = watcher(left - effort.unfinished, effort.pairs);
                 left = effort.unfinished;
             }
         }
-        return pairs;
     }
 
     void finish() override {

@@ -114,7 +114,7 @@ public:
         run(ClearLists{arrays_.lists}, {0, std::ssize(request.lists)}, 2);
     }
 
-    int64_t search(Span span, bool is_last, const Watcher& watcher) override {
+    void search(Span span, bool is_last, const Watcher& watcher) override {
         Advance step{.measure = {question_.metric, columns_, periods()},
                      .tree = arrays_.slots.at(span),
                      .points = arrays_.query_points,
@@ -125,7 +125,6 @@ public:
                      .lists = arrays_.lists,
                      .cursors = arrays_.cursors};
         const int64_t queries = request_->batch.rows.rows;
-        int64_t pairs = 0;
         for (int64_t first = 0; first < queries;) {
             std::vector<Lot> lots;
             for (; first < queries && lots.size() < most_lots; first += part_queries_) {
@@ -134,12 +133,11 @@ public:
             }
             for (step.is_start = true; !lots.empty(); step.is_start = false) {
                 const int64_t earlier = count_unfinished(lots);
-                pairs += advance(step, lots, is_last);
-                if (!watcher(earlier - count_unfinished(lots))) return pairs;
+                const int64_t pairs = advance(step, lots, is_last);
+                if (!watcher(earlier - count_unfinished(lots), pairs)) return;
             }
         }
         is_delivered_ = is_last;
-        return pairs;
     }
 
     void finish() override {

@@ -19,8 +19,9 @@ struct Speeds {
     double entry_seconds = 0;
 };
 
-/// Is told how many more queries are through a tree. If it returns false, the lists are given up.
-using Watcher = std::function<bool(int64_t queries)>;
+/// Is told how many more queries are through a tree, and how many more pairs were measured. If it returns
+/// false, the search of the tree is given up. Several threads may call it at once.
+using Watcher = std::function<bool(int64_t queries, int64_t pairs)>;
 
 /// Trees lie in *slots*, counted from 0. All functions throw Error.
 class Engine {
@@ -47,9 +48,8 @@ public:
     virtual void load(Batch batch) = 0;
     /// Starts the lists of the batch that was loaded last. `request` stays valid until finish().
     virtual void begin(const ScanRequest& request) = 0;
-    /// Returns the number of pairs whose keys it computed. It calls `watcher` on the calling thread.
     /// In the last tree, it may already leave finished lists in the request.
-    virtual int64_t search(Span span, bool is_last, const Watcher& watcher) = 0;
+    virtual void search(Span span, bool is_last, const Watcher& watcher) = 0;
     /// Leaves the lists in the request.
     virtual void finish() = 0;
 

@@ -8,8 +8,10 @@
 
 #include "backend/tree/engine.hpp"
 #include "backend/tree/sampling.hpp"
+#include "backend/watch.hpp"
 #include "core/environment.hpp"
 #include "core/error.hpp"
+#include "core/merge.hpp"
 
 namespace knn::tree {
 namespace {
@@ -17,8 +19,8 @@ namespace {
 /// A scan can end only between trees. This is about the longest that building one, or taking a batch of the
 /// preferred size through one, should take.
 constexpr double tree_seconds = 8;
-/// A scan that is told to end gives up its first tree sooner than go on for longer.
-constexpr double patience_seconds = 2;
+/// Fewer rows are not worth a tree of their own.
+constexpr int64_t least_tree_rows = 4096;
 
 int64_t whole_rows(double rows, int64_t least, int64_t most) {
     return static_cast<int64_t>(std::clamp(rows, static_cast<double>(least), static_cast<double>(most)));
@@ -65,8 +67,6 @@ public:
     }
 
 private:
-    enum class Verdict { go_on, end, given_up };
-
     static bool needs_trees(const Shape& shape) {
         return shape.method == Method::tree || shape.question.is_periodic();
     }
@@ -75,7 +75,8 @@ private:
     [[nodiscard]] int64_t most_tree_rows(const Shape& shape, const Sizes& sizes) const;
     ScanOutcome scan_trees(const ScanRequest& request, ChunkRun& run);
     void build(Span span, Feeder& feeder);
-    Verdict search(const ScanRequest& request, Span span, bool is_last, ScanOutcome& outcome);
+    /// False if the tree was given up.
+    bool search(Watch& watch, int64_t queries, Span span, bool is_last, ScanOutcome& outcome);
 
     std::unique_ptr<Backend> filter_;
     std::unique_ptr<Engine> engine_;
@@ -88,6 +89,8 @@ private:
     int64_t slots_ = 0;
     int64_t slot_multiple_ = 1;
     int64_t tree_rows_ = 0;
+    /// See Watch.
+    double most_tree_pairs_ = HUGE_VAL;
     std::optional<RowRange> loaded_batch_;
     /// The first slot of each run whose trees are kept.
     std::map<std::pair<int64_t, int64_t>, int64_t> kept_;
@@ -137,7 +140,7 @@ int64_t TreeBackend::most_tree_rows(const Shape& shape, const Sizes& sizes) cons
     // In many columns every pair may have to be measured.
     if (shape.columns > max_pruned_columns)
         rows = std::min(rows, tree_seconds / (pair_seconds(shape) * static_cast<double>(sizes.batch_rows)));
-    return std::min(slots_, round_up(whole_rows(rows, 4096, max_rows), slot_multiple_));
+    return std::min(slots_, round_up(whole_rows(rows, least_tree_rows, max_rows), slot_multiple_));
 }
 
 void TreeBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
@@ -194,16 +197,18 @@ ScanOutcome TreeBackend::scan_trees(const ScanRequest& request, ChunkRun& run) {
 
     ScanOutcome outcome{{rows.begin, rows.begin}};
     Feeder feeder(run);
-    Verdict verdict = Verdict::go_on;
-    while (outcome.finished != rows && verdict == Verdict::go_on) {
+    Watch watch(request, most_tree_pairs_);
+    bool is_whole = true;
+    while (outcome.finished != rows && is_whole && !watch.is_ending()) {
         const int64_t done = outcome.finished.size();
         const Span span{first_slot + (fits ? done : 0), rows.begin + done,
                         static_cast<int>(std::min(rows.size() - done, tree_rows_))};
         if (!is_kept) build(span, feeder);
-        verdict = search(request, span, done + span.rows == rows.size(), outcome);
+        is_whole = search(watch, queries.size(), span, done + span.rows == rows.size(), outcome);
     }
-    if (verdict == Verdict::given_up) engine_->begin(request);
     engine_->finish();
+    if (!is_whole)
+        drop_rows_from(outcome.finished.end, request.lists, std::ssize(request.lists) / queries.size());
 
     if (keep_runs_ && fits && !is_kept && outcome.finished == rows) {
         kept_.emplace(std::pair(rows.begin, rows.end), first_slot);
@@ -223,29 +228,38 @@ void TreeBackend::build(Span span, Feeder& feeder) {
     engine_->build(span);
 }
 
-TreeBackend::Verdict TreeBackend::search(const ScanRequest& request, Span span, bool is_last,
-                                         ScanOutcome& outcome) {
-    const int64_t queries = request.batch.rows.rows;
-    const Stopwatch watch;
-    int64_t done = 0;
-    Verdict verdict = Verdict::go_on;
-    const int64_t pairs = engine_->search(span, is_last, [&](int64_t more) {
-        done += more;
-        if (request.progress && !request.progress(more * span.rows))
-            verdict = std::max(verdict, Verdict::end);
-        const bool is_slow = watch.seconds() * static_cast<double>(queries - done) >
-                             patience_seconds * static_cast<double>(done);
-        // Later trees are finished, since the lists cannot go back to what the earlier ones left.
-        if (verdict == Verdict::end && outcome.finished.empty() && watch.seconds() > patience_seconds / 10 &&
-            is_slow)
-            verdict = Verdict::given_up;
-        return verdict != Verdict::given_up;
+bool TreeBackend::search(Watch& watch, int64_t queries, Span span, bool is_last, ScanOutcome& outcome) {
+    std::mutex mutex;
+    int64_t passed = 0;
+    int64_t measured = 0;
+    // Smaller trees cost more where they prune. Where they do not, they give places to stop for nothing.
+    const auto should_be_smaller = [&] { return span.rows > 2 * least_tree_rows && 4 * measured > passed; };
+    watch.begin_piece(queries * span.rows);
+    engine_->search(span, is_last, [&](int64_t more_queries, int64_t more_pairs) {
+        const std::scoped_lock lock(mutex);
+        // On a device all queries may be far on their way before the first is through.
+        const int64_t before = std::max(passed, measured);
+        passed += more_queries * span.rows;
+        measured += more_pairs;
+        watch.advance(std::min(std::max(passed, measured), queries * span.rows) -
+                      std::min(before, queries * span.rows));
+        if (passed > 0 && should_be_smaller()) watch.give_up_if_slow();
+        return !watch.is_given_up();
     });
-    if (verdict == Verdict::given_up) return verdict;
-    outcome.finished.end += span.rows;
-    outcome.reranked_pairs += pairs;
-    outcome.pruned_pairs += queries * span.rows - pairs;
-    return verdict;
+    outcome.reranked_pairs += measured;
+    if (watch.end_piece()) {
+        outcome.finished.end += span.rows;
+        outcome.pruned_pairs += passed - measured;
+        return true;
+    }
+    if (should_be_smaller()) {
+        const int64_t rows =
+            whole_rows(most_tree_pairs_ / static_cast<double>(queries), least_tree_rows, span.rows / 2);
+        tree_rows_ = std::min(tree_rows_, round_up(rows, slot_multiple_));
+        kept_.clear();
+        kept_slots_ = 0;
+    }
+    return false;
 }
 
 }  // namespace
