@@ -14,6 +14,7 @@ add_executable(knn_mpi
     generate.cpp
     inputs.cpp
     inspect.cpp
+    known_inputs.cpp
     main.cpp
     options.cpp
     plan_text.cpp

@@ -11,21 +11,38 @@ namespace {
 
 /// Lone ranks cannot agree on who speaks, so the launcher's first does. The others give it time, since a
 /// launcher may kill them all as soon as one has failed.
-ExitCode refuse_launch(const LoneRank& lone) {
-    if (lone.is_first) {
-        print_error(lone.message);
+ExitCode refuse_launch(const std::string& message) {
+    if (is_first_process()) {
+        print_error(message);
     } else {
         std::this_thread::sleep_for(std::chrono::seconds(2));
     }
     return ExitCode::bad_input;
 }
 
+/// These answer in one process, and so work in an interactive job step, where MPI would wait for other ranks.
+bool needs_ranks(const std::vector<std::string>& arguments) {
+    if (!arguments.empty() && arguments.front() == "inspect") return false;
+    try {
+        const auto command = parse_command_line(arguments).command;
+        return !std::holds_alternative<HelpCommand>(command) &&
+               !std::holds_alternative<VersionCommand>(command);
+    } catch (const InputError&) {
+        return true;  // The ranks agree on who says so.
+    }
+}
+
 ExitCode run_program(const std::vector<std::string>& arguments) {
     const Stopwatch stopwatch;
     std::optional<MpiRuntime> runtime;
+    Group world;
     try {
-        const Group& world = runtime.emplace().world();
-        if (const std::optional<LoneRank> lone = runtime->lone_rank()) return refuse_launch(*lone);
+        if (needs_ranks(arguments)) {
+            world = runtime.emplace().world();
+            if (const std::optional<std::string> lone = runtime->lone_rank()) return refuse_launch(*lone);
+        } else if (!is_first_process()) {
+            return ExitCode::done;
+        }
         Invocation invocation;
         world.agree([&] { invocation = parse_command_line(arguments); });
         if (!std::holds_alternative<SearchCommand>(invocation.command)) release_stop_signals();
@@ -34,12 +51,12 @@ ExitCode run_program(const std::vector<std::string>& arguments) {
         return ExitCode::done;
     } catch (const AgreedError& error) {
         const auto print = error.code() == ExitCode::stopped ? print_notice : print_error;
-        if (runtime->world().is_root()) print(error.what());
+        if (world.is_root()) print(error.what());
         return error.code();
     } catch (...) {
         const Error error = current_error();
         print_error(error.what());
-        if (runtime && runtime->world().size() > 1) runtime->abort(error.code());
+        if (world.size() > 1) runtime->abort(error.code());
         return error.code();
     }
 }

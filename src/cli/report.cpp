@@ -1,18 +1,13 @@
 #include "cli/report.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "core/error.hpp"
 #include "io/output_path.hpp"
+#include "io/partial_file.hpp"
 
 namespace knn::cli {
 namespace {
@@ -53,21 +48,10 @@ Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
     return json;
 }
 
-void write_by_rename(const std::string& path, const std::string& text) {
-    const std::string temporary =
-        std::filesystem::path(path).replace_filename(fmt::format(".knn_mpi.{:08x}", std::random_device()()));
-    const auto failure = [&path](int code) {
-        return Error(
-            fmt::format("the result is written, but the report {} is not: {}.", path, std::strerror(code)));
-    };
-    std::FILE* const file = std::fopen(temporary.c_str(), "wx");
-    if (file == nullptr) throw failure(errno);
-    const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size() &&
-                         std::fflush(file) == 0 && fsync(fileno(file)) == 0;
-    if (std::fclose(file) == 0 && written && std::rename(temporary.c_str(), path.c_str()) == 0) return;
-    const int code = errno;
-    std::remove(temporary.c_str());
-    throw failure(code);
+bool is_report(const std::string& path) {
+    constexpr int64_t most_bytes = 64 * mebibyte;
+    const Json json = Json::parse(InputFile(path).head(most_bytes), nullptr, false);
+    return json.contains("knn_mpi_version") && json.contains("pairs");
 }
 
 }  // namespace
@@ -75,15 +59,23 @@ void write_by_rename(const std::string& path, const std::string& text) {
 void check_report(const std::string& path, const std::string& out, std::span<const std::string> inputs) {
     check_report_path(path, out, inputs);
     check_output_path(path, true, inputs);
-    char first = '{';
-    std::ifstream(path) >> first;
-    if (first == '{' && !std::filesystem::is_symlink(path)) return;
+    const std::optional<FileStamp> stamp = stamp_of(path);
+    if (!std::filesystem::is_symlink(path) && (!stamp || stamp->bytes == 0 || is_report(path))) return;
     throw InputError(fmt::format(
         "--report {} exists, and is a link or no report. Choose another name, or remove it.", path));
 }
 
 void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks) {
-    write_by_rename(path, to_json(report, ranks).dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+    const std::string text =
+        to_json(report, ranks).dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+    try {
+        // The tasks of a job array may all name one report.
+        PartialFile file(path, {.overwrite = true, .patience = std::chrono::seconds(10)});
+        file.write(0, text.data(), std::ssize(text));
+        file.commit(PartialFile::OnFailure::remove);
+    } catch (const Error& error) {
+        throw Error(fmt::format("the result is written, but not the report. {}", error.what()));
+    }
 }
 
 std::string json_library_version() {

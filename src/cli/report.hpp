@@ -10,7 +10,7 @@
 
 namespace knn::cli {
 
-/// Throws InputError unless write_report() can succeed, and would replace nothing but JSON: no input, not
+/// Throws InputError unless write_report() can succeed, and would replace nothing but a report: no input, not
 /// the result `out`, and no other file that was named by a slip of the hand.
 void check_report(const std::string& path, const std::string& out, std::span<const std::string> inputs);
 

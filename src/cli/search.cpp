@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
+#include "cli/known_inputs.hpp"
 #include "cli/plan_text.hpp"
 #include "cli/ranks.hpp"
 #include "cli/report.hpp"
@@ -16,37 +18,40 @@
 #include "io/output_path.hpp"
 #include "io/resume/fingerprint.hpp"
 #include "io/resume/search_output.hpp"
+#include "io/resume/stamps.hpp"
 #include "io/shard_source.hpp"
 #include "search/work.hpp"
 
 namespace knn::cli {
 namespace {
 
-/// Every file that no output may replace.
-std::vector<std::string> input_files(const SearchCommand& command, const Catalogue& train,
-                                     const Catalogue& queries) {
-    std::vector<std::string> files;
-    for (const std::vector<std::string>& more :
-         {train.files(), queries.files(), list_files(command.train), list_files(command.query)}) {
-        files.insert(files.end(), more.begin(), more.end());
-    }
+/// The files that the search reads besides its shards.
+std::vector<std::string> other_inputs(const SearchCommand& command) {
+    std::vector<std::string> files = list_files(command.train);
+    std::ranges::copy(list_files(command.query), std::back_inserter(files));
     if (!command.config.empty()) files.push_back(command.config);
+    std::ranges::transform(files, files.begin(), absolute_path);
     return files;
 }
 
-/// For a signal that comes before the search has begun, when there is nothing to save.
-void stop_if_signalled() {
-    if (!stop_was_signalled()) return;
-    throw Error("stopped before the search began. Run it again with --resume.", ExitCode::stopped);
+/// Every file that no output may replace.
+std::vector<std::string> input_files(const ResultHeader& header, const Catalogue& train,
+                                     const Catalogue& queries) {
+    std::vector<std::string> files = header.other_inputs;
+    for (const Catalogue* side : {&train, &queries})
+        std::ranges::copy(side->files(), std::back_inserter(files));
+    return files;
 }
 
-/// Collective: the ranks share the shards.
+/// Collective: the ranks share the shards, as they did in probing them.
 std::string fingerprint_together(const Group& group, const ShardSource& source, RowRange used) {
     std::vector<int64_t> samples(source.catalogue().shards().size());
     const RowRange own = even_part({0, std::ssize(samples)}, group.size(), group.rank());
+    let_stamps_settle(source.catalogue());
     group.agree([&] {
         for (int64_t shard = own.begin; shard < own.end; ++shard) {
             stop_if_signalled();
+            source.watch(shard);
             samples[shard] = sample_shard(source, shard, used);
         }
     });
@@ -63,6 +68,7 @@ ResultHeader make_header(const Group& group, const SearchCommand& command, const
     header.train_rows = command.train_rows;
     header.query_rows = command.query_rows;
     on_root(group, [&] {
+        header.other_inputs = other_inputs(command);
         check_question(train, query != nullptr ? *query : train, header.question,
                        {header.train_rows, header.query_rows});
     });
@@ -106,13 +112,50 @@ std::string stop_message(const std::string& out, const SearchReport& report, con
                        percent_done(report.pairs.total, header), checkpoint_path(out));
 }
 
+/// Collective. Settles what becomes of the files that earlier runs left. False if OUT is this search's result
+/// already. Otherwise rank 0 gets an `output` that is ready for lists.
+bool open_output(const Context& context, const SearchCommand& command, const ResultHeader& header,
+                 std::span<const std::string> inputs, KnownInputs& known,
+                 std::unique_ptr<SearchOutput>& output) {
+    const Group& world = context.world;
+    const auto root_says = [&](bool answer) {
+        return world.reduce(Reduction::max, int64_t{answer ? 1 : 0}) != 0;
+    };
+    std::optional<InputDigests> finished;
+    on_root(world, [&] {
+        if (!command.report.empty()) check_report(command.report, command.output, inputs);
+        const OutputOptions options{command.overwrite, command.resume, command.dry_run, stop_if_signalled};
+        output = std::make_unique<SearchOutput>(command.output, header, options, inputs);
+        finished = output->finished_inputs();
+    });
+    std::string change;
+    if (root_says(finished.has_value())) {
+        change = known.change_since(command.output, finished.value_or(InputDigests{}));
+        if (change.empty()) {
+            on_root(world, [&] { output->accept_finished(); });
+            return false;
+        }
+    }
+
+    std::optional<InputRecord> saved;
+    on_root(world, [&] { saved = output->claim(change); });
+    change.clear();
+    if (root_says(saved.has_value()))
+        change = known.change_since(checkpoint_path(command.output), saved.value_or(InputRecord{}));
+    on_root(world, [&] {
+        output->begin(change);
+        if (!output->discarded().empty())
+            context.console.say("Starting: afresh, as --overwrite allows, since " + output->discarded());
+    });
+    return true;
+}
+
 }  // namespace
 
 void run(const Context& context, const SearchCommand& command) {
     const Group& world = context.world;
     const Console& console = context.console;
     catch_stop_signals();
-
     // Whatever can be refused without a device is refused before one is started.
     const ShardSource train(open_side(context, command, Side::train));
     std::optional<ShardSource> query;
@@ -121,15 +164,12 @@ void run(const Context& context, const SearchCommand& command) {
     on_root(world, [&] { check_column_order(train.catalogue(), queries.catalogue()); });
     const ResultHeader header = make_header(world, command, train, query ? &*query : nullptr);
 
+    KnownInputs known(world, train, queries, header, choose_threads(world, command.placement.threads));
     std::unique_ptr<SearchOutput> output;
-    on_root(world, [&] {
-        const std::vector<std::string> inputs = input_files(command, train.catalogue(), queries.catalogue());
-        if (!command.report.empty()) check_report(command.report, command.output, inputs);
-        const OutputOptions options{command.overwrite, command.resume, command.dry_run, stop_if_signalled};
-        output = std::make_unique<SearchOutput>(command.output, header, options, inputs);
-        console.warn(output->warnings());
-    });
-    if (world.reduce(Reduction::max, int64_t{output && output->is_finished() ? 1 : 0}) != 0) {
+    const std::vector<std::string> inputs = world.is_root()
+                                                ? input_files(header, train.catalogue(), queries.catalogue())
+                                                : std::vector<std::string>();
+    if (!open_output(context, command, header, inputs, known, output)) {
         console.say(fmt::format("{} is already the finished result of this search.", command.output));
         return;
     }
@@ -163,13 +203,18 @@ void run(const Context& context, const SearchCommand& command) {
     SearchReport report;
     {
         ProgressLine progress(console, static_cast<double>(pairs_left(plan.work)), "pairs");
-        report = run_search(world, *rank.backend, train, queries, output.get(), plan,
+        const auto record_inputs = [&] {
+            InputRecord record = known.record();
+            if (output) output->set_inputs(std::move(record));
+        };
+        report = run_search(world, *rank.backend, known.train(), known.queries(), output.get(), plan,
                             [&progress](double share_done) { progress.update(share_done); },
-                            {output.get(), command.checkpoint_seconds, stop_was_signalled});
+                            {output.get(), command.checkpoint_seconds, stop_was_signalled, record_inputs});
     }
     if (report.stopped) throw AgreedError(stop_message(command.output, report, header), ExitCode::stopped);
     const Stopwatch commit;
-    on_root(world, [&] { output->commit(); });
+    const InputDigests digests = known.digests();
+    on_root(world, [&] { output->commit(digests, options.budget.threads); });
 
     // The library timed its own call; the user's clock also covers what came before and after it.
     report.seconds.setup += start_up_seconds;

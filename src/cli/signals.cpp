@@ -5,6 +5,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "core/error.hpp"
+
 namespace knn::cli {
 namespace {
 
@@ -43,6 +45,11 @@ bool stop_was_signalled() {
     sigpending(&pending);
     return was_caught ||
            std::ranges::any_of(stop_signals, [&](int number) { return sigismember(&pending, number) == 1; });
+}
+
+void stop_if_signalled() {
+    if (!stop_was_signalled()) return;
+    throw Error("stopped before the search began. Run it again with --resume.", ExitCode::stopped);
 }
 
 }  // namespace knn::cli

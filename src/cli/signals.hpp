@@ -19,4 +19,7 @@ void catch_stop_signals();
 /// Whether one has come.
 bool stop_was_signalled();
 
+/// For a signal that comes before the search has begun, when there is nothing to save. Throws Error.
+void stop_if_signalled();
+
 }  // namespace knn::cli

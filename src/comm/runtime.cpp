@@ -53,7 +53,7 @@ constexpr std::array launchers_by_mark{
     Launcher{"PMI_SIZE", "PMI_RANK", use_matching_mpirun},
     Launcher{"SLURM_STEP_NUM_TASKS", "SLURM_PROCID",
              "Give srun the --mpi option that suits that library, such as --mpi=pmix (srun --mpi=list shows "
-             "the choices), or use mpirun."}};
+             "the choices; under knn.sh, set SLURM_MPI_TYPE), or use mpirun."}};
 
 void prepare_environment() {
     // hwloc would load the OpenCL drivers, and PoCL replaces the process's signal handlers.
@@ -86,17 +86,16 @@ MpiRuntime::~MpiRuntime() {
     MPI_Finalize();
 }
 
-std::optional<LoneRank> MpiRuntime::lone_rank() const {
+std::optional<std::string> MpiRuntime::lone_rank() const {
     if (world_.size() > 1) return std::nullopt;
     for (const Launcher& launcher : launchers_by_mark) {
         const std::string_view size = variable(launcher.size);
         if (size.empty()) continue;
         if (size == "1") break;
-        const std::string_view rank = variable(launcher.rank);
-        return LoneRank{rank.empty() || rank == "0",
-                        fmt::format("the launcher started {} processes, but each is alone: they cannot find "
-                                    "each other through {}. {}",
-                                    size, mpi_description(), launcher.remedy)};
+        return fmt::format(
+            "the launcher started {} processes, but each is alone: they cannot find "
+            "each other through {}. {}",
+            size, mpi_description(), launcher.remedy);
     }
     return std::nullopt;
 }
@@ -104,6 +103,13 @@ std::optional<LoneRank> MpiRuntime::lone_rank() const {
 void MpiRuntime::abort(ExitCode code) const {
     if (world_.uses_mpi()) MPI_Abort(MPI_COMM_WORLD, static_cast<int>(code));
     std::_Exit(static_cast<int>(code));
+}
+
+bool is_first_process() {
+    const auto* const launcher = std::ranges::find_if(
+        launchers_by_mark, [](const Launcher& one) { return !variable(one.size).empty(); });
+    return launcher == launchers_by_mark.end() || variable(launcher->rank).empty() ||
+           variable(launcher->rank) == "0";
 }
 
 std::string mpi_description() {

@@ -8,13 +8,6 @@
 
 namespace knn {
 
-/// One of several processes that a launcher started, but that MPI did not join. Each would do the whole job.
-struct LoneRank {
-    /// In the launcher's numbering.
-    bool is_first = true;
-    std::string message;
-};
-
 /// Owns MPI. A process makes at most one, before it starts any thread, and calls MPI from that thread alone.
 /// It must outlive every group that comes from it. With no launcher, the world is one rank.
 class MpiRuntime {
@@ -28,8 +21,9 @@ public:
 
     [[nodiscard]] const Group& world() const { return world_; }
 
-    /// Empty unless this process is one. Not collective.
-    [[nodiscard]] std::optional<LoneRank> lone_rank() const;
+    /// The message for one of several processes that a launcher started, but that MPI did not join. Each
+    /// would do the whole job. Not collective.
+    [[nodiscard]] std::optional<std::string> lone_rank() const;
 
     /// Ends every rank, for a failure that could not be agreed on. Not collective.
     [[noreturn]] void abort(ExitCode code) const;
@@ -37,6 +31,9 @@ public:
 private:
     Group world_;
 };
+
+/// False for all but the first of the processes that a launcher has started. It needs no MpiRuntime.
+bool is_first_process();
 
 /// The MPI library's name and version, in one line. It needs no MpiRuntime.
 std::string mpi_description();

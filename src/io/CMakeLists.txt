@@ -2,6 +2,7 @@
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
 find_package(fmt REQUIRED)
+find_package(hwy 1.0.3 REQUIRED)
 find_package(liblzf CONFIG QUIET)
 
 add_library(knn_hdf5 INTERFACE)

@@ -15,11 +15,13 @@
 namespace knn {
 namespace {
 
-FileStamp stamp_from(const struct stat& status) {
+int64_t nanoseconds(timespec time) {
     // Unsigned, because a date may lie beyond what 63 bits of nanoseconds hold.
-    const uint64_t modified_ns =
-        static_cast<uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
-    return {status.st_ino, status.st_size, static_cast<int64_t>(modified_ns)};
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
+FileStamp stamp_from(const struct stat& status) {
+    return {status.st_ino, status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
 }
 
 }  // namespace

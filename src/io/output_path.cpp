@@ -12,6 +12,7 @@
 #include "core/error.hpp"
 #include "core/units.hpp"
 #include "io/file.hpp"
+#include "io/format.hpp"
 
 namespace knn {
 namespace {
@@ -85,6 +86,22 @@ void check_output_path(const std::string& out, bool overwrite, std::span<const s
             "{} is in the way: it is a link, or no regular file. Remove it, or choose another name.",
             partial));
     }
+}
+
+void check_extension(const std::string& out, std::string_view extension) {
+    constexpr std::string_view hdf5 = ".h5 .hdf5 .h5ad ";
+    constexpr std::string_view others =
+        ".csv .tsv .txt .json .xlsx .parquet .arrow .feather .npy .npz .pkl .pt .safetensors .zarr .fits "
+        ".mat .gz "
+        ".zip .fvecs .bvecs .ivecs .fbin .u8bin .i8bin .f16bin ";
+    const std::string given = extension_of(out);
+    const auto is_among = [&](std::string_view list) {
+        return !given.empty() && list.find(given + ' ') != list.npos;
+    };
+    if (given == extension || !(is_among(others) || (extension != ".h5" && is_among(hdf5)))) return;
+    throw InputError(fmt::format("{} would not be a {} file, as its name says, but {}. Name it {}.", out,
+                                 given, extension == ".h5" ? "HDF5" : fmt::format("a {} file", extension),
+                                 fs::path(out).replace_extension(extension).string()));
 }
 
 void check_report_path(const std::string& report, const std::string& out,

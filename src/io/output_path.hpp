@@ -18,6 +18,9 @@ std::string checkpoint_path(const std::string& out);
 /// missing or unwritable, and an existing OUT without `overwrite`.
 void check_output_path(const std::string& out, bool overwrite, std::span<const std::string> inputs);
 
+/// Refuses a name whose extension promises another format than `extension`'s, which is ".h5" for any HDF5.
+void check_extension(const std::string& out, std::string_view extension);
+
 /// Refuses a report that is an input, OUT or one of its work files, or that cannot be written. It may exist.
 void check_report_path(const std::string& report, const std::string& out,
                        std::span<const std::string> inputs);

@@ -2,8 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -26,32 +27,67 @@ int rename_file(const std::string& from, const std::string& to, bool replace) {
     return std::rename(from.c_str(), to.c_str()) == 0 ? 0 : errno;
 }
 
-/// Returns errno, or 0.
-int lock_file(const Descriptor& file, std::chrono::milliseconds patience) {
+/// False if another process holds the lock. A file system without locks counts as success.
+bool lock_file(const Descriptor& file, std::chrono::milliseconds patience) {
     constexpr std::chrono::milliseconds pause(20);
-    for (; ::flock(file.number(), LOCK_EX | LOCK_NB) != 0; patience -= pause) {
-        if (errno != EWOULDBLOCK || patience.count() <= 0) return errno;
+    // flock() holds only within a node on GPFS, and a plain fcntl() lock would go when HDF5 closes the file.
+    struct flock whole {};
+    whole.l_type = F_WRLCK;
+    for (; ::fcntl(file.number(), F_OFD_SETLK, &whole) != 0; patience -= pause) {
+        if (errno != EAGAIN && errno != EACCES) return true;
+        if (patience.count() <= 0) return false;
         std::this_thread::sleep_for(pause);
     }
-    return 0;
+    return true;
 }
 
 }  // namespace
 
-PartialFile::PartialFile(std::string out, bool overwrite, std::chrono::milliseconds patience)
-    : out_(std::move(out)), path_(partial_path(out_)), overwrite_(overwrite) {
+PartialFile::PartialFile(std::string out, Options options)
+    : out_(std::move(out)), path_(partial_path(out_)), options_(std::move(options)) {
+    if (options_.model.empty()) options_.model = out_;
+    open();
+    if (!options_.takes_over) start_afresh();
+}
+
+void PartialFile::open() {
+    constexpr int flags = O_RDWR | O_NOFOLLOW | O_CLOEXEC;
     // The last holder may rename or remove the file between our open and our lock.
     for (int attempt = 0; attempt < 8; ++attempt) {
-        descriptor_ = Descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
-        if (descriptor_.number() < 0) fail(errno);
-        const int cause = lock_file(descriptor_, patience);
-        locked_ = cause == 0;
-        if (cause == EWOULDBLOCK) break;
-        if (is_at_path()) return;
+        int number = ::open(path_.c_str(), flags | O_CREAT | O_EXCL, is_file(options_.model) ? 0600 : 0666);
+        is_new_ = number >= 0;
+        if (!is_new_ && errno == EEXIST) {
+            number = ::open(path_.c_str(), flags);
+            if (number < 0 && errno == ENOENT) continue;
+        }
+        if (number < 0) fail(errno);
+        descriptor_ = Descriptor(number);
+        if (!lock_file(descriptor_, options_.patience)) break;
+        if (is_at_path()) return copy_permissions(S_IRUSR | S_IWUSR);
     }
     throw InputError(fmt::format(
         "Another search is writing {}: it holds the lock on {}. Wait for it to end, or choose another name.",
         out_, path_));
+}
+
+void PartialFile::start_afresh() {
+    while (!is_new_) {
+        if (is_at_path() && ::unlink(path_.c_str()) != 0) fail(errno);
+        open();
+    }
+}
+
+void PartialFile::copy_permissions(mode_t more) const {
+    struct stat model {};
+    if (::stat(options_.model.c_str(), &model) != 0) return;
+    const int file = descriptor_.number();
+    // What one group was allowed is never given to another.
+    const bool has_group = ::fchown(file, static_cast<uid_t>(-1), model.st_gid) == 0;
+    constexpr const char* list_name = "system.posix_acl_access";
+    std::string list(XATTR_SIZE_MAX, '\0');
+    const ssize_t bytes = ::getxattr(options_.model.c_str(), list_name, list.data(), list.size());
+    bytes > 0 ? ::fsetxattr(file, list_name, list.data(), bytes, 0) : ::fremovexattr(file, list_name);
+    ::fchmod(file, (model.st_mode & (has_group ? 0777U : 0707U)) | more);
 }
 
 PartialFile::~PartialFile() {
@@ -105,14 +141,18 @@ void PartialFile::start_flush() const {
 void PartialFile::flush() const {
     if (::fsync(descriptor_.number()) != 0 && errno != EINVAL) fail(errno);
     if (!is_at_path()) {
-        throw Error(fmt::format("{} was removed or replaced while it was being written. Run again.", path_));
+        throw Error(
+            fmt::format("{} was removed or replaced while it was being written, perhaps by another job with "
+                        "the same output. If there is none, run again.",
+                        path_));
     }
 }
 
 void PartialFile::commit(OnFailure on_failure) {
     flush();
+    copy_permissions(0);
     keep_ = on_failure == OnFailure::keep;
-    if (const int cause = rename_file(path_, out_, overwrite_); cause != 0) {
+    if (const int cause = rename_file(path_, out_, options_.overwrite); cause != 0) {
         if (!keep_) fail(cause);
         throw Error(fmt::format("Cannot rename {} to {}: {}. It is complete, so rename it yourself.", path_,
                                 out_, system_reason(cause)));

@@ -25,6 +25,15 @@ struct ShardTable {
 
 ShardTable shard_table(const Catalogue& catalogue);
 
+/// What a finished search knows of the values that it read. All is empty in a result that has no such record.
+struct InputDigests {
+    /// DigestedSource::text() of each side.
+    std::string train;
+    std::string query;
+    /// stamp_text() of the files.
+    std::string stamps;
+};
+
 struct ResultHeader {
     Question question;
     ReadOptions read_options;
@@ -36,6 +45,9 @@ struct ResultHeader {
     std::optional<RowRange> query_rows;
     /// Tells this search from any with another answer. Empty if the result has none.
     std::string fingerprint;
+    InputDigests digests;
+    /// The lists of sources and the file of options that the search read.
+    std::vector<std::string> other_inputs;
 
     [[nodiscard]] RowRange train_range() const {
         return train_rows.value_or(RowRange{0, train.total_rows()});

@@ -49,17 +49,18 @@ public:
         const Handle creation = timeless(H5P_GROUP_CREATE);
         const Handle group =
             check_.own(H5Gcreate2(file_.id(), name, H5P_DEFAULT, creation.id(), H5P_DEFAULT));
-        std::vector<const char*> files;
-        files.reserve(table.files.size());
-        for (const std::string& file : table.files) files.push_back(file.c_str());
-        add_column(group.id(), "files", text_.id(), files);
+        add_texts(group.id(), "files", table.files);
         add_column(group.id(), "first_row", H5T_NATIVE_INT64, table.first_row);
         add_column(group.id(), "rows", H5T_NATIVE_INT64, table.rows);
     }
 
-    void replace_table(const char* name, const ShardTable& table) {
-        check_(H5Ldelete(file_.id(), name, H5P_DEFAULT));
-        add_table(name, table);
+    void add_other_inputs(const std::vector<std::string>& paths) {
+        if (!paths.empty()) add_texts(file_.id(), "other_inputs", paths);
+    }
+
+    void remove(const char* name) {
+        if (check_(H5Lexists(file_.id(), name, H5P_DEFAULT)) > 0)
+            check_(H5Ldelete(file_.id(), name, H5P_DEFAULT));
     }
 
     /// Allocates the dataset without writing to it, and returns its offset in the file.
@@ -93,6 +94,13 @@ private:
         check_(H5Awrite(attribute.id(), type, value));
     }
 
+    void add_texts(hid_t group, const char* name, const std::vector<std::string>& texts) {
+        std::vector<const char*> pointers;
+        pointers.reserve(texts.size());
+        for (const std::string& text : texts) pointers.push_back(text.c_str());
+        add_column(group, name, text_.id(), pointers);
+    }
+
     template <typename T>
     void add_column(hid_t group, const char* name, hid_t type, const std::vector<T>& values) {
         const Handle creation = timeless(H5P_DATASET_CREATE);
@@ -121,6 +129,12 @@ void add_options(Skeleton& skeleton, const ResultHeader& header) {
     if (!header.fingerprint.empty()) skeleton.add_text("fingerprint", header.fingerprint);
 }
 
+void add_inputs(Skeleton& skeleton, const ResultHeader& header) {
+    skeleton.add_table("train", header.train);
+    if (header.query) skeleton.add_table("query", *header.query);
+    skeleton.add_other_inputs(header.other_inputs);
+}
+
 }  // namespace
 
 ListOffsets lay_out_result(const std::string& path, const ResultHeader& header) {
@@ -133,8 +147,7 @@ ListOffsets lay_out_result(const std::string& path, const ResultHeader& header) 
     skeleton.add_number("self_excluded", question.exclude_self ? 1 : 0);
     skeleton.add_text("knn_mpi_version", header.knn_mpi_version);
     add_options(skeleton, header);
-    skeleton.add_table("train", header.train);
-    if (header.query) skeleton.add_table("query", *header.query);
+    add_inputs(skeleton, header);
     const ListOffsets offsets{
         skeleton.add_lists("neighbors", H5T_NATIVE_INT64, header.queries(), question.k),
         skeleton.add_lists("distances", H5T_NATIVE_DOUBLE, header.queries(), question.k)};
@@ -142,13 +155,20 @@ ListOffsets lay_out_result(const std::string& path, const ResultHeader& header) 
     return offsets;
 }
 
-void rename_inputs(const std::string& path, const ResultHeader& header) {
+void finish_header(const std::string& path, const ResultHeader& header) {
     const ResultHeader stored = ResultReader(path).header();
-    if (stored.train == header.train && stored.query == header.query) return;
     const hdf5::Lock lock;
     Skeleton skeleton(path, hdf5::reopen_file);
-    skeleton.replace_table("train", header.train);
-    if (header.query) skeleton.replace_table("query", *header.query);
+    if (stored.train != header.train || stored.query != header.query ||
+        stored.other_inputs != header.other_inputs) {
+        for (const char* name : {"train", "query", "other_inputs"}) skeleton.remove(name);
+        add_inputs(skeleton, header);
+    }
+    if (!header.digests.train.empty()) {
+        skeleton.add_text("train_digest", header.digests.train);
+        skeleton.add_text("query_digest", header.digests.query);
+        skeleton.add_text("input_stamps", header.digests.stamps);
+    }
     skeleton.close();
 }
 

@@ -17,7 +17,7 @@ struct ListOffsets {
 /// Replaces the file's content with a result whose lists are allocated, but not written.
 ListOffsets lay_out_result(const std::string& path, const ResultHeader& header);
 
-/// Makes a result name the shards that `header` does, if it names others.
-void rename_inputs(const std::string& path, const ResultHeader& header);
+/// Adds the header's digests, and names its inputs in place of any others.
+void finish_header(const std::string& path, const ResultHeader& header);
 
 }  // namespace knn

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "core/validate.hpp"
+#include "io/hdf5/attributes.hpp"
 #include "io/hdf5/format.hpp"
 #include "io/hdf5/library.hpp"
 
@@ -78,25 +79,25 @@ public:
         return options;
     }
 
-    [[nodiscard]] ShardTable table(const std::string& group) const {
-        const Handle files = hdf5::open_dataset(file_, group + "/files");
-        if (!files.valid()) throw wrong(group + "/files");
-        const Box extent = hdf5::dataset_extent(files.id(), check_);
-        const Handle type = check_.own(H5Dget_type(files.id()));
-        if (extent.size() != 1 || volume(extent) == 0 || volume(extent) > H5Dget_storage_size(files.id()) ||
+    [[nodiscard]] std::vector<std::string> texts(const std::string& name) const {
+        const Handle found = hdf5::open_dataset(file_, name);
+        if (!found.valid()) throw wrong(name);
+        const Box extent = hdf5::dataset_extent(found.id(), check_);
+        const Handle type = check_.own(H5Dget_type(found.id()));
+        if (extent.size() != 1 || volume(extent) == 0 || volume(extent) > H5Dget_storage_size(found.id()) ||
             H5Tis_variable_str(type.id()) <= 0) {
-            throw wrong(group + "/files");
+            throw wrong(name);
         }
-        std::vector<char*> names(volume(extent));
-        check_(
-            H5Dread(files.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, static_cast<void*>(names.data())));
+        return hdf5::read_strings(found.id(), "", extent.front(), check_);
+    }
 
-        ShardTable table;
-        for (char* name : names) table.files.push_back(take(name));
+    [[nodiscard]] ShardTable table(const std::string& group) const {
+        ShardTable table{texts(group + "/files")};
+        const Box extent{{0, std::ssize(table.files)}};
         table.first_row = column(group + "/first_row", extent);
         table.rows = column(group + "/rows", extent);
         int64_t total = 0;
-        for (size_t i = 0; i < names.size(); ++i) {
+        for (size_t i = 0; i < table.files.size(); ++i) {
             if (table.first_row[i] != total || table.rows[i] < 0 ||
                 __builtin_add_overflow(total, table.rows[i], &total)) {
                 throw wrong(group + "/first_row");
@@ -175,6 +176,11 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
     header_.knn_mpi_version = parser.text("knn_mpi_version");
     header_.read_options = parser.read_options();
     if (parser.has_attribute("fingerprint")) header_.fingerprint = parser.text("fingerprint");
+    if (parser.has_attribute("train_digest"))
+        header_.digests = {parser.text("train_digest"), parser.text("query_digest"),
+                           parser.text("input_stamps")};
+    if (H5Lexists(datasets_->file.id(), "other_inputs", H5P_DEFAULT) > 0)
+        header_.other_inputs = parser.texts("other_inputs");
     header_.train = parser.table("train");
     if (H5Lexists(datasets_->file.id(), "query", H5P_DEFAULT) > 0) header_.query = parser.table("query");
     header_.train_rows = parser.range("train_rows", header_.train);

@@ -42,15 +42,15 @@ uint64_t sum_of_words(std::span<const uint64_t> words, int64_t offset) {
 std::unique_ptr<PartialFile> claim(const std::string& out, const ResultHeader& header, bool overwrite,
                                    std::span<const std::string> inputs) {
     check_output_path(out, overwrite, inputs);
-    auto file = std::make_unique<PartialFile>(out, overwrite);
+    auto file = std::make_unique<PartialFile>(out, PartialFile::Options{.overwrite = overwrite});
     check_free_space(out, result_file_bytes(header));
     return file;
 }
 
-int64_t table_bytes(const ShardTable& table) {
+int64_t name_bytes(const std::vector<std::string>& files) {
     // Three entries a shard, and its name in a heap that grows by doubling.
     int64_t bytes = 0;
-    for (const std::string& file : table.files) bytes += 32 + 2 * (24 + std::ssize(file));
+    for (const std::string& file : files) bytes += 32 + 2 * (24 + std::ssize(file));
     return bytes;
 }
 
@@ -59,16 +59,17 @@ int64_t table_bytes(const ShardTable& table) {
 int64_t result_file_bytes(const ResultHeader& header) {
     constexpr int64_t most = std::numeric_limits<int64_t>::max() / 2;
     if (header.queries() > most / entry_bytes / std::max<int64_t>(header.question.k, 1)) return most;
-    return header.queries() * header.question.k * entry_bytes + 20 * kibibyte + table_bytes(header.train) +
-           (header.query ? table_bytes(*header.query) : 0) +
-           2 * std::ssize(header.read_options.columns.text()) + value_bytes * std::ssize(header.question.box);
+    return header.queries() * header.question.k * entry_bytes + 24 * kibibyte +
+           name_bytes(header.train.files) + (header.query ? name_bytes(header.query->files) : 0) +
+           name_bytes(header.other_inputs) + 2 * std::ssize(header.read_options.columns.text()) +
+           value_bytes * std::ssize(header.question.box);
 }
 
 ResultWriter::ResultWriter(const std::string& out, const ResultHeader& header, bool overwrite,
                            std::span<const std::string> inputs)
     : ResultWriter(claim(out, header, overwrite, inputs), header) {}
 
-ResultWriter::ResultWriter(std::unique_ptr<PartialFile> file, ResultHeader header)
+ResultWriter::ResultWriter(std::shared_ptr<PartialFile> file, ResultHeader header)
     : header_(std::move(header)), file_(std::move(file)) {
     const ListOffsets offsets = lay_out_result(file_->path(), header_);
     state_ = {offsets.neighbors, offsets.distances};
@@ -84,32 +85,15 @@ ResultWriter::ResultWriter(std::unique_ptr<PartialFile> file, ResultHeader heade
     file_->reserve();
 }
 
-ResultWriter::ResultWriter(std::unique_ptr<PartialFile> file, ResultHeader header, WriterState state,
+ResultWriter::ResultWriter(std::shared_ptr<PartialFile> file, ResultHeader header, WriterState state,
                            std::span<const RowRange> finished, const std::function<void()>& poll)
-    : header_(std::move(header)), file_(std::move(file)), state_(std::move(state)), is_resumed_(true) {
-    const InputFile stored(file_->path());
+    : header_(std::move(header)), file_(std::move(file)), state_(std::move(state)) {
     const auto refusal = [&](std::string_view fault) {
-        return resume_refusal(fmt::format("{} {}", file_->path(), fault));
+        return CannotResume(fmt::format("{} {}", file_->path(), fault));
     };
-    for (const int64_t offset : {state_.neighbors_offset, state_.distances_offset}) {
-        if (offset < 0 || offset > stored.stamp().bytes - dataset_bytes()) throw refusal("is truncated");
-    }
-    uint64_t sum = 0;
-    std::vector<uint64_t> piece;
-    for (const RowRange& queries : finished) {
-        const RowRange entries{queries.begin * header_.question.k, queries.end * header_.question.k};
-        for (int64_t begin = entries.begin; begin < entries.end; begin += piece_entries) {
-            if (poll) poll();
-            piece.resize(std::min(piece_entries, entries.end - begin));
-            for (const int64_t start : {state_.neighbors_offset, state_.distances_offset}) {
-                const int64_t offset = start + begin * value_bytes;
-                stored.read(offset, std::ssize(piece) * value_bytes,
-                            reinterpret_cast<std::byte*>(piece.data()));
-                sum += sum_of_words(piece, offset);
-            }
-        }
-        queries_written_ += queries.size();
-    }
+    const std::optional<uint64_t> sum = stored_sum(finished, 1, poll);
+    if (!sum) throw refusal("is truncated");
+    for (const RowRange& queries : finished) queries_written_ += queries.size();
     const bool has_room =
         std::ranges::all_of(frame_stretches(), [](RowRange stretch) { return stretch.size() >= 0; });
     if (sum != state_.lists_sum || !has_room)
@@ -131,10 +115,29 @@ std::array<RowRange, 3> ResultWriter::frame_stretches() const {
     return {{{0, first}, {first + bytes, second}, {second + bytes, std::ssize(state_.frame) + 2 * bytes}}};
 }
 
-std::vector<std::string> ResultWriter::warnings() const {
-    if (file_->locked()) return {};
-    return {fmt::format("The file system of {} has no locks, so a second search on it would go unnoticed.",
-                        file_->path())};
+std::optional<uint64_t> ResultWriter::stored_sum(std::span<const RowRange> queries, int threads,
+                                                 const std::function<void()>& poll) const {
+    // Opened anew, which makes NFS look for what other nodes have written.
+    const InputFile stored(file_->path());
+    const std::array starts{state_.neighbors_offset, state_.distances_offset};
+    for (const int64_t start : starts) {
+        if (start < 0 || start > stored.stamp().bytes - dataset_bytes()) return std::nullopt;
+    }
+    constexpr int64_t checked_entries = 128 * kibibyte / value_bytes;
+    std::atomic<uint64_t> sum = 0;
+    const int64_t k = header_.question.k;
+    for (const RowRange& range : queries) {
+        parallel_ranges(threads, range.size() * k, checked_entries, [&](RowRange entries) {
+            if (poll) poll();
+            std::vector<uint64_t> piece(entries.size());
+            for (const int64_t start : starts) {
+                const int64_t offset = start + (range.begin * k + entries.begin) * value_bytes;
+                stored.read(offset, entries.size() * value_bytes, reinterpret_cast<std::byte*>(piece.data()));
+                sum += sum_of_words(piece, offset);
+            }
+        });
+    }
+    return sum;
 }
 
 void ResultWriter::write(RowRange queries, std::span<const Neighbor> lists, int threads) {
@@ -179,23 +182,28 @@ void ResultWriter::keep(bool is_kept) {
     file_->keep(is_kept);
 }
 
-void ResultWriter::commit() {
+void ResultWriter::commit(const InputDigests& digests, int threads) {
     if (queries_written_ != header_.queries()) {
         throw Error(fmt::format("{} holds {} of {} lists, and is no result.", file_->path(), queries_written_,
                                 header_.queries()));
     }
-    // All of the frame, in case an earlier process was killed while it renamed the inputs.
+    file_->flush();
+    if (stored_sum(std::array{RowRange{0, header_.queries()}}, threads, {}) != state_.lists_sum) {
+        throw Error(fmt::format(
+            "{} does not hold the lists that this search wrote: another program has written to it, or the "
+            "file system has failed. Make sure that no other job has this output, and run again with "
+            "--overwrite.",
+            file_->path()));
+    }
+    // All of the frame, in case an earlier process was killed while it finished the header.
     const char* bytes = state_.frame.data();
     for (const RowRange& stretch : frame_stretches()) {
         file_->write(stretch.begin, bytes, stretch.size());
         bytes += stretch.size();
     }
-    if (is_resumed_) {
-        file_->truncate(frame_stretches().back().end);
-        // HDF5 opens it by name.
-        file_->flush();
-        rename_inputs(file_->path(), header_);
-    }
+    file_->truncate(frame_stretches().back().end);
+    header_.digests = digests;
+    finish_header(file_->path(), header_);
     file_->commit();
 }
 

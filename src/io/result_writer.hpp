@@ -35,15 +35,12 @@ public:
     ResultWriter(const std::string& out, const ResultHeader& header, bool overwrite,
                  std::span<const std::string> inputs);
     /// For a caller that has made the checks.
-    ResultWriter(std::unique_ptr<PartialFile> file, ResultHeader header);
+    ResultWriter(std::shared_ptr<PartialFile> file, ResultHeader header);
     /// Carries on from what flush() returned when the lists of `finished` had been written. It reads those
     /// back, calling `poll` (if any) between pieces, and throws InputError unless they are intact.
-    ResultWriter(std::unique_ptr<PartialFile> file, ResultHeader header, WriterState state,
+    ResultWriter(std::shared_ptr<PartialFile> file, ResultHeader header, WriterState state,
                  std::span<const RowRange> finished, const std::function<void()>& poll);
     ~ResultWriter() override;
-
-    /// To print: that the file system has no locks.
-    [[nodiscard]] std::vector<std::string> warnings() const;
 
     void write(RowRange queries, std::span<const Neighbor> lists, int threads) override;
 
@@ -52,19 +49,22 @@ public:
     /// Whether OUT.partial outlives the writer.
     void keep(bool is_kept);
 
-    /// Flushes the file to disk and renames it to OUT. Every query must have been written once.
-    void commit();
+    /// Flushes the file to disk, reads the lists back, and renames it to OUT if they are those that were
+    /// written. Every query must have been written once.
+    void commit(const InputDigests& digests = {}, int threads = 1);
 
 private:
+    /// The checksum of these queries' lists, as the file holds them. Empty if it is too short.
+    [[nodiscard]] std::optional<uint64_t> stored_sum(std::span<const RowRange> queries, int threads,
+                                                     const std::function<void()>& poll) const;
     /// Of /neighbors, and equally of /distances.
     [[nodiscard]] int64_t dataset_bytes() const;
     /// The file's bytes before, between and after the two.
     [[nodiscard]] std::array<RowRange, 3> frame_stretches() const;
 
     ResultHeader header_;
-    std::unique_ptr<PartialFile> file_;
+    std::shared_ptr<PartialFile> file_;
     WriterState state_;
-    bool is_resumed_ = false;
     int64_t queries_written_ = 0;
 };
 

@@ -78,8 +78,9 @@ bool reads_alike(const StoredArray& a, const StoredArray& b) {
            a.runs == b.runs;
 }
 
-std::shared_ptr<ShardReader> open_unchanged(const Shard& shard, const ReadOptions& options) {
-    if (std::ranges::all_of(shard.arrays, is_as_probed)) return std::make_shared<ShardReader>(shard);
+/// The shard as this node has it now.
+Shard with_own_stamps(const Shard& shard, const ReadOptions& options) {
+    if (std::ranges::all_of(shard.arrays, is_as_probed)) return shard;
 
     // Another stamp may be harmless, as on a node that has its own copy; but the rows may have moved.
     for (const StoredArray& array : shard.arrays) check_still_whole(array, {0, shard.rows});
@@ -88,7 +89,7 @@ std::shared_ptr<ShardReader> open_unchanged(const Shard& shard, const ReadOption
         throw InputError(fmt::format("{} changed during the search. Run it again once the file is whole.",
                                      shard.name.text()));
     }
-    return std::make_shared<ShardReader>(std::move(now));
+    return now;
 }
 
 }  // namespace
@@ -127,7 +128,28 @@ std::shared_ptr<ShardReader> ShardSource::reader_of(size_t shard) const {
         const std::lock_guard lock(mutex_);
         if (kept_reader_ && kept_shard_ == shard) return kept_reader_;
     }
-    return open_unchanged(catalogue_.shards()[shard], catalogue_.options());
+    Shard own = with_own_stamps(catalogue_.shards()[shard], catalogue_.options());
+    watch_files(own);
+    return std::make_shared<ShardReader>(std::move(own));
+}
+
+void ShardSource::watch_files(const Shard& shard) const {
+    for (const StoredArray& array : shard.arrays) {
+        for (const Origin& origin : array.origins) watch_.add(origin.path, origin.stamp);
+    }
+}
+
+std::vector<RowRange> ShardSource::check_files() const {
+    const std::vector<std::string> doubtful = watch_.check();
+    std::vector<RowRange> ranges;
+    for (size_t shard = 0; !doubtful.empty() && shard < catalogue_.shards().size(); ++shard) {
+        const auto is_doubtful = [&](const std::string& path) {
+            return std::ranges::binary_search(doubtful, path);
+        };
+        if (std::ranges::any_of(catalogue_.shards()[shard].files(), is_doubtful))
+            ranges.push_back(catalogue_.range_of(shard));
+    }
+    return ranges;
 }
 
 void ShardSource::read_segments(std::span<const Segment> segments, int threads) const {
@@ -151,7 +173,7 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
     }
     readers.clear();
 
-    const auto check_files = [&] {
+    const auto check_whole = [&] {
         for (const Segment& segment : segments) {
             for (const StoredArray& array : shards[segment.shard].arrays) {
                 if (array.method != ReadMethod::raw) check_still_whole(array, segment.rows);
@@ -164,10 +186,10 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
             std::exchange(tasks[i].second, nullptr)();
         });
     } catch (const Error&) {
-        check_files();  // A file that shrank is the better explanation.
+        check_whole();  // A file that shrank is the better explanation.
         throw;
     }
-    check_files();
+    check_whole();
 
     for (const Segment& segment : segments) {
         const Shard& shard = shards[segment.shard];

@@ -18,7 +18,7 @@ using hdf5::Handle;
 struct ShardWriter::State {
     explicit State(const NewShard& new_shard)
         : shard(new_shard),
-          partial(shard.path, shard.overwrite),
+          partial(shard.path, {.overwrite = shard.overwrite}),
           check(partial.path(), Checker::Access::write) {}
 
     NewShard shard;

@@ -20,6 +20,8 @@ struct FileStamp {
     uint64_t inode = 0;
     int64_t bytes = 0;
     int64_t modified_ns = 0;
+    /// Of its content or its permissions. Unlike the time above, no program can set it back.
+    int64_t changed_ns = 0;
 
     bool operator==(const FileStamp&) const = default;
 };

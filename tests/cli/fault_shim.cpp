@@ -11,12 +11,15 @@
 // KNN_TEST_CONTROL is a folder for that file, for each rank's process id, and for a trace of the calls.
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <cstdarg>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -92,8 +95,13 @@ Result intercept(const std::string& call, const std::string& name, Arguments... 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-int flock(int descriptor, int operation) {
-    return intercept<int>("flock", name_of(descriptor), descriptor, operation);
+int fcntl(int descriptor, int command, ...) {
+    std::va_list rest;
+    va_start(rest, command);
+    void* const argument = va_arg(rest, void*);
+    va_end(rest);
+    if (command != F_OFD_SETLK) return static_cast<int>(syscall(SYS_fcntl, descriptor, command, argument));
+    return intercept<int>("fcntl", name_of(descriptor), descriptor, command, argument);
 }
 
 int fallocate(int descriptor, int mode, off_t offset, off_t bytes) {

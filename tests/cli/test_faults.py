@@ -131,11 +131,22 @@ def test_a_killed_rank_takes_the_others_with_it(tables, rank):
 
 
 @pytest.mark.parametrize("cause", [errno.ENOSYS, errno.ENOLCK])
-def test_a_file_system_without_locks(tables, cause):
-    stop(REPLACING)
-    with started(f"{REPLACING} --resume", f"flock .partial 0 fail {cause}", ranks=2) as run:
-        assert run.end(0).count("has no locks") == 1
+def test_without_locks_a_second_job_takes_over_and_the_first_fails(tables, cause):
+    with paused(REPLACING) as first:
+        with started(REPLACING.replace("-k 5", "-k 4"), f"fcntl .partial 0 fail {cause}", ranks=2) as second:
+            second.end(0)
+        assert "another job" in first.error(1)
     assert work_files() == []
+    assert_nearest("out.h5", *tables, 4)
+
+
+def test_lists_that_were_overwritten_never_become_the_result(tables):
+    with paused(REPLACING.replace("--chunk-rows 50", "")) as run:
+        with open("out.h5.partial", "r+b") as partial:
+            partial.write(bytes(os.path.getsize("out.h5.partial")))
+        assert "does not hold the lists" in run.error(1)
+    assert Path("out.h5").read_bytes() == EARLIER
+    knn(f"{REPLACING} --resume")
     assert_nearest("out.h5", *tables, 5)
 
 
@@ -151,8 +162,8 @@ def test_a_second_job_on_one_output_is_refused_and_harms_nothing(tables):
 def test_resuming_waits_for_the_lock_of_a_rank_that_is_still_dying(tables):
     stop(REPLACING)
     with open("out.h5.partial", "r+b") as dying:
-        fcntl.flock(dying, fcntl.LOCK_EX)
-        with started(f"{REPLACING} --resume", "flock out.h5.partial 1 pause") as run:
+        fcntl.lockf(dying, fcntl.LOCK_EX)
+        with started(f"{REPLACING} --resume", "fcntl out.h5.partial 1 pause") as run:
             run.wait_for_pause()
             dying.close()
             run.end(0)
@@ -166,3 +177,15 @@ def test_lone_ranks_are_refused_by_one_of_them(tables):
     assert Path("out.h5").read_bytes() == EARLIER
     # A batch script's own commands are alone by right.
     knn(REPLACING, SLURM_NTASKS="4", SLURM_PROCID="0")
+
+
+@pytest.mark.parametrize("arguments", ["--help", "--version", "verify --help", "inspect train.h5"])
+def test_some_commands_work_in_an_interactive_job_step(tables, arguments):
+    step = {
+        "SLURM_STEP_NUM_TASKS": "4",
+        "SLURM_PROCID": "0",
+        "PMIX_RANK": "0",
+        "PMIX_NAMESPACE": "slurm.pmix.1.0",
+    }
+    alone = knn(arguments).stdout
+    assert knn(arguments, **step).stdout == knn(arguments, ranks=2).stdout == alone != ""

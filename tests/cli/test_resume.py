@@ -11,11 +11,12 @@ import pytest
 from program import (
     BACKEND,
     CHECKOUT,
+    ENVIRONMENT,
+    SANITIZED,
     assert_nearest,
     error_of,
     folder_content,
     knn,
-    random_rows,
     read_rows,
     write_rows,
 )
@@ -109,7 +110,7 @@ def test_another_question_is_refused(tables):
     stop()
     for arguments, change in [
         (RESUME.replace("-k 5", "-k 4"), "-k was 5 and is now 4"),
-        (f"{RESUME} --metric sqeuclidean --overwrite", "--metric was euclidean"),
+        (f"{RESUME} --metric sqeuclidean", "--metric was euclidean"),
         (f"{RESUME} --train-rows 0:699", "--train-rows was 0:700"),
         (f"{RESUME} --query-rows 1:23", "--query-rows was 0:23"),
         (f"{RESUME} --columns 0:8", "--columns was all"),
@@ -143,17 +144,6 @@ def test_other_inputs_are_refused(tables):
     assert "queries have changed" in error_of(f"{arguments} --resume")
 
 
-def test_a_large_table_is_sampled_at_both_ends(tables):
-    train = random_rows(300_000, 9, seed=3)
-    write_rows("train.h5", train)
-    stop()
-    for row in (0, -1):
-        changed = train.copy()
-        changed[row] += 1
-        write_rows("train.h5", changed)
-        assert "training rows have changed" in error_of(RESUME)
-
-
 def test_staged_copies_resume_and_are_named_in_the_result(tables):
     stop()
     write_rows("stage/a_much_longer_name.h5", tables[0], compression="gzip")
@@ -173,7 +163,7 @@ def test_damaged_work_files_are_refused_and_kept(tables):
     intact = folder_content()
     for damage, words in [
         (lambda: change_byte("out.h5.checkpoint", 100), "checkpoint is damaged"),
-        (lambda: change_byte("out.h5.checkpoint", 9), "format version 257"),
+        (lambda: change_byte("out.h5.checkpoint", 9), "format version 258"),
         (lambda: os.truncate("out.h5.checkpoint", 0), "truncated"),
         (lambda: change_byte("out.h5.partial", first_distance), "out.h5.partial is damaged"),
         (lambda: os.truncate("out.h5.partial", first_distance), "out.h5.partial is truncated"),
@@ -181,13 +171,16 @@ def test_damaged_work_files_are_refused_and_kept(tables):
         (lambda: os.remove("out.h5.partial"), "out.h5.partial is gone"),
     ]:
         damage()
-        assert words in error_of(f"{RESUME} --overwrite")
+        assert words in error_of(RESUME)
+        assert words in knn(f"{RESUME} --overwrite").stdout
+        assert_nearest("out.h5", *tables, 5)
+        Path("out.h5").unlink()
         for path, content in intact.items():
             path.write_bytes(content)
     assert resume()["resumed"] == 10 * 700
 
 
-def test_only_overwrite_without_resume_discards_a_checkpoint(tables):
+def test_only_overwrite_discards_a_checkpoint(tables):
     stop()
     before = folder_content()
     assert "Resuming" in knn(f"{RESUME} --dry-run").stdout
@@ -228,12 +221,46 @@ def test_a_kill_around_the_last_rename_loses_nothing(tables, moment):
     assert_nearest("out.h5", *tables, 5)
 
 
-def test_a_checkpoint_of_format_1_resumes():
+def restore_stopped_search(version):
     """It holds finished queries, a batch that three ranks left midway, and queries not yet begun."""
     rows = (np.arange(90 * 4).reshape(90, 4) ** 2 % 31).astype(np.float32)
     write_rows("train.h5", rows)
     for name in BOTH:
-        shutil.copy(CHECKOUT / "tests/fixtures/checkpoint_v1" / name, name)
-    pairs = resume(f"--train train.h5 --query-rows 0:12 -k 3 -o out.h5 --backend {BACKEND}", ranks=2)
-    assert pairs["resumed"] == 4 * 90 + 4 * 30
+        shutil.copy(CHECKOUT / f"tests/fixtures/checkpoint_v{version}" / name, name)
+    return rows, f"--train train.h5 --query-rows 0:12 -k 3 -o out.h5 --backend {BACKEND}"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_every_format_resumes(version):
+    rows, question = restore_stopped_search(version)
+    assert resume(question, ranks=2)["resumed"] == 4 * 90 + 4 * 30
     assert_nearest("out.h5", rows, rows[:12], 3, without_self=True)
+    assert "already" in knn(f"{question} --resume").stdout
+
+
+def test_work_without_digests_is_trusted_only_while_no_input_is_newer():
+    _, question = restore_stopped_search(1)
+    later = os.stat("out.h5.checkpoint").st_mtime + 1
+    os.utime("train.h5", (later, later))
+    assert "train.h5 is newer" in error_of(f"{question} --resume")
+    knn(f"{question} --overwrite")
+    with h5py.File("out.h5", "r+") as result:
+        del result.attrs["train_digest"]
+    os.utime("out.h5", (later - 1, later - 1))
+    assert "train.h5 is newer" in error_of(f"{question} --resume")
+    os.utime("out.h5", (later, later))
+    assert "already" in knn(f"{question} --resume").stdout
+
+
+@pytest.mark.skipif(SANITIZED, reason="it is paced by the clock")
+@pytest.mark.parametrize("pruning", ["on", "off"])
+def test_checkpoints_come_where_nothing_can_be_skipped(pruning, monkeypatch):
+    """All rows are equally far from every query. A piece of the usual size would take minutes."""
+    monkeypatch.setitem(ENVIRONMENT, "KNN_PRUNING", pruning)
+    train = np.random.default_rng(1).standard_normal((400_000, 3))
+    write_rows("train.h5", train / np.linalg.norm(train, axis=1, keepdims=True))
+    write_rows("query.h5", np.random.default_rng(2).standard_normal((200_000, 3)) * 1e-9)
+    stderr = stop(
+        f"{QUESTION} --backend cpu --threads 1 --batch-rows 200000 --checkpoint-seconds 0", checkpoints=1
+    )
+    assert float(stderr.split("stopped with ")[1].split("%")[0]) < 50 and work_files() == BOTH

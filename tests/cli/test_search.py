@@ -102,7 +102,7 @@ def test_unwritten_rows_need_consent(tables):
 
 
 def test_report(tables):
-    Path("report.json").write_text('{"from": "an earlier run"}')
+    Path("report.json").write_text('{"knn_mpi_version": "0.0.1", "pairs": {}}')
     knn(f"{SEARCH} --report report.json --threads 2 --split train", ranks=3)
     report = json.loads(Path("report.json").read_text())
     assert sorted(os.listdir()) == ["out.h5", "query.h5", "report.json", "train.h5"]

@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "core/units.hpp"
 #include "io/output_path.hpp"
 #include "io/result_reader.hpp"
@@ -230,19 +232,17 @@ TEST_F(Result, LackOfSpaceIsFoundBeforeTheSearch) {
 TEST_F(Result, ASecondSearchIsRefusedAndHarmsNothing) {
     ResultWriter first("out.h5", header_of(), false, {});
     write_lists(first, {0, 3}, 2);
-    EXPECT_EQ(first.warnings(), Strings{});
     EXPECT_TRUE(fails([] { write_result("out.h5", header_of(9), true); }, {"Another search", "out.h5"}));
     first.commit();
     expect_small_result("out.h5");
 }
 
-TEST_F(Result, WithoutLocksItWarnsAndRuns) {
-    file_system().lock_errno = ENOSYS;
+TEST_F(Result, ListsThatAnotherProgramChangedAreNoResult) {
     ResultWriter writer("out.h5", header_of(), false, {});
-    EXPECT_EQ(writer.warnings().size(), 1U);
     write_lists(writer, {0, 3}, 2);
-    writer.commit();
-    expect_small_result("out.h5");
+    std::fstream("out.h5.partial").seekp(writer.flush().distances_offset + 47).put('\0');
+    EXPECT_TRUE(fails([&] { writer.commit(); }, {"does not hold the lists"}, ExitCode::failure));
+    EXPECT_FALSE(fs::exists("out.h5"));
 }
 
 TEST_F(Result, OtherFilesAndFormatsAreRefused) {

@@ -12,6 +12,7 @@
 #include "io/export/export.hpp"
 #include "io/export/hdf5_output.hpp"
 #include "io/export/list_stream.hpp"
+#include "io/resume/digest.hpp"
 
 namespace knn {
 namespace {
@@ -60,8 +61,11 @@ std::vector<uint8_t> unpacked(RowsView rows, int64_t bits_per_byte) {
     return bits;
 }
 
-void copy_vectors(const RowSource& source, RowRange rows, VectorLayout layout, int threads, Hdf5Output& file,
-                  const std::string& name, const std::function<void(int64_t rows)>& on_copied) {
+/// Returns their digest.
+std::string copy_vectors(const RowSource& table, RowRange rows, VectorLayout layout, int threads,
+                         Hdf5Output& file, const std::string& name,
+                         const std::function<void(int64_t rows)>& on_copied) {
+    const DigestedSource source(table, rows);
     const int64_t dimension = source.columns() * layout.values_per_column;
     file.add_array(name, layout.type, {rows.size(), dimension});
     const int64_t piece_rows = std::min(divide_up(piece_values, dimension), rows.size());
@@ -79,6 +83,19 @@ void copy_vectors(const RowSource& source, RowRange rows, VectorLayout layout, i
         }
         on_copied(range.size());
     }
+    std::vector<int64_t> blocks;
+    for (int64_t block = 0; block < source.block_count(); ++block)
+        blocks.push_back(source.block(block).digest);
+    return source.text(blocks);
+}
+
+/// Digests of different types cannot be compared. check_same_vectors() then has to do.
+void check_digest(const ResultReader& result, const std::string& searched, const std::string& copied,
+                  std::string_view option) {
+    if (searched == copied || !searched.starts_with(copied.substr(0, copied.find(':') + 1))) return;
+    throw InputError(fmt::format(
+        "Some values have changed since {} was computed. Give the rows that were searched with {}.",
+        result.path(), option));
 }
 
 std::vector<double> read_point(Metric metric, const RowSource& source, int64_t row) {
@@ -183,8 +200,12 @@ void export_ann_benchmarks(const ResultReader& result, const ShardSource& train,
 
     int64_t copied = 0;
     const auto on_copied = [&](int64_t more) { destination.report(share_of(copied += more, rows)); };
-    copy_vectors(train, header.train_range(), layout, threads, file, "train", on_copied);
-    copy_vectors(queries, header.query_range(), layout, threads, file, "test", on_copied);
+    check_digest(result, header.digests.train,
+                 copy_vectors(train, header.train_range(), layout, threads, file, "train", on_copied),
+                 "--train");
+    check_digest(result, header.digests.query,
+                 copy_vectors(queries, header.query_range(), layout, threads, file, "test", on_copied),
+                 header.query ? "--query" : "--train");
     file.commit();
 }
 

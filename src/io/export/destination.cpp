@@ -32,6 +32,7 @@ void Destination::protect_inputs_of(const ResultHeader& header) {
             for (const std::string& file : files_behind(name, header.read_options)) inputs.push_back(file);
         }
     };
+    inputs.insert(inputs.end(), header.other_inputs.begin(), header.other_inputs.end());
     protect(header.train);
     if (header.query) protect(*header.query);
 }
@@ -46,10 +47,10 @@ void Destination::check() const {
     }
 }
 
-std::unique_ptr<PartialFile> Destination::open(double bytes) const {
+std::unique_ptr<PartialFile> Destination::open(std::string_view extension, double bytes) const {
     check();
-    auto file = std::make_unique<PartialFile>(path, overwrite);
-    file->truncate(0);
+    check_extension(path, extension);
+    auto file = std::make_unique<PartialFile>(path, PartialFile::Options{.overwrite = overwrite});
     check_free_space(path, static_cast<int64_t>(std::min(bytes, 0x1p62)));
     return file;
 }

@@ -28,8 +28,8 @@ struct Destination {
     void check() const;
 
     /// An empty PATH.partial, on a disk with room for `bytes`. They are counted in floating point so that no
-    /// product of sizes overflows.
-    [[nodiscard]] std::unique_ptr<PartialFile> open(double bytes) const;
+    /// product of sizes overflows. `extension` is as for check_extension().
+    [[nodiscard]] std::unique_ptr<PartialFile> open(std::string_view extension, double bytes) const;
 
     void report(double share) const {
         if (progress) progress(share);

@@ -39,7 +39,7 @@ void export_big_ann(const ResultReader& result, const Destination& destination) 
     const std::vector sizes{narrow.integer(header.queries(), "query count"),
                             narrow.integer(k, "list length")};
 
-    const auto file = destination.open((2 + 2 * entries_of(header)) * word_bytes);
+    const auto file = destination.open(".bin", (2 + 2 * entries_of(header)) * word_bytes);
     write_words(*file, 0, sizes);
     for_each_batch(result, [&](RowRange range, const StoredLists& lists) {
         std::vector<int32_t> rows(lists.neighbors.size());
@@ -61,7 +61,7 @@ void export_ivecs(const ResultReader& result, const Destination& destination) {
     const int32_t k = narrow.integer(header.question.k, "list length");
 
     const auto file =
-        destination.open((entries_of(header) + static_cast<double>(header.queries())) * word_bytes);
+        destination.open(".ivecs", (entries_of(header) + static_cast<double>(header.queries())) * word_bytes);
     for_each_batch(result, [&](RowRange range, const StoredLists& lists) {
         std::vector<int32_t> words;
         words.reserve(lists.neighbors.size() + range.size());

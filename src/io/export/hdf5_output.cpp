@@ -107,7 +107,7 @@ struct Hdf5Output::State {
 };
 
 Hdf5Output::Hdf5Output(const Destination& destination, double bytes)
-    : state_(std::make_unique<State>(destination.open(bytes + overhead_bytes))) {
+    : state_(std::make_unique<State>(destination.open(".h5", bytes + overhead_bytes))) {
     const hdf5::Lock lock;
     state_->file = hdf5::create_file(state_->partial->path(), state_->check);
     // By this mark a search of the folder knows the file for no shard.

@@ -47,6 +47,11 @@ void put(std::string& bytes, std::string_view text) {
     bytes += text;
 }
 
+void put(std::string& bytes, const std::vector<int64_t>& numbers) {
+    put(bytes, std::ssize(numbers));
+    for (const int64_t number : numbers) put(bytes, number);
+}
+
 class FieldReader {
 public:
     explicit FieldReader(std::string_view bytes) : bytes_(bytes) {}
@@ -60,6 +65,12 @@ public:
     }
 
     std::string_view text() { return take(number()); }
+
+    std::vector<int64_t> numbers() {
+        std::vector<int64_t> values;
+        for (const int64_t count = number(); std::ssize(values) < count;) values.push_back(number());
+        return values;
+    }
 
     /// A range that is not empty, and starts at `least` or later.
     RowRange range(int64_t least) {
@@ -88,6 +99,9 @@ std::string encode_header(const CheckpointHeader& header) {
     put(body, std::bit_cast<int64_t>(header.partial.lists_sum));
     put(body, header.partial.frame);
     put(body, encode_work(header.work));
+    put(body, header.inputs.stamps);
+    put(body, header.inputs.train_blocks);
+    put(body, header.inputs.query_blocks);
 
     std::string bytes(magic);
     put(bytes, checkpoint_format_version);
@@ -96,7 +110,7 @@ std::string encode_header(const CheckpointHeader& header) {
     return bytes;
 }
 
-CheckpointHeader decode_body(std::string_view body) {
+CheckpointHeader decode_body(std::string_view body, int64_t version) {
     FieldReader decoder(body);
     CheckpointHeader header;
     header.fingerprint = decoder.text();
@@ -106,6 +120,7 @@ CheckpointHeader decode_body(std::string_view body) {
     header.partial.lists_sum = std::bit_cast<uint64_t>(decoder.number());
     header.partial.frame = decoder.text();
     header.work = decode_work(decoder.text());
+    if (version >= 2) header.inputs = {std::string(decoder.text()), decoder.numbers(), decoder.numbers()};
     require(decoder.at_end() && header.k >= 1 && !header.work.empty());
     return header;
 }
@@ -149,10 +164,11 @@ std::vector<WorkItem> decode_work(std::string_view bytes) {
     return work;
 }
 
-InputError resume_refusal(const std::string& fault) {
-    return InputError(fmt::format(
-        "cannot resume: {}. Put that right, or start again with --overwrite and without --resume.", fault));
-}
+CannotResume::CannotResume(const std::string& fault)
+    : InputError(fmt::format(
+          "cannot resume: {}. Put that right, or pass --overwrite to discard the saved work and start again.",
+          fault)),
+      fault_(fault) {}
 
 Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFile>(path)) {
     try {
@@ -170,7 +186,7 @@ Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFi
         require(read_number(*file_, file_->stamp().bytes - number_bytes) == crc,
                 "its lists fail their checksum");
     } catch (const Damage& damage) {
-        throw resume_refusal(fmt::format("the checkpoint {} is damaged: {}", path, damage.what()));
+        throw CannotResume(fmt::format("the checkpoint {} is damaged: {}", path, damage.what()));
     }
 }
 
@@ -178,9 +194,10 @@ void Checkpoint::read_header() {
     const std::string prefix = read_bytes(*file_, 0, preamble_bytes);
     require(prefix.starts_with(magic), "it does not start as a checkpoint does");
     FieldReader decoder(std::string_view(prefix).substr(magic.size()));
-    if (const int64_t version = decoder.number(); version != checkpoint_format_version) {
-        throw resume_refusal(
-            fmt::format("the checkpoint {} has format version {}, and this knn_mpi reads only {}",
+    const int64_t version = decoder.number();
+    if (version < 1 || version > checkpoint_format_version) {
+        throw CannotResume(
+            fmt::format("the checkpoint {} has format version {}, and this knn_mpi reads up to {}",
                         file_->path(), version, checkpoint_format_version));
     }
     // The length is believed only once the checksum holds, since a wrong one could exhaust the memory.
@@ -193,15 +210,15 @@ void Checkpoint::read_header() {
         crc = crc32_of(std::as_bytes(std::span(piece)), crc);
     }
     require(read_number(*file_, end) == crc, "its header fails its checksum");
-    header_ = decode_body(read_bytes(*file_, preamble_bytes, body_bytes));
+    header_ = decode_body(read_bytes(*file_, preamble_bytes, body_bytes), version);
     lists_offset_ = end + number_bytes;
 }
 
 Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header,
-                       std::span<const Neighbor> first_lists, const Checkpoint* earlier)
+                       std::span<const Neighbor> first_lists, const Checkpoint* earlier,
+                       const std::string& model)
     : header_(std::move(header)) {
-    PartialFile file(path, true);
-    file.truncate(0);
+    PartialFile file(path, {.overwrite = true, .model = model});
     const std::string start = encode_header(header_);
     file.write(0, start.data(), std::ssize(start));
     lists_offset_ = std::ssize(start);
@@ -224,8 +241,9 @@ Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header,
     }
     const int64_t checksum = crc;
     file.write(offset, &checksum, number_bytes);
+    // Before the rename, which proves that it is ours. Afterwards another job's could be at the path.
+    file_ = std::make_unique<InputFile>(file.path());
     file.commit(PartialFile::OnFailure::remove);
-    file_ = std::make_unique<InputFile>(path);
 }
 
 void Checkpoint::read_lists(RowRange queries, const PieceUser& use) const {

@@ -2,7 +2,8 @@
 
 // What tells one search from another: the options that affect the answer, and each side's shards by order,
 // shape, type and a sample of their rows. Paths, dates, formats and compression have no part in it.
-// Checkpoints and results store it, so what goes into it must never change.
+// It tells most changes at a glance; digest.hpp tells the rest. Checkpoints and results store it, so what
+// goes into it must never change.
 
 #include <span>
 #include <string>

@@ -6,20 +6,11 @@
 #include <cerrno>
 
 #include "io/output_path.hpp"
-#include "io/partial_file.hpp"
 #include "io/result_reader.hpp"
 #include "io/resume/fingerprint.hpp"
 
 namespace knn {
 namespace {
-
-bool is_result_of(const std::string& path, const std::string& fingerprint) {
-    try {
-        return is_file(path) && ResultReader(path).header().fingerprint == fingerprint;
-    } catch (const InputError&) {
-        return false;
-    }
-}
 
 bool is_checkpoint_of(const std::string& path, const std::string& fingerprint) {
     try {
@@ -49,72 +40,107 @@ bool fits(const CheckpointHeader& saved, const ResultHeader& header) {
 
 }  // namespace
 
-SearchOutput::SearchOutput(std::string out, const ResultHeader& header, const OutputOptions& options,
+SearchOutput::SearchOutput(std::string out, ResultHeader header, OutputOptions options,
                            std::span<const std::string> inputs)
-    : out_(std::move(out)), fingerprint_(header.fingerprint), k_(header.question.k) {
+    : out_(std::move(out)), header_(std::move(header)), options_(std::move(options)) {
+    check_output_path(out_, true, inputs);
+    check_extension(out_, ".h5");
+    check_output_path(checkpoint_path(out_), true, inputs);
+}
+
+std::optional<InputDigests> SearchOutput::finished_inputs() const {
+    // Work files beside it belong to a search that is to replace it.
+    if (!options_.resume || !is_file(out_) || (options_.overwrite && is_file(partial_path(out_))))
+        return std::nullopt;
+    try {
+        const ResultHeader stored = ResultReader(out_).header();
+        if (stored.fingerprint == header_.fingerprint) return stored.digests;
+    } catch (const InputError&) {
+        // It is then a file like any other.
+    }
+    return std::nullopt;
+}
+
+void SearchOutput::accept_finished() const {
+    // A kill can come between the rename of the result and the removal of its checkpoint.
+    if (!options_.dry_run && !is_file(partial_path(out_)) &&
+        is_checkpoint_of(checkpoint_path(out_), header_.fingerprint))
+        remove_checkpoint();
+}
+
+std::optional<InputRecord> SearchOutput::claim(const std::string& change) {
+    if (!change.empty() && !options_.overwrite) {
+        throw InputError(fmt::format(
+            "{} is out of date: {}. Pass --overwrite to replace it, or choose another name.", out_, change));
+    }
     const std::string checkpoint = checkpoint_path(out_);
     const std::string partial = partial_path(out_);
-    check_output_path(out_, true, inputs);
-    check_output_path(checkpoint, true, inputs);
-    is_finished_ = options.resume && settle_if_finished(options);
-    if (is_finished_) return;
-
     // A live search has a checkpoint too, so the lock is tried first. Until then, nothing seen is certain.
-    std::unique_ptr<PartialFile> file;
     const bool has_partial = is_file(partial);
     // mpirun exits before the ranks that it killed are dead, and they give up their memory before their
     // locks.
-    const std::chrono::seconds patience(options.resume ? 2 : 0);
-    if (!options.dry_run) file = std::make_unique<PartialFile>(out_, options.overwrite, patience);
+    const std::chrono::seconds patience(options_.resume ? 2 : 0);
+    if (!options_.dry_run)
+        file_ = std::make_shared<PartialFile>(out_, PartialFile::Options{options_.overwrite, true, patience});
     const bool has_checkpoint = is_file(checkpoint);
-    if (file) file->keep(has_checkpoint && has_partial);
+    if (file_) file_->keep(has_checkpoint && has_partial);
 
-    if (has_checkpoint && !options.resume && !options.overwrite) {
+    if (has_checkpoint && !options_.resume && !options_.overwrite) {
         throw InputError(fmt::format(
             "{} holds a stopped search. Pass --resume to continue it, or --overwrite to discard it.",
             checkpoint));
     }
-    if (has_checkpoint && options.resume) {
-        open_checkpoint(header);
-        if (!has_partial)
-            throw resume_refusal(fmt::format("{} is gone, and {} needs it", partial, checkpoint));
+    if (has_checkpoint && options_.resume) {
+        try_to_resume([&] {
+            open_checkpoint();
+            if (!has_partial)
+                throw CannotResume(fmt::format("{} is gone, and {} needs it", partial, checkpoint));
+        });
     }
-    check_output_path(out_, options.overwrite, inputs);
-    check_free_space(out_, result_file_bytes(header));
-    if (!file) return;
+    check_output_path(out_, options_.overwrite, {});
+    check_free_space(out_, result_file_bytes(header_));
+    return checkpoint_ ? std::optional(checkpoint_->header().inputs) : std::nullopt;
+}
 
+void SearchOutput::begin(const std::string& change) {
     if (checkpoint_) {
-        writer_.emplace(std::move(file), header, checkpoint_->header().partial,
-                        finished_queries(work_left(), header.queries()), options.poll);
-        return;
+        try_to_resume([&] {
+            if (!change.empty()) throw CannotResume(change);
+            if (!file_) return;
+            writer_.emplace(file_, header_, checkpoint_->header().partial,
+                            finished_queries(work_left(), header_.queries()), options_.poll);
+            file_.reset();
+        });
     }
+    if (!file_) return;
     // In this order, so that no checkpoint ever claims lists that have been wiped.
     remove_checkpoint();
-    file->keep(false);
-    writer_.emplace(std::move(file), header);
+    file_->keep(false);
+    file_->start_afresh();
+    writer_.emplace(std::move(file_), header_);
 }
 
-bool SearchOutput::settle_if_finished(const OutputOptions& options) const {
-    if (!is_result_of(out_, fingerprint_)) return false;
-    // Work files beside it belong to a search that is to replace it.
-    if (is_file(partial_path(out_))) return !options.overwrite;
-    // A kill can come between the rename of the result and the removal of its checkpoint.
-    if (!options.dry_run && is_checkpoint_of(checkpoint_path(out_), fingerprint_)) remove_checkpoint();
-    return true;
+void SearchOutput::try_to_resume(const std::function<void()>& step) {
+    try {
+        step();
+    } catch (const CannotResume& refusal) {
+        if (!options_.overwrite) throw;
+        discarded_ = refusal.fault();
+        checkpoint_.reset();
+    }
 }
 
-void SearchOutput::open_checkpoint(const ResultHeader& header) {
+void SearchOutput::open_checkpoint() {
     const std::string path = checkpoint_path(out_);
     checkpoint_ = std::make_unique<Checkpoint>(path);
     const CheckpointHeader& saved = checkpoint_->header();
-    if (saved.fingerprint != fingerprint_) {
-        throw resume_refusal(fmt::format("{} belongs to another search: {}", path,
-                                         describe_change(saved.fingerprint, fingerprint_)));
+    if (saved.fingerprint != header_.fingerprint) {
+        throw CannotResume(fmt::format("{} belongs to another search: {}", path,
+                                       describe_change(saved.fingerprint, header_.fingerprint)));
     }
-    if (!fits(saved, header)) {
-        throw resume_refusal(
+    if (!fits(saved, header_))
+        throw CannotResume(
             fmt::format("the checkpoint {} is damaged: it names rows that the search lacks", path));
-    }
 }
 
 void SearchOutput::remove_checkpoint() const {
@@ -128,10 +154,6 @@ void SearchOutput::remove_checkpoint() const {
 
 std::span<const WorkItem> SearchOutput::work_left() const {
     return checkpoint_ ? checkpoint_->header().work : std::span<const WorkItem>();
-}
-
-std::vector<std::string> SearchOutput::warnings() const {
-    return writer_ ? writer_->warnings() : std::vector<std::string>();
 }
 
 void SearchOutput::write(RowRange queries, std::span<const Neighbor> lists, int threads) {
@@ -148,9 +170,11 @@ void SearchOutput::read_limits(RowRange queries, std::span<Neighbor> limits) con
 
 void SearchOutput::save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) {
     const std::string path = checkpoint_path(out_);
-    CheckpointHeader header{fingerprint_, k_, writer_->flush(), {work.begin(), work.end()}};
+    CheckpointHeader header{
+        header_.fingerprint, header_.question.k, writer_->flush(), {work.begin(), work.end()}, inputs_};
     try {
-        checkpoint_ = std::make_unique<Checkpoint>(path, std::move(header), first_lists, checkpoint_.get());
+        checkpoint_ = std::make_unique<Checkpoint>(path, std::move(header), first_lists, checkpoint_.get(),
+                                                   partial_path(out_));
     } catch (...) {
         writer_->keep(is_file(path));
         throw;
@@ -158,8 +182,8 @@ void SearchOutput::save(std::span<const WorkItem> work, std::span<const Neighbor
     writer_->keep(true);
 }
 
-void SearchOutput::commit() {
-    writer_->commit();
+void SearchOutput::commit(const InputDigests& digests, int threads) {
+    writer_->commit(digests, threads);
     // NFS cannot remove a file that is open.
     checkpoint_.reset();
     remove_checkpoint();
