@@ -22,17 +22,20 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 20 CACHE STRING "How many files are compiled at
 
 include(GNUInstallDirs)
 include(cmake/Cuda.cmake)
+include(cmake/OpenCL.cmake)
 include(cmake/CompileOptions.cmake)
+include(cmake/Layers.cmake)
 
+# Each layer sees only some of those before it.
 add_subdirectory(src/core)
+add_subdirectory(kernels)
+add_subdirectory(src/scan)
+add_subdirectory(src/backends/cpu)
+add_subdirectory(src/backends/cuda)
+add_subdirectory(src/backends/opencl)
+add_subdirectory(src/index)
+add_subdirectory(src/cluster)
 add_subdirectory(src/io)
-add_subdirectory(src/comm)
-add_subdirectory(src/backend/tree)
-add_subdirectory(src/backend/cpu)
-add_subdirectory(src/backend/device)
-add_subdirectory(src/backend/cuda)
-add_subdirectory(src/backend/opencl)
-add_subdirectory(src/search)
 add_subdirectory(src/predict)
 add_subdirectory(src/cli)
 

@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "cluster/placement.hpp"
+#include "cluster/search.hpp"
 #include "core/in_memory.hpp"
-#include "search/placement.hpp"
-#include "search/search.hpp"
 
 namespace {
 

@@ -10,7 +10,6 @@ endif()
 
 add_library(knn_options INTERFACE)
 target_compile_features(knn_options INTERFACE cxx_std_20)
-target_include_directories(knn_options INTERFACE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(knn_options INTERFACE KNN_HAVE_CUDA=$<BOOL:${KNN_HAVE_CUDA}>)
 
 # The distance is one fixed sequence of roundings, so no compiler may fuse a multiply with an add.

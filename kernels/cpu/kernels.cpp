@@ -10,8 +10,8 @@
 #include <cstring>
 #include <string>
 
-#include "backend/tree/heap.hpp"
 #include "core/units.hpp"
+#include "kernels/tree/heap.hpp"
 
 // Register tiles are arrays of vectors, which scalable vectors cannot form; Arm uses NEON. The other
 // targets left out would add compile time and no speed.

@@ -12,12 +12,12 @@
 #include <string>
 #include <vector>
 
-#include "backend/tree/measure.hpp"
-#include "backend/tree/tree.hpp"
 #include "core/certificate.hpp"
 #include "core/neighbor.hpp"
 #include "core/rows.hpp"
 #include "core/validate.hpp"
+#include "kernels/tree/measure.hpp"
+#include "kernels/tree/tree.hpp"
 
 namespace knn::cpu {
 

@@ -1,5 +1,5 @@
 // One query's way through a WideTree, nearest box first. A lane is a row of a leaf or a node of a group, and
-// performs the operations of backend/tree/measure.hpp.
+// performs the operations of kernels/tree/measure.hpp.
 
 using tree::Form;
 using tree::WideTree;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels behind backend/device/device.hpp, which says what each does. A function enqueues its kernels
+// The kernels behind scan/filter/device.hpp, which says what each does. A function enqueues its kernels
 // and returns; the caller checks cudaGetLastError().
 
 #include <cuda_runtime_api.h>

@@ -5,11 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backend/device/work.hpp"
 #include "core/certificate.hpp"
 #include "core/neighbor.hpp"
 #include "core/rows.hpp"
 #include "core/units.hpp"
+#include "kernels/filter/work.hpp"
 
 namespace knn::cuda {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-// The kernels behind backend/tree/executor.hpp, in the manner of kernels.hpp.
+// The kernels behind scan/tree/executor.hpp, in the manner of kernels.hpp.
 
-#include "backend/tree/steps.hpp"
 #include "kernels/cuda/kernels.hpp"
+#include "kernels/tree/steps.hpp"
 
 namespace knn::cuda {
 

@@ -16,3 +16,4 @@ configure_file(text.cpp.in text.cpp @ONLY)
 
 add_library(knn_opencl_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/text.cpp")
 target_link_libraries(knn_opencl_kernels PUBLIC knn_options)
+knn_layer(knn_opencl_kernels)

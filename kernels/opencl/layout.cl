@@ -1,4 +1,4 @@
-// What every kernel receives. src/backend/opencl/layout.hpp mirrors it, and defines the upper-case names that are
+// What every kernel receives. src/backends/opencl/layout.hpp mirrors it, and defines the upper-case names that are
 // not defined here. The filter's files are joined into one program, in the order of their CMakeLists.txt.
 
 #pragma OPENCL FP_CONTRACT OFF

@@ -1,6 +1,6 @@
 // A work-item takes one query some way through a BinaryTree, nearer child first. It needs no stack, and can
-// pause after any step. Keys and bounds are those of src/backend/tree/measure.hpp, operation for operation.
-// src/backend/opencl/tree_engine.cpp mirrors Launch and defines the upper-case names.
+// pause after any step. Keys and bounds are those of kernels/tree/measure.hpp, operation for operation.
+// src/backends/opencl/tree_engine.cpp mirrors Launch and defines the upper-case names.
 
 #pragma OPENCL FP_CONTRACT OFF
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -3,6 +3,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 # The parts that need no ranks, files or devices, and have unit tests.
 add_library(knn_cli_text STATIC config_text.cpp progress.cpp values.cpp)
+knn_layer(knn_cli_text)
 target_link_libraries(knn_cli_text PUBLIC knn_core)
 
 add_executable(knn_mpi
@@ -29,7 +30,7 @@ add_executable(knn_mpi
     verify.cpp
     write_shard.cpp)
 target_compile_definitions(knn_mpi PRIVATE KNN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(knn_mpi PRIVATE knn_cli_text knn_io knn_predict knn_search CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(knn_mpi PRIVATE knn_cli_text knn_io knn_predict knn_mpi_comm CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # These two are mostly library templates that run once: optimising them only lengthens the build.
 set_source_files_properties(options.cpp report.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>;$<$<BOOL:${KNN_SANITIZE}>:-O0>")

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "backend/cpu/cpu_backend.hpp"
-#include "backend/cuda/cuda_backend.hpp"
-#include "backend/opencl/opencl_backend.hpp"
+#include "backends/cpu/cpu_backend.hpp"
+#include "backends/cuda/cuda_backend.hpp"
+#include "backends/opencl/opencl_backend.hpp"
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
-#include "comm/runtime.hpp"
+#include "cluster/comm/runtime.hpp"
 #include "io/result_header.hpp"
 #include "io/versions.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "cli/console.hpp"
 #include "cli/options.hpp"
-#include "comm/group.hpp"
+#include "cluster/comm/group.hpp"
 
 namespace knn::cli {
 

@@ -10,8 +10,8 @@
 #include "cli/inputs.hpp"
 #include "cli/ranks.hpp"
 #include "cli/values.hpp"
+#include "cluster/search.hpp"
 #include "io/listing.hpp"
-#include "search/search.hpp"
 
 namespace knn::cli {
 namespace {

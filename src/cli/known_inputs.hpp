@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/group.hpp"
+#include "cluster/comm/group.hpp"
 #include "io/resume/checkpoint.hpp"
 #include "io/resume/digest.hpp"
 #include "io/shard_source.hpp"

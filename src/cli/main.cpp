@@ -4,7 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/signals.hpp"
-#include "comm/runtime.hpp"
+#include "cluster/comm/runtime.hpp"
 
 namespace knn::cli {
 namespace {

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "cli/synthetic.hpp"
+#include "cluster/placement.hpp"
+#include "cluster/plan.hpp"
 #include "core/question.hpp"
 #include "io/read_options.hpp"
-#include "search/placement.hpp"
-#include "search/plan.hpp"
 
 namespace knn::cli {
 

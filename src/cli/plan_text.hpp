@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "search/placement.hpp"
-#include "search/plan.hpp"
+#include "cluster/placement.hpp"
+#include "cluster/plan.hpp"
 
 namespace knn::cli {
 

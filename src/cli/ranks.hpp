@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/commands.hpp"
-#include "search/placement.hpp"
+#include "cluster/placement.hpp"
 
 namespace knn::cli {
 

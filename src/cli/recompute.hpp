@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "comm/group.hpp"
+#include "cluster/comm/group.hpp"
 #include "core/neighbor.hpp"
 #include "core/question.hpp"
 #include "core/row_source.hpp"

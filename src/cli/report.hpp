@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "search/placement.hpp"
-#include "search/search.hpp"
+#include "cluster/placement.hpp"
+#include "cluster/search.hpp"
 
 namespace knn::cli {
 

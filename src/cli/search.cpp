@@ -1,4 +1,4 @@
-#include "search/search.hpp"
+#include "cluster/search.hpp"
 
 #include <fmt/format.h>
 
@@ -14,13 +14,13 @@
 #include "cli/report.hpp"
 #include "cli/signals.hpp"
 #include "cli/values.hpp"
+#include "cluster/work.hpp"
 #include "io/listing.hpp"
 #include "io/output_path.hpp"
 #include "io/resume/fingerprint.hpp"
 #include "io/resume/search_output.hpp"
 #include "io/resume/stamps.hpp"
 #include "io/shard_source.hpp"
-#include "search/work.hpp"
 
 namespace knn::cli {
 namespace {

@@ -16,10 +16,10 @@
 #include "cli/ranks.hpp"
 #include "cli/values.hpp"
 #include "cli/write_shard.hpp"
+#include "cluster/search.hpp"
 #include "core/reference.hpp"
 #include "io/result_writer.hpp"
 #include "io/shard_source.hpp"
-#include "search/search.hpp"
 
 namespace knn::cli {
 namespace {

@@ -10,9 +10,9 @@
 #include "cli/ranks.hpp"
 #include "cli/recompute.hpp"
 #include "cli/values.hpp"
+#include "cluster/search.hpp"
 #include "io/listing.hpp"
 #include "io/shard_source.hpp"
-#include "search/search.hpp"
 
 namespace knn::cli {
 namespace {

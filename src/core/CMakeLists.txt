@@ -13,5 +13,6 @@ add_library(knn_core STATIC
     rows.cpp
     units.cpp
     validate.cpp)
+knn_layer(knn_core)
 target_link_libraries(knn_core PUBLIC knn_options fmt::fmt OpenMP::OpenMP_CXX Threads::Threads)
 knn_optimise_when_sanitized(knn_core)

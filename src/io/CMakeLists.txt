@@ -23,7 +23,8 @@ add_library(knn_parsers STATIC
     scalar.cpp
     source_text.cpp
     vectors/header.cpp)
-target_link_libraries(knn_parsers PUBLIC knn_options fmt::fmt)
+knn_layer(knn_parsers)
+target_link_libraries(knn_parsers PUBLIC knn_core)
 
 add_library(knn_io STATIC
     assemble.cpp

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "backend/tree/executor.hpp"
-
-namespace knn::cuda {
-
-std::unique_ptr<tree::Executor> make_tree_executor(int device_index);
-
-}  // namespace knn::cuda

@@ -1,0 +1,138 @@
+#include "backends/cpu/prepared_rows.hpp"
+
+#include <algorithm>
+
+#include "core/parallel.hpp"
+#include "core/units.hpp"
+
+namespace knn::cpu {
+namespace {
+
+constexpr int64_t values_per_task = 65536;
+
+/// Turns an inner-product query's values into its coordinates, and returns its margin.
+float scale_query(const Setting& setting, std::span<double> values, KeyMap& map) {
+    double largest = 0;
+    double shift_magnitude = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+        const double product = values[i] * setting.frame.centre[i];
+        map.shift += product;
+        shift_magnitude += std::fabs(product);
+        largest = std::max(largest, std::fabs(values[i]));
+    }
+    map.query_scale = unit_scale(largest);
+    for (double& value : values) value *= map.query_scale;
+    return key_margin(Metric::inner_product, setting.shape.columns, setting.frame.scale, map,
+                      shift_magnitude);
+}
+
+}  // namespace
+
+PreparedRows::PreparedRows(const Setting& setting, Side side, int64_t max_rows, int64_t max_words)
+    : setting_(setting),
+      side_(side),
+      group_rows_(side == Side::query ? tile_queries : setting.kernels->panel_rows),
+      scratch_columns_(max_words > 0 ? round_up(setting.shape.columns, column_multiple) : 0),
+      factors_(max_rows),
+      rounded_(max_rows),
+      key_maps_(side == Side::query ? max_rows : 0),
+      terms_(side == Side::train ? round_up(max_rows, group_rows_) * terms_per_row : 0),
+      words_(round_up(max_rows, group_rows_) * max_words),
+      scratch_coordinates_(setting.threads * scratch_columns_),
+      scratch_words_(setting.threads * scratch_columns_) {}
+
+int64_t PreparedRows::bytes_per_row(int64_t max_words) {
+    return bytes_of<UnitFactors> + bytes_of<RoundedRow> + std::max(bytes_of<KeyMap>, bytes_of<CutTerms>) +
+           max_words * bytes_of<uint32_t>;
+}
+
+int64_t PreparedRows::bytes_per_thread(int64_t filtered_columns) {
+    return round_up(filtered_columns, column_multiple) * (bytes_of<double> + bytes_of<uint32_t>);
+}
+
+void PreparedRows::prepare(RowsView rows, int64_t first_row) {
+    rows_ = rows;
+    first_row_ = first_row;
+    const bool is_filtered = setting_.choice.filter != nullptr;
+    const int64_t task_rows =
+        round_up(divide_up(values_per_task, rows.columns), is_filtered ? group_rows_ : 1);
+    parallel_for(setting_.threads, divide_up(rows.rows, task_rows), [&](int64_t task, int thread) {
+        for (int64_t row = task * task_rows; row < std::min((task + 1) * task_rows, rows.rows); ++row) {
+            if (!setting_.kernels->inspect(setting_.shape.question.metric, rows, row, factors_[row])) {
+                throw InvalidRow(side_, first_row + row);
+            }
+            if (is_filtered) pack_row(row, thread);
+        }
+    });
+    if (!is_filtered) return;
+    for (int64_t row = rows.rows; row % group_rows_ != 0; ++row) pad_row(row);
+}
+
+void PreparedRows::prefetch(int64_t row) const {
+    const auto fetch = [](const void* data, int64_t bytes) {
+        for (int64_t at = 0; at < bytes; at += 64)
+            __builtin_prefetch(static_cast<const std::byte*>(data) + at);
+    };
+    // The processor follows a longer panel by itself.
+    fetch(words(row), std::min(group_rows_ * setting_.choice.words * bytes_of<uint32_t>, 4 * kibibyte));
+    fetch(terms(row), group_rows_ * bytes_of<CutTerms>);
+    fetch(&rounded_[row], std::min(group_rows_, size() - row) * bytes_of<RoundedRow>);
+}
+
+void PreparedRows::pack_row(int64_t row, int thread) {
+    uint32_t* words = &scratch_words_[thread * scratch_columns_];
+    KeyMap map;
+    if (setting_.choice.kind == CpuFilter::bit_count) {
+        setting_.kernels->split_bits(std::span(rows_.row(row), rows_.columns), words);
+        rounded_[row] = row_of_bits();
+    } else {
+        rounded_[row] = round_row(row, thread, words, map);
+    }
+    uint32_t* packed = first_word(row);
+    for (int64_t i = 0; i < setting_.choice.words; ++i) packed[i * group_rows_] = words[i];
+    if (side_ == Side::query) {
+        key_maps_[row] = map;
+    } else {
+        store_terms(row, train_cut_terms(setting_.choice.certificate, rounded_[row]));
+    }
+}
+
+RoundedRow PreparedRows::round_row(int64_t row, int thread, uint32_t* words, KeyMap& map) {
+    const Metric metric = setting_.shape.question.metric;
+    const std::span coordinates(&scratch_coordinates_[thread * scratch_columns_], scratch_columns_);
+    setting_.kernels->load(points(), row, coordinates.data());
+
+    float margin = 0;
+    if (side_ == Side::query && metric == Metric::inner_product) {
+        margin = scale_query(setting_, coordinates, map);
+    } else {
+        setting_.kernels->to_frame(coordinates, setting_.frame.centre.data(), setting_.frame.scale);
+        if (side_ == Side::query) margin = key_margin(metric, rows_.columns, setting_.frame.scale, map, 0);
+    }
+
+    RoundedRow rounded = setting_.choice.filter->round(metric, side_, coordinates, words);
+    rounded.margin = margin;
+    return rounded;
+}
+
+void PreparedRows::pad_row(int64_t row) {
+    uint32_t* packed = first_word(row);
+    for (int64_t i = 0; i < setting_.choice.words; ++i) packed[i * group_rows_] = 0;
+    if (side_ == Side::train) store_terms(row, {INFINITY, 0, 0, 1});
+}
+
+void PreparedRows::store_terms(int64_t row, CutTerms terms) {
+    const int64_t lane = row % group_rows_;
+    float* out = &terms_[(row - lane) * terms_per_row + lane];
+    out[0] = terms.offset;
+    out[group_rows_] = terms.residual_weight;
+    out[2 * group_rows_] = terms.length_weight;
+    out[3 * group_rows_] = terms.inverse_scale;
+}
+
+uint32_t* PreparedRows::first_word(int64_t row) const {
+    const int64_t lane = row % group_rows_;
+    return &words_[(row - lane) * setting_.choice.words + lane];
+}
+
+}  // namespace knn::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "backends/cpu/filter_choice.hpp"
+#include "core/buffer.hpp"
+#include "core/frame.hpp"
+
+namespace knn::cpu {
+
+/// What both sides are prepared for. The frame's centre is padded like coordinates.
+struct Setting {
+    const Kernels* kernels = nullptr;
+    Shape shape;
+    Frame frame;
+    FilterChoice choice;
+    int threads = 1;
+};
+
+/// One side's rows, checked and packed for a filter: queries in tiles, training rows in panels.
+class PreparedRows {
+public:
+    /// Has room for `max_rows` under any filter of at most `max_words`.
+    PreparedRows(const Setting& setting, Side side, int64_t max_rows, int64_t max_words);
+
+    static int64_t bytes_per_row(int64_t max_words);
+    static int64_t bytes_per_thread(int64_t filtered_columns);
+
+    /// Replaces the content, and refers to `rows` until the next call. Throws InvalidRow for the first one.
+    void prepare(RowsView rows, int64_t first_row);
+
+    [[nodiscard]] Points points() const { return {setting_.shape.question.metric, rows_, factors_.data()}; }
+    [[nodiscard]] int64_t size() const { return rows_.rows; }
+    [[nodiscard]] int64_t first_row() const { return first_row_; }
+    [[nodiscard]] RoundedRow rounded(int64_t row) const { return rounded_[row]; }
+    /// For queries.
+    [[nodiscard]] KeyMap key_map(int64_t row) const { return key_maps_[row]; }
+    /// The tile or panel that starts at `row`.
+    [[nodiscard]] const uint32_t* words(int64_t row) const { return &words_[row * setting_.choice.words]; }
+    /// FilterJob::train_terms of the panel that starts at `row`.
+    [[nodiscard]] const float* terms(int64_t row) const { return &terms_[row * terms_per_row]; }
+
+    /// Starts loading the panel at `row` into the cache.
+    void prefetch(int64_t row) const;
+
+private:
+    static constexpr int64_t terms_per_row = sizeof(CutTerms) / sizeof(float);
+
+    void pack_row(int64_t row, int thread);
+    RoundedRow round_row(int64_t row, int thread, uint32_t* words, KeyMap& map);
+    void pad_row(int64_t row);
+    void store_terms(int64_t row, CutTerms terms);
+    [[nodiscard]] uint32_t* first_word(int64_t row) const;
+
+    const Setting& setting_;
+    Side side_;
+    int64_t group_rows_;
+    int64_t scratch_columns_;
+    RowsView rows_;
+    int64_t first_row_ = 0;
+    AlignedArray<UnitFactors> factors_;
+    AlignedArray<RoundedRow> rounded_;
+    AlignedArray<KeyMap> key_maps_;
+    AlignedArray<float> terms_;
+    AlignedArray<uint32_t> words_;
+    AlignedArray<double> scratch_coordinates_;
+    AlignedArray<uint32_t> scratch_words_;
+};
+
+}  // namespace knn::cpu

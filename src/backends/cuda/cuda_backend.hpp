@@ -1,0 +1,44 @@
+#pragma once
+
+// The CUDA back end's face. It exists in every build: without CUDA, the survey finds nothing and says why.
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "scan/backend.hpp"
+#include "scan/survey.hpp"
+
+namespace knn {
+
+/// Never throws, and makes no context on any device.
+Survey survey_cuda();
+
+/// The toolkit's version and the architectures compiled in. Empty in a build without CUDA.
+std::string cuda_build_description();
+
+/// Makes this process's context on the device, then asks what is left. Throws Error.
+int64_t cuda_free_bytes(int device_index);
+
+enum class CudaKernel {
+    wgmma,    ///< tensor cores, on Hopper
+    mma,      ///< tensor cores, from Turing on
+    float32,  ///< no tensor cores
+    exact,    ///< no filter
+};
+
+enum class CudaOperand { float16, int8 };
+
+/// Forces choices that affect only the speed. A metric that the kernel cannot serve uses the next one down.
+struct CudaOptions {
+    std::optional<CudaKernel> kernel;
+    std::optional<CudaOperand> operand;
+};
+
+/// Reads KNN_CUDA_KERNEL and KNN_CUDA_OPERAND, whose values are the names above. Throws InputError.
+CudaOptions cuda_options_from_environment();
+
+/// Tests the tensor cores' error model on the device. Throws Error if it cannot run what is asked.
+std::unique_ptr<Backend> make_cuda_backend(int device_index, CudaOptions options);
+
+}  // namespace knn

@@ -1,0 +1,212 @@
+// The steps of a search as CUDA launches.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "backends/cuda/cuda_backend.hpp"
+#include "backends/cuda/error_model.hpp"
+#include "backends/cuda/pinned_pool.hpp"
+#include "backends/cuda/tree_executor.hpp"
+#include "backends/cuda/workspace.hpp"
+#include "core/error.hpp"
+#include "scan/filter/device.hpp"
+
+namespace knn::cuda {
+namespace {
+
+using device::Members;
+using device::Roster;
+
+CudaKernel usable_kernel(Gpu& gpu, CudaOptions options) {
+    const CudaKernel kernel = options.kernel.value_or(gpu.best_kernel());
+    const Filter filter{kernel, OperandType::float16};
+    if (kernel < gpu.best_kernel()) {
+        throw Error(fmt::format("CUDA device {} cannot run the {} filter. Unset KNN_CUDA_KERNEL.",
+                                gpu.index(), filter.name()));
+    }
+    if (!filter.uses_tensor_cores() || measure_tensor_core_error(gpu, kernel) <= 1) return kernel;
+    if (!options.kernel) return CudaKernel::float32;
+    throw Error(fmt::format(
+        "the {} filter errs more on CUDA device {} than an exact search allows. Unset KNN_CUDA_KERNEL.",
+        filter.name(), gpu.index()));
+}
+
+class Launcher final : public device::Device {
+public:
+    Launcher(int index, CudaOptions options)
+        : options_(options), gpu_(index), kernel_(usable_kernel(gpu_, options)), pinned_(index) {}
+
+    [[nodiscard]] double pair_seconds(const Shape& shape) const override {
+        return Throughput::seconds / filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);
+    }
+
+    [[nodiscard]] Footprint footprint(const Shape& shape) const override {
+        Footprint footprint = WorkspaceSizes(shape, choose_filter(shape, kernel_, options_), {}).footprint();
+        device::add_preferences(footprint, shape, wgmma_wave_queries(gpu_.launch()));
+        return footprint;
+    }
+
+    HostBuffer allocate_host(int64_t bytes) override { return pinned_.allocate(bytes); }
+    [[nodiscard]] std::string filter_name() const override { return filter_.name(); }
+    [[nodiscard]] bool has_filter() const override { return filter_.kernel != CudaKernel::exact; }
+
+    int64_t configure(const Shape& shape, const Sizes& sizes, RowsView sample) override {
+        gpu_.select();
+        const Filter largest = choose_filter(shape, kernel_, options_);
+        const WorkspaceSizes wanted(shape, largest, sizes);
+        if (!work_ || work_->sizes != wanted) {
+            work_.reset();  // first, or both would have to fit
+            work_ = std::make_unique<Workspace>(wanted);
+        }
+        const Tuning tuning = tune(shape, largest, options_, sample);
+        filter_ = tuning.filter;
+        min_scale_ = tuning.min_scale;
+        space_ = {filter_.certificate(shape), work_->centre, tuning.frame.scale, shape.question.k};
+        work_->set_operand_type(filter_.type);
+        copy(work_->centre, tuning.frame.centre.data(), shape.columns * int64_t{sizeof(double)},
+             gpu_.stream());
+        gpu_.synchronize();
+        return sizes.device_rows;
+    }
+
+    [[nodiscard]] device::LaunchBudget budget() const override {
+        const int64_t columns = work_->sizes.columns;
+        const Throughput& rates = gpu_.throughput();
+        return {filtered_pairs(filter_, columns), pairs(rates.float64, columns, 64), rates.memory,
+                merge_piece};
+    }
+
+    void upload_train(int64_t first_slot, RowsView rows) override {
+        gpu_.select();
+        copy(work_->train_rows + first_slot * rows.row_bytes(), rows.data, rows.bytes(),
+             upload_stream_.get());
+        // Waking from sleep would idle the bus for a good part of a chunk's time.
+        cudaError_t status = cudaErrorNotReady;
+        while ((status = cudaStreamQuery(upload_stream_.get())) == cudaErrorNotReady)
+            std::this_thread::yield();
+        check(status, "uploading rows");
+    }
+
+    void begin(std::span<const Neighbor> limits, int64_t first_self_row) override {
+        static constexpr Tally nothing_yet;
+        gpu_.select();
+        copy(work_->tally, &nothing_yet, sizeof(Tally), gpu_.stream());
+        copy(work_->queries.limits, limits.data(), static_cast<int64_t>(limits.size_bytes()), gpu_.stream());
+        has_limits_ = !limits.empty();
+        work_->queries.first_self_row = first_self_row;
+    }
+
+    void set_row_offset(int64_t offset) override { work_->train.row_offset = offset; }
+
+    void upload_queries(Members members, RowsView batch) override {
+        gpu_.upload(work_->query_rows + members.first * batch.row_bytes(), batch.row(members.first),
+                    members.count * batch.row_bytes());
+    }
+
+    void prepare_queries(Members members) override {
+        gpu_.run(cuda::prepare_queries, space_, work_->queries, work_->query_operand, set(members),
+                 min_scale_, work_->tally);
+    }
+
+    void prepare_train(int first_slot, int rows) override {
+        gpu_.run([&](Launch launch) {
+            check(cuda::prepare_train(launch, space_, work_->train, first_slot, rows, min_scale_,
+                                      work_->scratch, work_->tally),
+                  "sorting rows");
+        });
+    }
+
+    void reset_lists(Members members) override {
+        gpu_.run(cuda::reset_lists, space_, work_->queries, set(members), has_limits_);
+    }
+
+    void gather_retried(int count) override {
+        gpu_.run(gather_queries, work_->query_operand, set({Roster::retried, 0, count}),
+                 work_->retried_operand);
+    }
+
+    void begin_stage() override {
+        check(cudaMemsetAsync(&work_->tally->stage, 0, sizeof(StageTally), gpu_.stream()), "searching");
+    }
+
+    void filter(Members members, TileSet tiles) override {
+        const Operand operand = members.roster == Roster::all ? work_->query_operand : work_->retried_operand;
+        gpu_.run([&](Launch launch) {
+            filter_.enqueue(launch, space_.certificate,
+                            {operand, set(members), work_->queries, work_->train, tiles});
+        });
+    }
+
+    void settle(Members members) override {
+        int* overflowed = members.roster == Roster::all ? work_->retried : work_->hopeless;
+        gpu_.run(cuda::settle, space_, work_->queries, set(members), work_->train, overflowed, work_->tally);
+    }
+
+    void rerank(Members members, int min_count) override {
+        gpu_.run(cuda::rerank, space_, work_->queries, set(members), work_->train, min_count, work_->tally);
+    }
+
+    void exact_scan(Members members, TileSet tiles) override {
+        gpu_.run(cuda::exact_scan, space_, work_->queries, set(members), work_->train, tiles, work_->tally);
+    }
+
+    void merge(Members members, int min_count, int begin, int end) override {
+        gpu_.run(merge_candidates, space_, work_->queries, set(members), work_->train.row_offset, min_count,
+                 begin, end);
+    }
+
+    void download(Members members, std::span<Neighbor> lists) override {
+        const int64_t first = members.first * space_.k;
+        gpu_.download(&lists[first], work_->queries.lists + first,
+                      members.count * space_.k * int64_t{sizeof(Neighbor)});
+    }
+
+    Tally wait() override {
+        copy(work_->host_tally.get(), work_->tally, sizeof(Tally), gpu_.stream());
+        gpu_.synchronize();
+        return *work_->host_tally;
+    }
+
+    void quiesce() noexcept override { gpu_.quiesce(); }
+    double take_longest_launch_seconds() override { return gpu_.take_longest_launch_seconds(); }
+
+private:
+    /// Each pair has a fixed cost too, so few columns are no quicker than `least`.
+    static double pairs(double throughput, int64_t columns, int64_t least) {
+        return throughput / static_cast<double>(std::max(columns, least));
+    }
+
+    [[nodiscard]] double filtered_pairs(Filter filter, int64_t columns) const {
+        const Throughput& rates = gpu_.throughput();
+        return filter.uses_tensor_cores() ? pairs(rates.tensor_cores, columns, 64)
+                                          : pairs(rates.float32, columns, 16);
+    }
+
+    [[nodiscard]] QuerySet set(Members members) const {
+        const int* ids = members.roster == Roster::retried ? work_->retried : work_->hopeless;
+        return {members.roster == Roster::all ? nullptr : ids, members.first, members.count};
+    }
+
+    CudaOptions options_;
+    Gpu gpu_;
+    CudaKernel kernel_;
+    PinnedPool pinned_;
+    Stream upload_stream_ = make_stream();
+
+    std::unique_ptr<Workspace> work_;
+    Filter filter_;
+    Space space_;
+    float min_scale_ = min_row_scale;
+    bool has_limits_ = false;
+};
+
+}  // namespace
+}  // namespace knn::cuda
+
+std::unique_ptr<knn::Backend> knn::make_cuda_backend(int device_index, CudaOptions options) {
+    auto filter = device::make_device_backend(std::make_unique<cuda::Launcher>(device_index, options));
+    return tree::with_trees(std::move(filter),
+                            tree::make_device_engine(cuda::make_tree_executor(device_index)));
+}

@@ -1,0 +1,38 @@
+#pragma once
+
+// Which filter serves a search.
+
+#include <string>
+
+#include "backends/cuda/cuda_backend.hpp"
+#include "core/frame.hpp"
+#include "kernels/cuda/kernels.hpp"
+
+namespace knn::cuda {
+
+struct Filter {
+    CudaKernel kernel = CudaKernel::exact;
+    OperandType type = OperandType::float32;
+
+    [[nodiscard]] bool uses_tensor_cores() const {
+        return kernel == CudaKernel::wgmma || kernel == CudaKernel::mma;
+    }
+    [[nodiscard]] Certificate certificate(const Shape& shape) const;
+    [[nodiscard]] std::string name() const;
+    void enqueue(Launch launch, Certificate certificate, const FilterWork& work) const;
+};
+
+/// The filter that the shape alone decides, given the best kernel allowed. A sample may still turn float16
+/// into int8, which needs less memory.
+Filter choose_filter(const Shape& shape, CudaKernel best, CudaOptions options);
+
+/// A filter with the coordinates it works in.
+struct Tuning {
+    Filter filter;
+    Frame frame;
+    float min_scale = min_row_scale;
+};
+
+Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sample);
+
+}  // namespace knn::cuda

@@ -1,0 +1,11 @@
+#include "backends/cuda/cuda_backend.hpp"
+#include "core/environment.hpp"
+
+namespace knn {
+
+CudaOptions cuda_options_from_environment() {
+    return {read_choice<CudaKernel>("KNN_CUDA_KERNEL", {"wgmma", "mma", "float32", "exact"}),
+            read_choice<CudaOperand>("KNN_CUDA_OPERAND", {"float16", "int8"})};
+}
+
+}  // namespace knn

@@ -1,0 +1,130 @@
+// An OpenCL device with float64: every step is a kernel.
+
+#include "backends/opencl/filtering_device.hpp"
+
+namespace knn::opencl {
+namespace {
+
+using device::Members;
+using device::tile_rows;
+
+class Float64Device final : public FilteringDevice {
+public:
+    using FilteringDevice::FilteringDevice;
+
+    [[nodiscard]] Footprint footprint(const Shape& shape) const override {
+        Footprint footprint = FilteringDevice::footprint(shape);
+        footprint.device_bytes_per_row +=
+            divide_up(2 * shape.columns * element_bytes(shape.train_type), rows_per_staged_row);
+        return footprint;
+    }
+
+    int64_t configure(const Shape& shape, const Sizes& sizes, RowsView sample) override {
+        staging_ = {};
+        FilteringDevice::configure(shape, sizes, sample);
+        staged_rows_ = std::min(sizes.device_rows / rows_per_staged_row, sizes.chunk_rows);
+        for (Staging& staging : staging_)
+            staging.memory =
+                gpu().make_buffer(staged_rows_ * shape.columns * element_bytes(shape.train_type));
+        std::vector<double> centre = frame().centre;
+        centre.resize(round_up(shape.columns, distance_lanes));
+        gpu().write<double>(Buffer::centre, 0, centre);
+        return sizes.device_rows;
+    }
+
+    // OpenCL does not let one queue write a buffer that another's kernels read, whatever the ranges. So rows
+    // cross the bus into a staging buffer while kernels run, and the kernels' own queue copies them on from
+    // there.
+    void upload_train(int64_t first_slot, RowsView rows) override {
+        for (int64_t done = 0; done < rows.rows; done += staged_rows_) {
+            const RowsView piece = rows.slice({done, std::min(done + staged_rows_, rows.rows)});
+            std::swap(staging_[0], staging_[1]);
+            Staging& staging = staging_[0];
+            cl_event event = staging.emptied.get();
+            if (event != nullptr) check(cl().WaitForEvents(1, &event), "uploading rows");
+            check(cl().EnqueueWriteBuffer(upload_queue_.get(), staging.memory.get(), CL_TRUE, 0,
+                                          piece.bytes(), piece.data, 0, nullptr, nullptr),
+                  "uploading rows");
+            check(cl().Finish(upload_queue_.get()), "uploading rows");
+            check(cl().EnqueueCopyBuffer(
+                      gpu().queue(), staging.memory.get(), gpu().buffer(Buffer::train_rows), 0,
+                      (first_slot + done) * rows.row_bytes(), piece.bytes(), 0, nullptr, &event),
+                  "uploading rows");
+            staging.emptied.reset(event);
+            check(cl().Flush(gpu().queue()), "uploading rows");
+        }
+    }
+
+    void begin(std::span<const Neighbor> limits, int64_t first_self_row) override {
+        FilteringDevice::begin(limits, first_self_row);
+        gpu().write(Buffer::limits, 0, limits);
+    }
+
+    void upload_queries(Members members, RowsView batch) override {
+        gpu().write(Buffer::query_rows, members.first * batch.row_bytes(),
+                    std::span(batch.row(members.first), members.count * batch.row_bytes()));
+    }
+
+    void prepare_queries(Members members) override {
+        gpu().run(Kernel::prepare_queries, parameters(members), divide_up(members.count, group()));
+    }
+
+    void prepare_train(int first_slot, int rows) override {
+        gpu().run(Kernel::prepare_train, parameters({.first = first_slot, .count = rows}),
+                  round_up(rows, tile_rows) / group());
+    }
+
+    void reset_lists(Members members) override {
+        gpu().run(Kernel::reset_lists, parameters(members), members.count);
+    }
+
+    void rerank(Members members, int min_count) override {
+        Parameters launch = parameters(members);
+        launch.min_count = min_count;
+        // Where queries are too few to fill the device, several groups share each.
+        const int64_t shares = std::min<int64_t>(
+            divide_up(int64_t{32} * gpu().compute_units(), members.count), launch.capacity / group());
+        gpu().run(Kernel::rerank, launch, shares * members.count);
+    }
+
+    void exact_scan(Members members, device::TileSet tiles) override {
+        gpu().run(Kernel::exact_scan, parameters(members, tiles),
+                  int64_t{members.count} * tiles.count * (tile_rows / group()), &exact_sizer(),
+                  work(members, tiles));
+    }
+
+    void merge(Members members, int min_count, int begin, int end) override {
+        Parameters launch = parameters(members);
+        launch.min_count = min_count;
+        launch.begin = begin;
+        launch.end = end;
+        gpu().run(Kernel::merge, launch, members.count);
+    }
+
+    void download(Members members, std::span<Neighbor> lists) override {
+        const int64_t k = shape().question.k;
+        gpu().read(Buffer::lists, members.first * k, lists.subspan(members.first * k, members.count * k));
+    }
+
+private:
+    static constexpr int64_t rows_per_staged_row = 16;
+
+    struct Staging {
+        Memory memory;
+        Event emptied;
+    };
+
+    [[nodiscard]] int group() const { return gpu().sizes().group; }
+
+    Queue upload_queue_ = gpu().make_queue();
+    std::array<Staging, 2> staging_;
+    int64_t staged_rows_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<device::Device> make_float64_device(std::unique_ptr<Gpu> gpu) {
+    return std::make_unique<Float64Device>(std::move(gpu));
+}
+
+}  // namespace knn::opencl

@@ -1,0 +1,18 @@
+add_library(knn_cluster STATIC
+    comm/group.cpp
+    cost_model.cpp
+    division.cpp
+    list_exchange.cpp
+    lookout.cpp
+    pipeline.cpp
+    placement.cpp
+    plan.cpp
+    rank_planner.cpp
+    sample.cpp
+    search.cpp
+    steps.cpp
+    work.cpp)
+knn_layer(knn_cluster)
+target_link_libraries(knn_cluster PUBLIC knn_index)
+
+add_subdirectory(comm)

@@ -1,0 +1,170 @@
+#include "cluster/search.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cluster/pipeline.hpp"
+#include "cluster/sample.hpp"
+#include "core/validate.hpp"
+#include "index/phase_timer.hpp"
+
+namespace knn {
+namespace {
+
+void check_range(std::string_view option, const std::optional<RowRange>& range, const RowSource& table) {
+    if (!range || (0 <= range->begin && range->begin <= range->end && range->end <= table.rows())) return;
+    throw InputError(
+        fmt::format("{} {}:{} does not lie within the table, which has {} rows. Choose a range within 0:{}.",
+                    option, range->begin, range->end, table.rows(), table.rows()));
+}
+
+void check_k(const Question& question, RowRange train, RowRange queries, bool is_selected) {
+    if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
+    const std::string_view where = is_selected ? " in --train-rows" : "";
+    const bool meets_self = std::max(train.begin, queries.begin) < std::min(train.end, queries.end);
+    if (question.exclude_self && meets_self && question.k >= train.size()) {
+        throw InputError(
+            fmt::format("k is {}, but each of the {} rows{} has only {} others. Lower -k, or count the row "
+                        "itself with --include-self.",
+                        question.k, train.size(), where, train.size() - 1));
+    }
+    if (question.k > train.size()) {
+        throw InputError(fmt::format("k is {}, but there are only {} training rows{}. Lower -k.", question.k,
+                                     train.size(), where));
+    }
+}
+
+std::optional<Offer> offer_of(const Backend& backend, Shape shape, Method method,
+                              const std::optional<Cost>& cost) {
+    if (!cost) return std::nullopt;
+    shape.method = method;
+    return Offer{*cost, backend.footprint(shape)};
+}
+
+/// Turns each rank's own numbers into the group's.
+void combine(const Group& group, SearchReport& report) {
+    PhaseSeconds& seconds = report.seconds;
+    for (double* value : {&seconds.total, &seconds.setup, &seconds.read_wait, &seconds.scan, &seconds.merge,
+                          &seconds.write, &report.longest_launch_seconds}) {
+        *value = group.reduce(Reduction::max, *value);
+    }
+    PairCounts& pairs = report.pairs;
+    for (Pairs* value : {&pairs.total, &pairs.pruned}) {
+        const std::vector<Pairs> each = group.all_gather_values(*value);
+        *value = std::accumulate(each.begin(), each.end(), Pairs{0});
+    }
+    for (int64_t* value : {&pairs.reranked, &report.bytes_exchanged}) {
+        *value = group.reduce(Reduction::sum, *value);
+    }
+    report.filter_name = group.broadcast(report.filter_name);
+}
+
+}  // namespace
+
+void check_question(const RowSource& train, const RowSource& queries, const Question& question,
+                    const RowSelection& selection) {
+    if (train.columns() != queries.columns()) {
+        throw InputError(fmt::format(
+            "the training rows have {} columns and the queries have {}. Both sides need the same columns.",
+            train.columns(), queries.columns()));
+    }
+    if (train.columns() < 1 || train.columns() > max_columns) {
+        throw InputError(fmt::format("the rows have {} columns, and a search takes from 1 to {}.",
+                                     train.columns(), max_columns));
+    }
+    check_element_types(question.metric, train.type(), queries.type());
+    check_box(question, train.columns());
+    check_range("--train-rows", selection.train, train);
+    check_range("--query-rows", selection.queries, queries);
+    if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");
+    check_k(question, selection.train_rows(train), selection.query_rows(queries),
+            selection.train.has_value());
+}
+
+Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
+                 const Question& question, const SearchOptions& options) {
+    const PhaseTimer timer("setup");
+    const RowRange train_rows = options.selection.train_rows(train);
+    const RowRange query_rows = options.selection.query_rows(queries);
+    std::vector<WorkItem> work =
+        options.work_left.value_or(std::vector<WorkItem>{{{0, query_rows.size()}, {train_rows}}});
+    std::erase_if(work, [](const WorkItem& item) { return item.queries.empty(); });
+
+    PlanRequest request{.shape = {question, train.columns(), train.type(), queries.type()},
+                        .train_rows = train_rows.size(),
+                        .overrides = options.overrides,
+                        .first_train_row = train_rows.begin,
+                        .several_items = work.size() > 1};
+    for (const WorkItem& item : work) {
+        request.query_rows += item.queries.size();
+        request.scattered |= item.has_lists && (group.size() > 1 || item.rows_left.size() > 1);
+    }
+    RankResources own{options.budget};
+    group.agree([&] {
+        check_question(train, queries, question, options.selection);
+        if (own.budget.threads < 1) throw InputError("--threads must be at least 1.");
+    });
+    const Forecast forecast = forecast_together(group, backend, request.shape, {train, train_rows},
+                                                {queries, query_rows}, own.budget);
+    group.agree([&] {
+        own.filter = offer_of(backend, request.shape, Method::filter, forecast.filter);
+        own.tree = offer_of(backend, request.shape, Method::tree, forecast.tree);
+        for (size_t halvings = 0; halvings < own.scratch_bytes.size(); ++halvings) {
+            const int threads = own.reader_threads(halvings);
+            own.scratch_bytes.at(halvings) = train.scratch_bytes(threads) + queries.scratch_bytes(threads);
+        }
+    });
+    request.ranks = group.all_gather_values(own);
+    Plan plan;
+    group.agree([&] { plan = make_plan(request); });
+    plan.query_rows = query_rows.size();
+    plan.first_query_row = query_rows.begin;
+    plan.work = std::move(work);
+    plan.batches = 0;
+    for (const WorkItem& item : plan.work) plan.batches += divide_up(item.queries.size(), plan.batch_rows);
+    return plan;
+}
+
+SearchReport run_search(const Group& group, Backend& backend, const RowSource& train,
+                        const RowSource& queries, ResultSink* sink, const Plan& plan,
+                        const ProgressCallback& progress, const Stopping& stopping) {
+    const Stopwatch watch;
+    std::unique_ptr<Pipeline> pipeline;
+    group.agree([&] {
+        if (group.is_root() && sink == nullptr) throw Error("rank 0 has no sink for the result. Pass one.");
+        const bool needs_store = std::isfinite(stopping.checkpoint_seconds) ||
+                                 std::ranges::any_of(plan.work, &WorkItem::has_lists);
+        if (group.is_root() && needs_store && stopping.store == nullptr) {
+            throw Error("rank 0 has no store for checkpoints. Pass one.");
+        }
+        pipeline = std::make_unique<Pipeline>(group, backend, train, queries, sink, plan, progress, stopping);
+    });
+    const int64_t earlier_bytes = group.received_bytes();
+    SearchReport report = pipeline->run();
+    pipeline.reset();
+    report.bytes_exchanged = group.received_bytes() - earlier_bytes;
+    report.split = plan.split;
+    report.method = plan.shape.method;
+    report.seconds.total = watch.seconds();
+    combine(group, report);
+    report.pairs.resumed = Pairs{plan.train_rows} * plan.query_rows - pairs_left(plan.work);
+    report.pairs.total += report.pairs.resumed;
+    return report;
+}
+
+SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
+                    ResultSink* sink, const Question& question, const SearchOptions& options,
+                    const ProgressCallback& progress, const Stopping& stopping) {
+    const Stopwatch watch;
+    const Plan plan = plan_search(group, backend, train, queries, question, options);
+    const double planning_seconds = group.reduce(Reduction::max, watch.seconds());
+    SearchReport report = run_search(group, backend, train, queries, sink, plan, progress, stopping);
+    report.seconds.setup += planning_seconds;
+    report.seconds.total += planning_seconds;
+    return report;
+}
+
+}  // namespace knn

@@ -1,0 +1,12 @@
+add_library(knn_scan STATIC
+    filter/device_backend.cpp
+    filter/sweep.cpp
+    filter/uploader.cpp
+    tree/device_engine.cpp
+    tree/host_engine.cpp
+    tree/host_order.cpp
+    tree/sampling.cpp
+    tree/tree_backend.cpp)
+knn_layer(knn_scan)
+target_link_libraries(knn_scan PUBLIC knn_kernels knn_cpu_kernels)
+knn_optimise_when_sanitized(knn_scan)

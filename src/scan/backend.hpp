@@ -1,0 +1,150 @@
+#pragma once
+
+// What the search asks of a device. A back end knows nothing of MPI or files.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/neighbor.hpp"
+#include "core/question.hpp"
+#include "core/rows.hpp"
+#include "scan/forecast.hpp"
+
+namespace knn {
+
+/// What stays the same throughout a search.
+struct Shape {
+    Question question;
+    int64_t columns = 0;
+    ElementType train_type = ElementType::float32;
+    ElementType query_type = ElementType::float32;
+    /// Method::tree for a periodic question. Otherwise it affects only the speed.
+    Method method = Method::filter;
+};
+
+/// A back end's own memory needs and preferences, from which the plan is made. The caller's buffers for
+/// chunks, batches and lists are not in it. A back end without a device leaves the device's fields zero.
+struct Footprint {
+    int64_t host_fixed_bytes = 0;
+    int64_t host_bytes_per_query = 0;
+    int64_t host_bytes_per_chunk_row = 0;
+    /// For each of Sizes::device_rows. Trees need it, on the CPU too.
+    int64_t host_bytes_per_row = 0;
+
+    int64_t device_fixed_bytes = 0;
+    int64_t device_bytes_per_query = 0;
+    int64_t device_bytes_per_row = 0;
+    /// Sizes::device_rows is a multiple of this, and at least twice it. A resident run occupies a multiple.
+    int64_t device_row_multiple = 1;
+
+    /// Larger chunks gain nothing.
+    int64_t preferred_chunk_rows = 1;
+    /// Larger batches gain nothing where the training rows need not be read and uploaded again.
+    int64_t preferred_batch_rows = 1;
+};
+
+/// The plan's limits, as a back end sees them.
+struct Sizes {
+    int64_t batch_rows = 1;
+    int64_t chunk_rows = 1;
+    /// Training rows that the back end has room to hold, if its footprint has bytes per row on the host or on
+    /// the device. It has nothing to do with chunk_rows.
+    int64_t device_rows = 0;
+    /// Every run of this rank fits in device_rows at once, so each needs uploading only once.
+    bool resident = false;
+};
+
+/// Host memory, aligned to 64 bytes and not initialised. It must not outlive its back end.
+using HostBuffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+struct Chunk {
+    RowsView rows;
+    int64_t first_row = 0;
+};
+
+/// Consecutive training rows, in chunks of at most Sizes::chunk_rows. Nothing is read before the first
+/// next(), so a back end that still holds these rows pays nothing for them.
+class ChunkRun {
+public:
+    virtual ~ChunkRun() = default;
+
+    [[nodiscard]] virtual RowRange rows() const = 0;
+
+    /// Waits for the next chunk, which is valid until the following call or the end of the scan; empty after
+    /// the last. Any one thread may call it. Throws what the reader threw.
+    virtual std::optional<Chunk> next() = 0;
+};
+
+struct Batch {
+    RowsView rows;
+    /// The number of its first query. Between two configure() calls, equal numbers mean equal queries.
+    int64_t first_row = 0;
+};
+
+/// What the caller of a scan wants of it.
+enum class Urge {
+    go_on,
+    end_soon,  ///< after the piece in hand, so that no work is lost
+    end_now,   ///< within seconds, on any data
+};
+
+struct ScanRequest {
+    /// One to Sizes::batch_rows queries.
+    Batch batch;
+    /// Empty, or one entry a query: only neighbours that sort before it are wanted.
+    std::span<const Neighbor> limits;
+    /// Receives one list a query: the first k wanted rows among those finished, padded with no_neighbor().
+    std::span<Neighbor> lists;
+    /// Optional. Called often, on any thread but one call at a time, with the pairs scanned since its last
+    /// call. Pairs that are given up are taken back, as a negative number.
+    std::function<Urge(int64_t pairs)> progress;
+    /// How long the piece in hand may go on after Urge::end_now, before it is given up.
+    double patience_seconds = 2;
+};
+
+struct ScanOutcome {
+    /// The front of the run that the lists cover. It is short if the scan was told to end, or if the back end
+    /// wants the rest again, to cut it more finely. The lists may then lack entries that the rest displaces.
+    RowRange finished;
+    /// Pairs whose float64 key was computed.
+    int64_t reranked_pairs = 0;
+    /// How long the device had nothing to do because a chunk had not been read.
+    double read_wait_seconds = 0;
+    /// 0 where there are no launches.
+    double longest_launch_seconds = 0;
+    /// Pairs of `finished` that were never looked at.
+    int64_t pruned_pairs = 0;
+};
+
+/// One call at a time, from any thread; allocate_host() and freeing its buffers may overlap a scan.
+/// It can serve many searches, and may keep its memory from one to the next.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    /// What each method would cost; `shape.method` is ignored. The samples come from all over each table, and
+    /// have up to forecast_sample() rows. They may be empty, overlap, or hold invalid rows.
+    [[nodiscard]] virtual Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const = 0;
+
+    [[nodiscard]] virtual Footprint footprint(const Shape& shape) const = 0;
+
+    /// Memory from which the device copies fastest. Chunks, batches and lists may also be in any other.
+    virtual HostBuffer allocate_host(int64_t bytes) = 0;
+
+    /// Begins a search, and forgets the rows of the one before. `sample` is a few training rows from all over
+    /// this rank's part: it may be empty or hold invalid rows, and it affects only the speed.
+    virtual void configure(const Shape& shape, const Sizes& sizes, RowsView sample) = 0;
+
+    /// Searches one run, which may be empty, for one batch. Throws InvalidRow for an invalid query or
+    /// training row: the first that it meets. After any exception, configure() must come next.
+    virtual ScanOutcome scan(const ScanRequest& request, ChunkRun& run) = 0;
+
+    /// The filter in use since configure(), for the report: "float16 wgmma".
+    [[nodiscard]] virtual std::string filter_name() const = 0;
+};
+
+}  // namespace knn

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "scan/backend.hpp"
+
+namespace knn::tree {
+
+/// In a tree of n rows, a query measures about factor · n^growth of them.
+struct Reach {
+    double factor = 1;
+    double growth = 1;
+};
+
+/// Searches trees of the samples, and sees how the work grows with their size. Without enough valid rows, it
+/// assumes that the rows fill their space.
+Reach sample_reach(const Shape& shape, RowsView train, RowsView queries);
+
+/// About how many rows a query measures where a great many fill their space.
+double widest_reach(const Shape& shape);
+
+}  // namespace knn::tree

@@ -1,0 +1,272 @@
+// A back end that prunes: which rows make which tree, and which trees are kept. An Engine does the work.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/environment.hpp"
+#include "core/error.hpp"
+#include "core/merge.hpp"
+#include "scan/tree/engine.hpp"
+#include "scan/tree/sampling.hpp"
+#include "scan/watch.hpp"
+
+namespace knn::tree {
+namespace {
+
+/// A scan can end only between trees. This is about the longest that building one, or taking a batch of the
+/// preferred size through one, should take.
+constexpr double tree_seconds = 8;
+/// Fewer rows are not worth a tree of their own.
+constexpr int64_t least_tree_rows = 4096;
+
+int64_t whole_rows(double rows, int64_t least, int64_t most) {
+    return static_cast<int64_t>(std::clamp(rows, static_cast<double>(least), static_cast<double>(most)));
+}
+
+/// Hands out a run's rows in pieces that need not end where its chunks do.
+class Feeder {
+public:
+    explicit Feeder(ChunkRun& run) : run_(run) {}
+
+    /// At least one row, of which the run must have one left.
+    Chunk take(int64_t most_rows) {
+        if (rest_.rows.rows == 0) {
+            const Stopwatch waiting;
+            rest_ = run_.next().value();
+            wait_seconds_ += waiting.seconds();
+        }
+        const int64_t rows = std::min(most_rows, rest_.rows.rows);
+        const Chunk front{rest_.rows.slice({0, rows}), rest_.first_row};
+        rest_ = {rest_.rows.slice({rows, rest_.rows.rows}), rest_.first_row + rows};
+        return front;
+    }
+
+    [[nodiscard]] double wait_seconds() const { return wait_seconds_; }
+
+private:
+    ChunkRun& run_;
+    Chunk rest_;
+    double wait_seconds_ = 0;
+};
+
+class TreeBackend final : public Backend {
+public:
+    TreeBackend(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine, std::optional<Method> forced)
+        : filter_(std::move(filter)), engine_(std::move(engine)), forced_(forced) {}
+
+    [[nodiscard]] Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const override;
+    [[nodiscard]] Footprint footprint(const Shape& shape) const override;
+    HostBuffer allocate_host(int64_t bytes) override { return filter_->allocate_host(bytes); }
+    void configure(const Shape& shape, const Sizes& sizes, RowsView sample) override;
+    ScanOutcome scan(const ScanRequest& request, ChunkRun& run) override;
+    [[nodiscard]] std::string filter_name() const override {
+        return uses_trees_ ? engine_->name() : filter_->filter_name();
+    }
+
+private:
+    static bool needs_trees(const Shape& shape) {
+        return shape.method == Method::tree || shape.question.is_periodic();
+    }
+
+    [[nodiscard]] double pair_seconds(const Shape& shape) const;
+    [[nodiscard]] int64_t most_tree_rows(const Shape& shape, const Sizes& sizes) const;
+    ScanOutcome scan_trees(const ScanRequest& request, ChunkRun& run);
+    void build(Span span, Feeder& feeder);
+    /// False if the tree was given up.
+    bool search(Watch& watch, int64_t queries, Span span, bool is_last, ScanOutcome& outcome);
+
+    std::unique_ptr<Backend> filter_;
+    std::unique_ptr<Engine> engine_;
+    std::optional<Method> forced_;
+    /// The search for which `filter_` holds memory.
+    std::optional<Shape> filtered_shape_;
+
+    bool uses_trees_ = false;
+    bool keep_runs_ = false;
+    int64_t slots_ = 0;
+    int64_t slot_multiple_ = 1;
+    int64_t tree_rows_ = 0;
+    /// See Watch.
+    double most_tree_pairs_ = HUGE_VAL;
+    std::optional<RowRange> loaded_batch_;
+    /// The first slot of each run whose trees are kept.
+    std::map<std::pair<int64_t, int64_t>, int64_t> kept_;
+    int64_t kept_slots_ = 0;
+};
+
+double TreeBackend::pair_seconds(const Shape& shape) const {
+    // Boxes and bookkeeping cost about as much as two more columns.
+    return engine_->speeds().value_seconds * static_cast<double>(shape.columns + 2);
+}
+
+Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView queries) const {
+    const Question& question = shape.question;
+    const bool may_prune = forecast_sample(question, shape.columns).train > 0 && forced_ != Method::filter;
+    Forecast costs;
+    if (question.is_periodic() || may_prune) {
+        const Reach reach = sample_reach(shape, train, queries);
+        const Speeds speeds = engine_->speeds();
+        const auto k = static_cast<double>(question.k);
+        costs.tree = {.row_seconds = speeds.ordering_seconds,
+                      .query_seconds =
+                          speeds.ordering_seconds + k * (speeds.neighbor_seconds + k * speeds.entry_seconds),
+                      .search_seconds = reach.factor * pair_seconds(shape),
+                      .growth = reach.growth};
+    }
+    if (!question.is_periodic() && !(may_prune && forced_ == Method::tree))
+        costs.filter = filter_->forecast(shape, train, queries).filter;
+    return costs;
+}
+
+Footprint TreeBackend::footprint(const Shape& shape) const {
+    if (!needs_trees(shape)) return filter_->footprint(shape);
+    Footprint footprint = engine_->footprint(shape);
+    footprint.preferred_chunk_rows = divide_up(8 * mebibyte, shape.columns * element_bytes(shape.train_type));
+    // The more queries a batch has, the closer together they lie, and the more of their leaves are in a
+    // cache.
+    const int64_t query_bytes =
+        shape.columns * element_bytes(shape.query_type) + shape.question.k * int64_t{sizeof(Neighbor)};
+    footprint.preferred_batch_rows =
+        std::min(whole_rows(tree_seconds / (widest_reach(shape) * pair_seconds(shape)), 16384, max_rows),
+                 divide_up(512 * mebibyte, query_bytes));
+    return footprint;
+}
+
+int64_t TreeBackend::most_tree_rows(const Shape& shape, const Sizes& sizes) const {
+    double rows = tree_seconds / engine_->speeds().ordering_seconds;
+    // In many columns every pair may have to be measured.
+    if (shape.columns > max_pruned_columns)
+        rows = std::min(rows, tree_seconds / (pair_seconds(shape) * static_cast<double>(sizes.batch_rows)));
+    return std::min(slots_, round_up(whole_rows(rows, least_tree_rows, max_rows), slot_multiple_));
+}
+
+void TreeBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
+    uses_trees_ = needs_trees(shape);
+    if (uses_trees_ && std::max(shape.question.k, sizes.batch_rows) > max_rows) {
+        throw InputError(
+            fmt::format("a tree cannot take k = {} with {} queries a batch. Lower -k or --batch-rows to {}.",
+                        shape.question.k, sizes.batch_rows, max_rows));
+    }
+    if (!uses_trees_) {
+        engine_->release();
+        filtered_shape_ = shape;
+        return filter_->configure(shape, sizes, sample);
+    }
+    if (const std::optional<Shape> last = std::exchange(filtered_shape_, std::nullopt)) {
+        // The budget has no room for what the filter kept from that search.
+        filter_->configure(*last, {.device_rows = 2 * filter_->footprint(*last).device_row_multiple},
+                           {nullptr, 0, last->columns, last->train_type});
+    }
+    keep_runs_ = sizes.resident;
+    slots_ = sizes.device_rows;
+    slot_multiple_ = engine_->footprint(shape).device_row_multiple;
+    tree_rows_ = most_tree_rows(shape, sizes);
+    loaded_batch_.reset();
+    kept_.clear();
+    kept_slots_ = 0;
+    engine_->configure(shape, sizes, tree_rows_);
+    engine_->take_longest_launch_seconds();
+}
+
+ScanOutcome TreeBackend::scan(const ScanRequest& request, ChunkRun& run) {
+    if (!uses_trees_) return filter_->scan(request, run);
+    try {
+        return scan_trees(request, run);
+    } catch (...) {
+        engine_->quiesce();
+        throw;
+    }
+}
+
+ScanOutcome TreeBackend::scan_trees(const ScanRequest& request, ChunkRun& run) {
+    const RowRange queries{request.batch.first_row, request.batch.first_row + request.batch.rows.rows};
+    if (std::exchange(loaded_batch_, queries) != queries) engine_->load(request.batch);
+    engine_->begin(request);
+
+    const RowRange rows = run.rows();
+    const bool is_kept = kept_.contains({rows.begin, rows.end});
+    if (!is_kept && kept_slots_ + rows.size() > slots_) {
+        kept_.clear();
+        kept_slots_ = 0;
+    }
+    const int64_t first_slot = is_kept ? kept_.at({rows.begin, rows.end}) : kept_slots_;
+    const bool fits = first_slot + rows.size() <= slots_;
+
+    ScanOutcome outcome{{rows.begin, rows.begin}};
+    Feeder feeder(run);
+    Watch watch(request, most_tree_pairs_);
+    bool is_whole = true;
+    while (outcome.finished != rows && is_whole && !watch.is_ending()) {
+        const int64_t done = outcome.finished.size();
+        const Span span{first_slot + (fits ? done : 0), rows.begin + done,
+                        static_cast<int>(std::min(rows.size() - done, tree_rows_))};
+        if (!is_kept) build(span, feeder);
+        is_whole = search(watch, queries.size(), span, done + span.rows == rows.size(), outcome);
+    }
+    engine_->finish();
+    if (!is_whole)
+        drop_rows_from(outcome.finished.end, request.lists, std::ssize(request.lists) / queries.size());
+
+    if (keep_runs_ && fits && !is_kept && outcome.finished == rows) {
+        kept_.emplace(std::pair(rows.begin, rows.end), first_slot);
+        kept_slots_ += round_up(rows.size(), slot_multiple_);
+    }
+    outcome.read_wait_seconds = feeder.wait_seconds();
+    outcome.longest_launch_seconds = engine_->take_longest_launch_seconds();
+    return outcome;
+}
+
+void TreeBackend::build(Span span, Feeder& feeder) {
+    for (int64_t staged = 0; staged < span.rows;) {
+        const Chunk chunk = feeder.take(span.rows - staged);
+        engine_->stage(span, chunk);
+        staged += chunk.rows.rows;
+    }
+    engine_->build(span);
+}
+
+bool TreeBackend::search(Watch& watch, int64_t queries, Span span, bool is_last, ScanOutcome& outcome) {
+    std::mutex mutex;
+    int64_t passed = 0;
+    int64_t measured = 0;
+    // Smaller trees cost more where they prune. Where they do not, they give places to stop for nothing.
+    const auto should_be_smaller = [&] { return span.rows > 2 * least_tree_rows && 4 * measured > passed; };
+    watch.begin_piece(queries * span.rows);
+    engine_->search(span, is_last, [&](int64_t more_queries, int64_t more_pairs) {
+        const std::scoped_lock lock(mutex);
+        // On a device all queries may be far on their way before the first is through.
+        const int64_t before = std::max(passed, measured);
+        passed += more_queries * span.rows;
+        measured += more_pairs;
+        watch.advance(std::min(std::max(passed, measured), queries * span.rows) -
+                      std::min(before, queries * span.rows));
+        if (passed > 0 && should_be_smaller()) watch.give_up_if_slow();
+        return !watch.is_given_up();
+    });
+    outcome.reranked_pairs += measured;
+    if (watch.end_piece()) {
+        outcome.finished.end += span.rows;
+        outcome.pruned_pairs += passed - measured;
+        return true;
+    }
+    if (should_be_smaller()) {
+        const int64_t rows =
+            whole_rows(most_tree_pairs_ / static_cast<double>(queries), least_tree_rows, span.rows / 2);
+        tree_rows_ = std::min(tree_rows_, round_up(rows, slot_multiple_));
+        kept_.clear();
+        kept_slots_ = 0;
+    }
+    return false;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> with_trees(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine) {
+    return std::make_unique<TreeBackend>(std::move(filter), std::move(engine),
+                                         read_choice<Method>("KNN_PRUNING", {"off", "on"}));
+}
+
+}  // namespace knn::tree
