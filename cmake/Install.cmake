@@ -27,15 +27,40 @@ function(knn_configure_modulefile file)
     configure_file("${PROJECT_SOURCE_DIR}/modulefiles/knn_mpi.in" "${file}" @ONLY)
 endfunction()
 
-knn_site_library_folders(site_folders)
-set_property(TARGET knn_mpi APPEND PROPERTY INSTALL_RPATH ${site_folders})
-set_property(TARGET knn_mpi PROPERTY INSTALL_RPATH_USE_LINK_PATH TRUE)
+function(knn_find_site_libraries target)
+    knn_site_library_folders(site_folders)
+    set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${site_folders})
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH_USE_LINK_PATH TRUE)
+endfunction()
+
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/knn_mpi")
+foreach(library IN ITEMS knn_mpi_index knn_mpi_distributed)
+    if(TARGET ${library})
+        set_property(TARGET ${library} APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+        knn_find_site_libraries(${library})
+        install(TARGETS ${library} EXPORT ${library} LIBRARY COMPONENT library)
+        install(EXPORT ${library} NAMESPACE knn_mpi:: DESTINATION "${package_folder}" COMPONENT library)
+    endif()
+endforeach()
+install(DIRECTORY include/knn TYPE INCLUDE COMPONENT library)
+
+include(CMakePackageConfigHelpers)
+configure_package_config_file(cmake/knn_mpiConfig.cmake.in knn_mpiConfig.cmake INSTALL_DESTINATION "${package_folder}")
+write_basic_package_version_file(knn_mpiConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/knn_mpiConfig.cmake" "${PROJECT_BINARY_DIR}/knn_mpiConfigVersion.cmake"
+        DESTINATION "${package_folder}" COMPONENT library)
+
+if(NOT KNN_PROGRAM)
+    return()
+endif()
+
+knn_find_site_libraries(knn_mpi)
 install(TARGETS knn_mpi RUNTIME COMPONENT program)
 install(PROGRAMS slurm/knn.sh TYPE BIN COMPONENT program)
 install(FILES README.md LICENSE TYPE DOC COMPONENT program)
 install(DIRECTORY docs TYPE DOC COMPONENT program)
 
-# Written while installing, so that a build of the program alone is enough.
+# Written while installing, so that a build of the program is enough.
 set(manual "${PROJECT_BINARY_DIR}/knn_mpi.1")
 install(CODE "
     include([[${CMAKE_CURRENT_LIST_DIR}/ManPage.cmake]])

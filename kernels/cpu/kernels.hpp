@@ -72,8 +72,8 @@ struct WalkJob {
     const double* point;
     /// As in ScanRequest.
     Neighbor limit;
-    /// The row that is left out, or −1.
-    int64_t self_row;
+    Admission admission;
+    int64_t query;
     /// Sorted, before and after.
     std::span<Neighbor> list;
 };

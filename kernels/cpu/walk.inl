@@ -166,7 +166,7 @@ private:
         for (hits &= UINT32_MAX >> (32 - rows); hits != 0; hits &= hits - 1) {
             const int i = std::countr_zero(hits);
             const Neighbor entry{found[i], tree_.first_row + indexes[i]};
-            if (entry < bar_ && entry.row != job_.self_row) insert(entry);
+            if (entry < bar_ && job_.admission.admits(job_.query, entry.row)) insert(entry);
         }
     }
 

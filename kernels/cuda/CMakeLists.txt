@@ -10,6 +10,7 @@ target_link_libraries(knn_hopper_kernels PRIVATE knn_cuda_headers)
 
 add_library(knn_cuda_kernels STATIC
     architectures.cu
+    arrays.cu
     exact.cu
     filter_float32.cu
     filter_mma.cu

@@ -136,7 +136,8 @@ __global__ void __launch_bounds__(scan_threads, 2)
             if (!(key <= limit.key)) continue;
             const int slot = train.slots[position + own_rows + (2 * team_lane() + i) % team_rows];
             const Neighbor entry{key, train.row_offset + slot};
-            if (query < 0 || slot < 0 || !(entry < limit) || queries.is_self(query, entry.row)) continue;
+            if (query < 0 || slot < 0 || !(entry < limit) || !queries.admission.admits(query, entry.row))
+                continue;
             const int64_t candidate = queries.first_candidate(query) + atomicAdd(&queries.counts[query], 1);
             queries.places[candidate] = slot;
             queries.values[candidate].key = key;

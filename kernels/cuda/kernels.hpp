@@ -7,6 +7,7 @@
 
 #include <span>
 
+#include "core/strided.hpp"
 #include "kernels/cuda/layout.hpp"
 
 namespace knn::cuda {
@@ -23,6 +24,12 @@ std::span<const int> compiled_architectures();
 
 /// The architecture whose source the current device would run, as in __CUDA_ARCH__. Makes a context.
 cudaError_t query_running_architecture(int& architecture);
+
+// The arrays of a library's caller; scan/device_arrays.hpp says what these do.
+
+void gather_strided(cudaStream_t stream, StridedRows rows, ElementType target, std::byte* out);
+void split_entries(cudaStream_t stream, Metric metric, const Neighbor* entries, int64_t count,
+                   double* distances, int64_t* rows);
 
 // Preparation
 

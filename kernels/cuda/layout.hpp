@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/admission.hpp"
 #include "core/certificate.hpp"
 #include "core/neighbor.hpp"
 #include "core/rows.hpp"
@@ -99,8 +100,7 @@ struct Queries {
     Points points;
     RoundedRow* rounded = nullptr;
     KeyMap* key_maps = nullptr;
-    /// The first query's training row number if queries are left out of their own lists, else −1.
-    int64_t first_self_row = -1;
+    Admission admission;
 
     float* thresholds = nullptr;
     CutTerms* terms = nullptr;   ///< follow the thresholds
@@ -115,9 +115,6 @@ struct Queries {
 
     [[nodiscard]] KNN_HOST_DEVICE int64_t first_candidate(int query) const {
         return int64_t{query} * capacity;
-    }
-    [[nodiscard]] KNN_HOST_DEVICE bool is_self(int query, int64_t row) const {
-        return first_self_row >= 0 && row == first_self_row + query;
     }
 };
 

@@ -122,7 +122,8 @@ __device__ int settle_query(const Space& space, const Queries& queries, const Tr
             if (i >= count) break;
             if (i >= settled) {
                 LevelBounds bounds{INFINITY, INFINITY};
-                const bool wanted = slots[j] >= 0 && !queries.is_self(query, train.row_offset + slots[j]);
+                const bool wanted =
+                    slots[j] >= 0 && queries.admission.admits(query, train.row_offset + slots[j]);
                 if (wanted)
                     bounds = score_bounds(space.certificate, rounded, rows[j], own[j].value.accumulator);
                 own[j].place = wanted ? slots[j] : -1;
@@ -170,7 +171,10 @@ __global__ void __launch_bounds__(1024)
             overflow ? settled : settle_query<threads>(space, queries, train, query, settled, count);
         if (threadIdx.x != 0) continue;
 
-        if (overflow) overflowed[atomicAdd(&tally->overflows, 1)] = query;
+        if (overflow) {
+            const int place = atomicAdd(&tally->overflows, 1);
+            if (overflowed != nullptr) overflowed[place] = query;
+        }
         queries.counts[query] = queries.settled_counts[query] = kept;
         const int hits = overflow ? queries.capacity : count - settled;
         own.hits += hits;

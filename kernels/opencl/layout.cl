@@ -5,7 +5,7 @@
 
 typedef struct {
     long row_offset;
-    long first_self_row;
+    Admission admission;
     ulong frame_scale;  // the bits of a float64
     int metric;
     int score;
@@ -70,10 +70,6 @@ int tile_slot(Parameters p, int i) {
 // An operand is stored by tiles, and a tile by columns, so that neighbouring work-items read neighbouring words.
 long operand_index(Parameters p, int row, int column) {
     return ((long)(row / TILE_ROWS) * p.operand_columns + column) * TILE_ROWS + row % TILE_ROWS;
-}
-
-bool is_self(Parameters p, int query, int slot) {
-    return p.first_self_row >= 0 && p.row_offset + slot == p.first_self_row + query;
 }
 
 void add_wide(volatile global uint* counter, uint amount) {

@@ -9,7 +9,7 @@ typedef struct {
     long first_slot;
     long first_node;
     long first_row;
-    long first_self_row;  // -1 if queries stay in their own lists
+    Admission admission;
     int rows;
     int first_leaf;
     int metric;
@@ -44,7 +44,7 @@ typedef struct {
     global const double* periods;
     global const double* query;
     global Entry* heap;
-    long self_row;
+    long number;  // of the query, in its batch
     Entry limit;
     Entry bar;  // what a new neighbour must sort before
     Cursor at;
@@ -181,7 +181,7 @@ INLINE void search_leaf(Walk* w) {
         const double key = key_of(w, w->points + (long)first * w->p.columns + w->at.next, false);
         if (key > w->bar.key) continue;
         const Entry entry = {key, w->p.first_row + w->indexes[first + w->at.next]};
-        if (sorts_before(entry, w->bar) && entry.row != w->self_row) replace_top(w, entry);
+        if (sorts_before(entry, w->bar) && admits(w->p.admission, w->number, entry.row)) replace_top(w, entry);
     }
     if (w->at.next == rows) go_back(&w->at);
 }
@@ -203,7 +203,7 @@ kernel void advance(Launch p, global const double* points, global const uint* in
               periods,
               queries + query * p.columns,
               lists + query * p.k,
-              p.first_self_row < 0 ? -1 : p.first_self_row + query};
+              query};
     w.at.vertex = 1;
     if (!p.is_start) w.at = cursors[position];
     if (w.at.vertex == 0) return;

@@ -162,8 +162,7 @@ struct Advance {
     const uint32_t* order;
     /// Null, or one a query.
     const Neighbor* limits;
-    /// The first query's training row if queries are left out of their own lists, else −1.
-    int64_t first_self_row;
+    Admission admission;
     int k;
     Neighbor* lists;
     /// One a position.
@@ -177,8 +176,7 @@ struct Advance {
         if (start.group == Cursor::end) return;
         const int64_t query = order[item];
         WarpList list(lists + query * k, k, limits == nullptr ? no_neighbor() : limits[query]);
-        const Seeker seeker{points + query * measure.columns,
-                            first_self_row < 0 ? -1 : first_self_row + query};
+        const Seeker seeker{points + query * measure.columns, admission, query};
         WarpWalker<form, width> walker(measure, tree, seeker, list, start);
         effort.pairs += walker.advance(steps);
         list.flush();

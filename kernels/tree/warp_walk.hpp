@@ -25,8 +25,8 @@ struct Cursor {
 
 struct Seeker {
     const double* point;
-    /// The row that is left out, or −1.
-    int64_t self_row;
+    Admission admission;
+    int64_t query;
 };
 
 /// Unless `width` is any_width, rows are padded to that many columns. No branch then lies between the loads
@@ -127,8 +127,9 @@ private:
                 return add_value<form>(measure_, column, partial, query(column),
                                        padded(values + lane + int64_t{column} * warp_lanes, column));
             });
-            return lane < tree_.rows_in(leaf) && row != seeker_.self_row ? Neighbor{found, row}
-                                                                         : no_neighbor();
+            return lane < tree_.rows_in(leaf) && seeker_.admission.admits(seeker_.query, row)
+                       ? Neighbor{found, row}
+                       : no_neighbor();
         });
     }
 

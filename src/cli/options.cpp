@@ -214,7 +214,7 @@ void add_moved_inputs(Parser& parser, Arguments& train, Arguments& query) {
     parser.sources("--query", query, "the queries, if they have moved");
 }
 
-void add_placement(Parser& parser, PlacementOptions& options) {
+void add_placement(Parser& parser, SiteOptions& options) {
     parser.group("Resources, which never change the result");
     parser.value("--backend", "NAME", "auto (default: a GPU, else the CPU),\ncuda, opencl or cpu",
                  [&options](const std::string& name) { options.backend = parse_backend(name); });
@@ -454,11 +454,7 @@ Invocation parse_export(const Arguments& arguments) {
 }  // namespace
 
 Question SearchCommand::question(int64_t columns) const {
-    Question asked{metric, k, query.empty() && !include_self, box};
-    if (box.size() == 1) asked.box.assign(columns, box.front());
-    // Zeros of the wrong count stay, for check_box() to refuse.
-    if (asked.box == std::vector<double>(columns, 0)) asked.box.clear();
-    return asked;
+    return {metric, k, query.empty() && !include_self, box_of(box, columns)};
 }
 
 Invocation parse_command_line(const std::vector<std::string>& arguments) {

@@ -41,7 +41,7 @@ struct SearchCommand {
     /// 0 for a checkpoint at every chance.
     double checkpoint_seconds = 600;
 
-    PlacementOptions placement;
+    SiteOptions placement;
     PlanOverrides overrides;
 
     /// What it asks of rows with so many columns, not yet checked. A box with no periodic column is none.
@@ -49,11 +49,11 @@ struct SearchCommand {
 };
 
 struct SelfCheckCommand {
-    PlacementOptions placement;
+    SiteOptions placement;
 };
 
 struct DevicesCommand {
-    PlacementOptions placement;
+    SiteOptions placement;
 };
 
 struct InspectCommand {

@@ -58,9 +58,7 @@ std::vector<Neighbor> merge_across_ranks(const Group& group, const std::vector<N
                      Group::packed(std::vector<int64_t>(group.size(), own_entries * entry_bytes)));
 
     std::vector<Neighbor> merged(own_entries, no_neighbor());
-    for (int64_t entry = 0; entry < std::ssize(received); entry += k) {
-        merge_into(std::span(merged).subspan(entry % own_entries, k), std::span(received).subspan(entry, k));
-    }
+    merge_lists_into(merged, received, k);
     return merged;
 }
 

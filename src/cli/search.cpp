@@ -174,8 +174,7 @@ void run(const Context& context, const SearchCommand& command) {
         return;
     }
     announce_question(console, header, train.catalogue(), query);
-    SearchOptions options{.overrides = command.overrides,
-                          .selection = {header.train_rows, header.query_rows}};
+    PlanOptions options{.overrides = command.overrides, .selection = {header.train_rows, header.query_rows}};
     if (const std::string saved = world.broadcast(output ? encode_work(output->work_left()) : "");
         !saved.empty()) {
         options.work_left = decode_work(saved);

@@ -10,9 +10,8 @@ add_library(knn_cluster STATIC
     rank_planner.cpp
     sample.cpp
     search.cpp
+    spread_engine.cpp
     steps.cpp
     work.cpp)
 knn_layer(knn_cluster)
 target_link_libraries(knn_cluster PUBLIC knn_index)
-
-add_subdirectory(comm)

@@ -4,9 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "cluster/sample.hpp"
 #include "core/merge.hpp"
-#include "core/validate.hpp"
 #include "index/phase_timer.hpp"
 
 namespace knn {
@@ -35,7 +33,6 @@ Pipeline::Pipeline(const Group& group, Backend& backend, const RowSource& train,
     : group_(group),
       team_(plan.split == Split::train ? group : Group::solo()),
       backend_(backend),
-      train_(train),
       queries_(queries),
       sink_(sink),
       plan_(plan),
@@ -44,7 +41,7 @@ Pipeline::Pipeline(const Group& group, Backend& backend, const RowSource& train,
       stopping_(stopping),
       work_(plan.work),
       lookout_(group, stopping.requested, [this](double share) { return report_progress(share); }),
-      stream_(train, backend, own_),
+      rows_(train, backend, own_),
       exchange_(team_, backend, plan, own_),
       batches_{make_batch_buffer(), make_batch_buffer()},
       slots_{make_slot(), make_slot()},
@@ -280,10 +277,7 @@ double Pipeline::report_progress(double least_share) {
 
 void Pipeline::configure() {
     const PhaseTimer timer("setup", &report_.seconds.setup);
-    const std::vector<std::byte> sample =
-        read_sample(train_, own_.part, own_.sample_rows, own_.reader_threads);
-    backend_.configure(plan_.shape, own_.sizes,
-                       {sample.data(), own_.sample_rows, train_.columns(), train_.type()});
+    rows_.configure(plan_.shape);
 }
 
 void Pipeline::load(const Step& step) {
@@ -352,8 +346,10 @@ void Pipeline::scan(const Step& step) {
     const ScanOutcome outcome = call_backend(request, step.run);
     slot.finished = outcome.finished;
     slot.pruned_pairs = outcome.pruned_pairs;
+    if (slot.finished.size() == step.run.size()) return;
     // The leg ends with a step that was cut short, so the one queued behind it would be wasted.
-    if (slot.finished.size() < step.run.size()) leg_is_ending_ = true;
+    leg_is_ending_ = true;
+    drop_rows_from(slot.finished.end, request.lists, plan_.shape.question.k);
 }
 
 Batch Pipeline::batch_rows(const Step& step, RowRange queries) {
@@ -363,19 +359,12 @@ Batch Pipeline::batch_rows(const Step& step, RowRange queries) {
 }
 
 ScanOutcome Pipeline::call_backend(const ScanRequest& request, RowRange rows) {
-    try {
-        ChunkStream::Run run(stream_, rows);
-        const PhaseTimer timer("scan", &report_.seconds.scan);
-        const ScanOutcome outcome = backend_.scan(request, run);
-        report_.pairs.reranked += outcome.reranked_pairs;
-        report_.seconds.read_wait += outcome.read_wait_seconds;
-        report_.longest_launch_seconds =
-            std::max(report_.longest_launch_seconds, outcome.longest_launch_seconds);
-        return outcome;
-    } catch (const InvalidRow& invalid) {
-        const RowSource& source = invalid.side() == Side::train ? train_ : queries_;
-        throw explain_invalid_row(plan_.shape.question.metric, source, invalid.row());
-    }
+    const PhaseTimer timer("scan", &report_.seconds.scan);
+    const ScanOutcome outcome = rows_.scan(plan_.shape.question.metric, request, rows, queries_);
+    report_.pairs.reranked += outcome.reranked_pairs;
+    report_.seconds.read_wait += outcome.read_wait_seconds;
+    report_.longest_launch_seconds = std::max(report_.longest_launch_seconds, outcome.longest_launch_seconds);
+    return outcome;
 }
 
 std::span<const Neighbor> Pipeline::with_stored_lists(const Step& step) {

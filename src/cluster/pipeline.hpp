@@ -7,7 +7,7 @@
 #include "cluster/lookout.hpp"
 #include "cluster/search.hpp"
 #include "cluster/steps.hpp"
-#include "index/chunk_stream.hpp"
+#include "index/scanner.hpp"
 #include "index/worker.hpp"
 
 namespace knn {
@@ -123,7 +123,6 @@ private:
     /// The ranks that scan the same queries: all of them, or this one alone.
     Group team_;
     Backend& backend_;
-    const RowSource& train_;
     const RowSource& queries_;
     ResultSink* sink_;
     const Plan& plan_;
@@ -134,7 +133,7 @@ private:
     /// What was left when this leg began.
     std::vector<WorkItem> work_;
     Lookout lookout_;
-    ChunkStream stream_;
+    Scanner rows_;
     ListExchange exchange_;
     std::array<BatchBuffer, 2> batches_;
     std::array<Slot, 2> slots_;

@@ -8,9 +8,6 @@
 #include <limits>
 #include <sstream>
 
-#include "backends/cpu/cpu_backend.hpp"
-#include "backends/cuda/cuda_backend.hpp"
-#include "backends/opencl/opencl_backend.hpp"
 #include "index/resources.hpp"
 #include "index/sharing.hpp"
 
@@ -76,16 +73,8 @@ std::string host_name() {
     return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
 }
 
-Survey survey(BackendKind kind) {
-    return kind == BackendKind::cuda ? survey_cuda() : survey_opencl();
-}
-
-std::string describe(const DeviceInfo& device) {
-    return fmt::format("{} {}: {}", device.is_gpu ? "GPU" : "device", device.index, device.name);
-}
-
 void list_devices(BackendKind kind, Placement& placement) {
-    const Survey found = survey(kind);
+    const Survey found = survey_devices(kind);
     const std::string_view name = backend_name(kind);
     if (found.devices.empty()) placement.unusable.push_back(fmt::format("{}: {}", name, found.obstacle));
     for (const std::string& line : found.diagnosis)
@@ -95,7 +84,8 @@ void list_devices(BackendKind kind, Placement& placement) {
             placement.usable.push_back(
                 fmt::format("--backend {} --device {}: {}", name, device.index, device.name));
         } else {
-            placement.unusable.push_back(fmt::format("{} {}: {}", name, describe(device), device.obstacle));
+            placement.unusable.push_back(
+                fmt::format("{} {}: {}", name, device_title(device), device.obstacle));
         }
     }
 }
@@ -105,7 +95,7 @@ void list_devices(BackendKind kind, Placement& placement) {
 class Placer {
 public:
     /// Collective.
-    Placer(const Group& group, PlacementOptions options) : node_(group.node()), options_(std::move(options)) {
+    Placer(const Group& group, SiteOptions options) : node_(group.node()), options_(std::move(options)) {
         placed_.placement.host = host_name();
         const Resources own = divide_node();
         attempt([&] { bind(own); });
@@ -145,32 +135,16 @@ private:
 
     void bind(const Resources& own) {
         Placement& placement = placed_.placement;
-        const int threads = placement.budget.threads;
-        if (threads < 1) throw InputError("--threads must be at least 1.");
         if (!own.allocated_gpus.empty())
             placement.allocated_gpu = own.allocated_gpus[node_.rank() % own.allocated_gpus.size()];
         binding_ = choose_binding(
             {options_.backend, options_.devices, node_.rank(), placement.allocated_gpu, own.has_gpu_files},
-            survey);
+            survey_devices);
         placement.backend = backend_name(binding_.backend);
         placement.reason = binding_.reason;
-        if (!binding_.device) {
-            placement.device = cpu_description();
-            placed_.backend = make_cpu_backend(threads);
-            return;
-        }
-        placement.device = describe(*binding_.device);
-        placement.device_uuid = binding_.device->uuid;
-        placed_.backend =
-            binding_.backend == BackendKind::cuda
-                ? make_cuda_backend(binding_.device->index, cuda_options_from_environment())
-                : make_opencl_backend(binding_.device->index, threads, opencl_options_from_environment());
-    }
-
-    [[nodiscard]] double free_bytes(const DeviceInfo& device) const {
-        if (binding_.backend == BackendKind::cuda) return static_cast<double>(cuda_free_bytes(device.index));
-        // OpenCL cannot tell, so leave room for contexts and a display.
-        return 0.8 * static_cast<double>(device.total_bytes);
+        placement.device = device_title(binding_.device);
+        if (binding_.device) placement.device_uuid = binding_.device->uuid;
+        placed_.backend = open_backend(binding_, placement.budget.threads);
     }
 
     /// Every context exists before the barrier, and no rank can allocate for its search until after the
@@ -179,19 +153,15 @@ private:
         node_.barrier();
         std::vector<Limit> own;
         attempt([&] {
-            if (binding_.device) own.push_back({binding_.device->uuid, free_bytes(*binding_.device)});
+            if (binding_.device) own.push_back({binding_.device->uuid, free_device_bytes(binding_)});
         });
         const auto ranks = decode<std::vector<Limit>>(node_.all_gather(encode(own)));
-        const double share = tightest_share(ranks, node_.rank()).value_or(0);
-        // The driver rounds allocations up, and loads each kernel when it is first used.
-        auto usable_bytes = static_cast<int64_t>(std::max(0.95 * share - 128 * mebibyte, 0.5 * share));
-        if (binding_.device) usable_bytes = std::min(usable_bytes, binding_.device->max_buffer_bytes);
         placed_.placement.budget.device_bytes =
-            std::min(usable_bytes, options_.device_memory_bytes.value_or(usable_bytes));
+            device_budget(binding_, tightest_share(ranks, node_.rank()).value_or(0), options_);
     }
 
     Group node_;
-    PlacementOptions options_;
+    SiteOptions options_;
     PlacedRank placed_;
     Binding binding_;
     std::exception_ptr failure_;
@@ -199,7 +169,7 @@ private:
 
 }  // namespace
 
-PlacedRank place_rank(const Group& group, const PlacementOptions& options) {
+PlacedRank place_rank(const Group& group, const SiteOptions& options) {
     Placer placer(group, options);
     PlacedRank placed;
     group.agree([&] {
@@ -218,7 +188,7 @@ std::vector<Placement> gather_placements(const Group& group, const Placement& pl
     return decode<Placement>(group.gather(encode(placement)));
 }
 
-std::vector<Placement> describe_ranks(const Group& group, const PlacementOptions& options) {
+std::vector<Placement> describe_ranks(const Group& group, const SiteOptions& options) {
     Placer placer(group, options);
     Placement placement = placer.placement();
     try {

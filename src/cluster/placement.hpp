@@ -8,21 +8,9 @@
 #include <vector>
 
 #include "cluster/comm/group.hpp"
-#include "index/binding.hpp"
-#include "index/budget.hpp"
-#include "scan/backend.hpp"
+#include "index/site.hpp"
 
 namespace knn {
-
-/// The command line's choices. What is left empty is worked out from the machine.
-struct PlacementOptions {
-    std::optional<BackendKind> backend;
-    std::vector<int> devices;
-    std::optional<int> threads;
-    std::optional<int64_t> memory_bytes;
-    /// Lowered to the rank's share of what is free.
-    std::optional<int64_t> device_memory_bytes;
-};
 
 /// Where a rank runs, and with what.
 struct Placement {
@@ -58,12 +46,12 @@ struct PlacedRank {
 
 /// Collective. Surveys the node, binds a device, makes the back end and divides what ranks share.
 /// Throws AgreedError.
-PlacedRank place_rank(const Group& group, const PlacementOptions& options);
+PlacedRank place_rank(const Group& group, const SiteOptions& options);
 
 /// Collective. Every rank's placement, in rank order, on rank 0; nothing on the others.
 std::vector<Placement> gather_placements(const Group& group, const Placement& placement);
 
 /// Collective. What place_rank() would do, gathered likewise, with failures as text and never thrown.
-std::vector<Placement> describe_ranks(const Group& group, const PlacementOptions& options);
+std::vector<Placement> describe_ranks(const Group& group, const SiteOptions& options);
 
 }  // namespace knn

@@ -9,10 +9,6 @@
 namespace knn {
 namespace {
 
-constexpr int64_t most_ring_chunks = 4;
-constexpr int64_t most_sample_rows = 256;
-constexpr int64_t most_sample_bytes = 2 * mebibyte;
-
 constexpr double round_seconds = 1;
 /// Each round downloads, exchanges and merges every list. Where lists are long, a round is stretched, within
 /// a bound, until it scans for this long for each of their entries.
@@ -81,8 +77,7 @@ void RankPlanner::size_reading(const Batching& least) {
     };
     halvings_ = 0;
     while (extra_scratch(halvings_) > spare / 4) ++halvings_;
-    const auto sample_bytes = static_cast<int64_t>(std::min(spare / 16, real(most_sample_bytes)));
-    sample_rows_ = std::min({part_.size(), most_sample_rows, 1 + sample_bytes / row_bytes_});
+    sample_rows_ = sample_rows_within(static_cast<int64_t>(spare / 16), row_bytes_, part_.size());
     // A back end that copies the rows has a better use for the memory.
     const double chunk_bytes = spare / (footprint_.host_bytes_per_row > 0 ? 16 : 4);
     grow_chunks(least, least_device_rows(), memory(least, least_device_rows()) + chunk_bytes);

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "index/scanner.hpp"
+
 namespace knn {
 namespace {
 
-constexpr int64_t sample_blocks = 8;
 /// A sample takes at most one part in so many of the budget, since a back end makes wider copies of it.
 constexpr int64_t budget_parts = 32;
 
@@ -34,18 +35,6 @@ private:
 };
 
 }  // namespace
-
-std::vector<std::byte> read_sample(const RowSource& source, RowRange part, int64_t rows, int threads) {
-    std::vector<std::byte> sample(rows * source.row_bytes());
-    const int64_t blocks = std::min(rows, sample_blocks);
-    for (int64_t block = 0; block < blocks; ++block) {
-        const RowRange to = even_part({0, rows}, blocks, block);
-        const RowRange stretch = even_part(part, blocks, block);
-        const int64_t begin = stretch.begin + (stretch.size() - to.size()) / 2;
-        source.read({begin, begin + to.size()}, sample.data() + to.begin * source.row_bytes(), threads);
-    }
-    return sample;
-}
 
 Forecast forecast_together(const Group& group, const Backend& backend, const Shape& shape, UsedRows train,
                            UsedRows queries, const Budget& budget) {

@@ -21,7 +21,7 @@ void check_range(std::string_view option, const std::optional<RowRange>& range, 
                     option, range->begin, range->end, table.rows(), table.rows()));
 }
 
-void check_k(const Question& question, RowRange train, RowRange queries, bool is_selected) {
+void check_selected_k(const Question& question, RowRange train, RowRange queries, bool is_selected) {
     if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
     const std::string_view where = is_selected ? " in --train-rows" : "";
     const bool meets_self = std::max(train.begin, queries.begin) < std::min(train.end, queries.end);
@@ -66,26 +66,17 @@ void combine(const Group& group, SearchReport& report) {
 
 void check_question(const RowSource& train, const RowSource& queries, const Question& question,
                     const RowSelection& selection) {
-    if (train.columns() != queries.columns()) {
-        throw InputError(fmt::format(
-            "the training rows have {} columns and the queries have {}. Both sides need the same columns.",
-            train.columns(), queries.columns()));
-    }
-    if (train.columns() < 1 || train.columns() > max_columns) {
-        throw InputError(fmt::format("the rows have {} columns, and a search takes from 1 to {}.",
-                                     train.columns(), max_columns));
-    }
-    check_element_types(question.metric, train.type(), queries.type());
+    check_sides(question.metric, train, queries);
     check_box(question, train.columns());
     check_range("--train-rows", selection.train, train);
     check_range("--query-rows", selection.queries, queries);
     if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");
-    check_k(question, selection.train_rows(train), selection.query_rows(queries),
-            selection.train.has_value());
+    check_selected_k(question, selection.train_rows(train), selection.query_rows(queries),
+                     selection.train.has_value());
 }
 
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
-                 const Question& question, const SearchOptions& options) {
+                 const Question& question, const PlanOptions& options) {
     const PhaseTimer timer("setup");
     const RowRange train_rows = options.selection.train_rows(train);
     const RowRange query_rows = options.selection.query_rows(queries);
@@ -156,7 +147,7 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
 }
 
 SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
-                    ResultSink* sink, const Question& question, const SearchOptions& options,
+                    ResultSink* sink, const Question& question, const PlanOptions& options,
                     const ProgressCallback& progress, const Stopping& stopping) {
     const Stopwatch watch;
     const Plan plan = plan_search(group, backend, train, queries, question, options);

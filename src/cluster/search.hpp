@@ -1,11 +1,6 @@
 #pragma once
 
-// The search as a library call. For one process and arrays in memory:
-//
-//     const Group group = Group::solo();
-//     const PlacedRank rank = place_rank(group, {});
-//     search(group, *rank.backend, MemorySource(train), MemorySource(queries), &sink, question,
-//            {.budget = rank.placement.budget});
+// A search of tables that every rank can read, with the result on rank 0.
 
 #include <functional>
 #include <limits>
@@ -36,7 +31,7 @@ struct RowSelection {
     }
 };
 
-struct SearchOptions {
+struct PlanOptions {
     /// This rank's own.
     Budget budget;
     /// This and the rest are the same on every rank.
@@ -118,7 +113,7 @@ void check_question(const RowSource& train, const RowSource& queries, const Ques
 /// Collective. Runs check_question(), and plans. It reads only the samples for Backend::forecast().
 /// Every rank has sources for the same two tables; in a self-join they may be one object. Throws AgreedError.
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
-                 const Question& question, const SearchOptions& options);
+                 const Question& question, const PlanOptions& options);
 
 /// Collective. Carries out what plan_search() returned for the same arguments. Rank 0's sink receives every
 /// unfinished query's list, in order and on another thread; other ranks may pass null. Throws AgreedError,
@@ -129,7 +124,7 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
 
 /// plan_search(), then run_search().
 SearchReport search(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
-                    ResultSink* sink, const Question& question, const SearchOptions& options,
+                    ResultSink* sink, const Question& question, const PlanOptions& options,
                     const ProgressCallback& progress = {}, const Stopping& stopping = {});
 
 }  // namespace knn

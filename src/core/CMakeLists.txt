@@ -6,13 +6,13 @@ add_library(knn_core STATIC
     buffer.cpp
     environment.cpp
     frame.cpp
-    in_memory.cpp
     merge.cpp
     metric.cpp
     reference.cpp
     rows.cpp
+    strided.cpp
     units.cpp
     validate.cpp)
 knn_layer(knn_core)
-target_link_libraries(knn_core PUBLIC knn_options fmt::fmt OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(knn_core PUBLIC knn_options knn_public fmt::fmt OpenMP::OpenMP_CXX Threads::Threads)
 knn_optimise_when_sanitized(knn_core)

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/distance.hpp"
+#include "core/parallel.hpp"
+
 namespace knn {
 
 void merge_into(std::span<Neighbor> best, std::span<const Neighbor> other) {
@@ -16,11 +19,26 @@ void merge_into(std::span<Neighbor> best, std::span<const Neighbor> other) {
     }
 }
 
+void merge_lists_into(std::span<Neighbor> best, std::span<const Neighbor> others, int64_t k) {
+    for (size_t entry = 0; entry < others.size(); entry += k)
+        merge_into(best.subspan(entry % best.size(), k), others.subspan(entry, k));
+}
+
 void drop_rows_from(int64_t first_row, std::span<Neighbor> lists, int64_t k) {
     for (auto list = lists.begin(); list != lists.end(); list += k) {
         const auto is_dropped = [&](const Neighbor& entry) { return entry.row >= first_row; };
         std::fill(std::remove_if(list, list + k, is_dropped), list + k, no_neighbor());
     }
+}
+
+void split_lists(Metric metric, std::span<const Neighbor> lists, double* distances, int64_t* rows,
+                 int threads) {
+    parallel_ranges(threads, std::ssize(lists), 65536, [&](RowRange part) {
+        for (int64_t i = part.begin; i < part.end; ++i) {
+            distances[i] = distance_of_key(metric, lists[i].key);
+            rows[i] = stored_row(lists[i]);
+        }
+    });
 }
 
 }  // namespace knn

@@ -26,4 +26,9 @@ KNN_HOST_DEVICE constexpr Neighbor no_neighbor() {
     return {std::numeric_limits<double>::infinity(), std::numeric_limits<int64_t>::max()};
 }
 
+/// The row number that a user sees: −1 for padding.
+KNN_HOST_DEVICE constexpr int64_t stored_row(const Neighbor& entry) {
+    return entry.row == no_neighbor().row ? -1 : entry.row;
+}
+
 }  // namespace knn

@@ -98,7 +98,7 @@ void ReferenceSearch::add(RowsView train, int64_t first_row, int threads) {
         for (size_t query = 0; query < points_.size(); ++query) {
             for (int64_t i = 0; i < range.size(); ++i) {
                 const int64_t row = first_row + begin + i;
-                if (question_.exclude_self && row == query_numbers_[query]) continue;
+                if (!question_.admission(query_numbers_[query]).admits(0, row)) continue;
                 offer(heaps_[query],
                       {reference_key(question_.metric, points_[query], block[i], question_.box), row});
             }

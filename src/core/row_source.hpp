@@ -19,6 +19,9 @@ public:
     /// Several threads may call it at once.
     virtual void read(RowRange range, std::byte* out, int threads) const = 0;
 
+    /// Where all the rows lie as a RowsView lays them out, for as long as the source is unchanged. Else null.
+    [[nodiscard]] virtual const std::byte* view() const { return nullptr; }
+
     /// The most memory that one read() on `threads` threads uses besides `out`, caches included.
     [[nodiscard]] virtual int64_t scratch_bytes(int /*threads*/) const { return 0; }
 

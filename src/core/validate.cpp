@@ -21,6 +21,19 @@ void check_element_types(Metric metric, ElementType train, ElementType queries) 
                     train != ElementType::uint8 ? "training rows" : "queries"));
 }
 
+void check_sides(Metric metric, const RowSource& train, const RowSource& queries) {
+    if (train.columns() != queries.columns()) {
+        throw InputError(fmt::format(
+            "the training rows have {} columns and the queries have {}. Both sides need the same columns.",
+            train.columns(), queries.columns()));
+    }
+    if (train.columns() < 1 || train.columns() > max_columns) {
+        throw InputError(fmt::format("the rows have {} columns, and a search takes from 1 to {}.",
+                                     train.columns(), max_columns));
+    }
+    check_element_types(metric, train.type(), queries.type());
+}
+
 void check_box(const Question& question, int64_t columns) {
     if (!question.is_periodic()) return;
     if (!is_euclidean(question.metric)) {

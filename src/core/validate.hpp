@@ -23,6 +23,9 @@ enum class Side { train, query };
 /// Throws InputError unless the metric is defined on rows of these types. Back ends rely on it.
 void check_element_types(Metric metric, ElementType train, ElementType queries);
 
+/// Throws InputError unless both have the same columns, and as check_element_types().
+void check_sides(Metric metric, const RowSource& train, const RowSource& queries);
+
 /// Throws InputError unless the box suits the metric and the columns. Back ends rely on it.
 void check_box(const Question& question, int64_t columns);
 

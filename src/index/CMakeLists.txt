@@ -1,4 +1,18 @@
-add_library(knn_index STATIC binding.cpp chunk_stream.cpp phase_timer.cpp resources.cpp sharing.cpp worker.cpp)
+add_library(knn_index STATIC
+    binding.cpp
+    chunk_stream.cpp
+    engine.cpp
+    index.cpp
+    local_engine.cpp
+    phase_timer.cpp
+    resident_rows.cpp
+    resources.cpp
+    scanner.cpp
+    sharing.cpp
+    site.cpp
+    sizing.cpp
+    table.cpp
+    worker.cpp)
 knn_layer(knn_index)
 target_link_libraries(knn_index PUBLIC knn_cpu knn_cuda knn_opencl)
 

@@ -21,6 +21,7 @@ ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const Holdin
       origin_(plan.cached ? plan.part.begin
                           : plan.part.begin % plan.sizes.chunk_rows - plan.sizes.chunk_rows) {
     const int64_t chunk_bytes = plan.sizes.chunk_rows * source.row_bytes();
+    if (plan.in_place) return;
     if (!plan.cached) {
         // A source's own threads wait for the slowest of them after every chunk, and independent readers do
         // not. But a source with scratch memory keeps what one read decoded for the next, so it gets whole
@@ -92,16 +93,22 @@ ChunkStream::Run::~Run() {
     }
 }
 
+Chunk ChunkStream::Run::take_chunk() {
+    const int64_t rows = std::min(stream_.rows_of(stream_.chunk_of(next_row_)).end, rows_.end) - next_row_;
+    next_row_ += rows;
+    return {{nullptr, rows, stream_.source_.columns(), stream_.source_.type()},
+            next_row_ - rows,
+            stream_.plan_.cached || stream_.plan_.in_place};
+}
+
 void ChunkStream::Run::read_ahead() {
     const int64_t depth = stream_.plan_.cached ? cache_read_ahead_chunks : stream_.plan_.ring_chunks;
     const size_t submitted = pending_.size();
     while (next_row_ < rows_.end && std::ssize(pending_) < depth) {
         if (!stream_.reader_) stream_.reader_.emplace(stream_.readers_);
         const int64_t chunk = stream_.chunk_of(next_row_);
-        const int64_t rows = std::min(stream_.rows_of(chunk).end, rows_.end) - next_row_;
         Pending& pending = pending_.emplace_back();
-        pending.chunk = {{nullptr, rows, stream_.source_.columns(), stream_.source_.type()}, next_row_};
-        next_row_ += rows;
+        pending.chunk = take_chunk();
         // Pinning is slow, so the ring's buffers are made side by side, ahead of all the reading.
         if (submitted == 0 && stream_.readers_ > 1) {
             pending.pieces.push_back(stream_.reader_->submit([this, chunk] { stream_.ring_slot(chunk); }));
@@ -127,6 +134,12 @@ void ChunkStream::Run::submit(Pending& pending) {
 }
 
 std::optional<Chunk> ChunkStream::Run::next() {
+    if (stream_.plan_.in_place) {
+        if (next_row_ == rows_.end) return std::nullopt;
+        Chunk chunk = take_chunk();
+        chunk.rows.data = stream_.source_.view() + chunk.first_row * chunk.rows.row_bytes();
+        return chunk;
+    }
     // The caller has let go of its last chunk, so the whole ring is free to fill.
     read_ahead();
     if (pending_.empty()) return std::nullopt;

@@ -14,8 +14,8 @@
 namespace knn {
 
 /// Reads a rank's part ahead of its scans, into a ring of buffers or, if the plan caches the part, into
-/// memory that keeps it. Chunks lie on a grid that starts where the part does, and a run clips those at its
-/// ends.
+/// memory that keeps it; or hands them out where they lie. Chunks lie on a grid that starts where the part
+/// does, and a run clips those at its ends.
 class ChunkStream {
 public:
     ChunkStream(const RowSource& source, Backend& backend, const Holding& plan);
@@ -29,6 +29,7 @@ public:
         ~Run() override;
 
         [[nodiscard]] RowRange rows() const override { return rows_; }
+        void skip(int64_t rows) override { next_row_ += rows; }
         std::optional<Chunk> next() override;
 
     private:
@@ -37,6 +38,8 @@ public:
             std::vector<std::future<void>> pieces;
         };
 
+        /// The next rows that lie in one chunk, as yet without their address.
+        Chunk take_chunk();
         void read_ahead();
         void submit(Pending& pending);
 

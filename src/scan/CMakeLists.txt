@@ -1,7 +1,9 @@
 add_library(knn_scan STATIC
     filter/device_backend.cpp
+    filter/quick_sweep.cpp
     filter/sweep.cpp
     filter/uploader.cpp
+    residence.cpp
     tree/device_engine.cpp
     tree/host_engine.cpp
     tree/host_order.cpp

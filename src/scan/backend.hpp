@@ -12,11 +12,12 @@
 #include "core/neighbor.hpp"
 #include "core/question.hpp"
 #include "core/rows.hpp"
+#include "scan/device_arrays.hpp"
 #include "scan/forecast.hpp"
 
 namespace knn {
 
-/// What stays the same throughout a search.
+/// What is asked, and of what kind of rows.
 struct Shape {
     Question question;
     int64_t columns = 0;
@@ -58,12 +59,15 @@ struct Sizes {
     bool resident = false;
 };
 
-/// Host memory, aligned to 64 bytes and not initialised. It must not outlive its back end.
-using HostBuffer = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+/// Host memory, aligned to 64 bytes.
+using HostBuffer = Buffer;
 
 struct Chunk {
+    /// In the host's memory or, for a back end that has DeviceArrays, perhaps in its device's. So is a batch.
     RowsView rows;
     int64_t first_row = 0;
+    /// These rows stay at this address until the next configure(), so what is prepared from them can be kept.
+    bool stays = false;
 };
 
 /// Consecutive training rows, in chunks of at most Sizes::chunk_rows. Nothing is read before the first
@@ -74,6 +78,9 @@ public:
 
     [[nodiscard]] virtual RowRange rows() const = 0;
 
+    /// Before the first next(): leaves out so many rows at the front, which the back end holds.
+    virtual void skip(int64_t rows) = 0;
+
     /// Waits for the next chunk, which is valid until the following call or the end of the scan; empty after
     /// the last. Any one thread may call it. Throws what the reader threw.
     virtual std::optional<Chunk> next() = 0;
@@ -81,7 +88,7 @@ public:
 
 struct Batch {
     RowsView rows;
-    /// The number of its first query. Between two configure() calls, equal numbers mean equal queries.
+    /// The number of its first query. Until the next configure() or ask(), equal numbers mean equal queries.
     int64_t first_row = 0;
 };
 
@@ -108,7 +115,7 @@ struct ScanRequest {
 
 struct ScanOutcome {
     /// The front of the run that the lists cover. It is short if the scan was told to end, or if the back end
-    /// wants the rest again, to cut it more finely. The lists may then lack entries that the rest displaces.
+    /// wants the rest again, to cut it more finely. The caller must then drop_rows_from() its end.
     RowRange finished;
     /// Pairs whose float64 key was computed.
     int64_t reranked_pairs = 0;
@@ -135,12 +142,20 @@ public:
     /// Memory from which the device copies fastest. Chunks, batches and lists may also be in any other.
     virtual HostBuffer allocate_host(int64_t bytes) = 0;
 
+    /// Null unless callers can have arrays on its device.
+    [[nodiscard]] virtual const DeviceArrays* device_arrays() const { return nullptr; }
+
     /// Begins a search, and forgets the rows of the one before. `sample` is a few training rows from all over
     /// this rank's part: it may be empty or hold invalid rows, and it affects only the speed.
     virtual void configure(const Shape& shape, const Sizes& sizes, RowsView sample) = 0;
 
+    /// Turns to another question of the same rows, and keeps those that it holds. `shape` may differ from
+    /// configure()'s in k, exclude_self and the queries' type. It is quick where the room that it has will
+    /// do.
+    virtual void ask(const Shape& shape, int64_t batch_rows) = 0;
+
     /// Searches one run, which may be empty, for one batch. Throws InvalidRow for an invalid query or
-    /// training row: the first that it meets. After any exception, configure() must come next.
+    /// training row: the first that it meets. After any exception, configure() or ask() must come next.
     virtual ScanOutcome scan(const ScanRequest& request, ChunkRun& run) = 0;
 
     /// The filter in use since configure(), for the report: "float16 wgmma".

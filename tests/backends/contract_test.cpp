@@ -86,6 +86,30 @@ TEST_P(BackendTest, ConfigureForgetsRowsAndQueries) {
     }
 }
 
+TEST_P(BackendTest, HeldRowsServeOtherQuestionsAndGrow) {
+    Problem problem = random_problem({Metric::euclidean, 1}, 9000, 40, 12);
+    const Table all_queries = problem.queries;
+    configure(problem);
+    int64_t rows_read = 0;
+    int64_t turn = 0;
+    for (const int64_t rows : {6000, 6000, 6000, 6001, 6002, 9000, 9000}) {
+        // The same numbers stand for other queries each time.
+        problem.queries =
+            turn % 3 == 2 ? random_rows(ElementType::int16, 5, 12, 3) : all_queries.slice({turn, turn + 30});
+        problem.question.k = std::array{3, 3, 200, 10}[turn % 4];
+        problem.question.exclude_self = turn++ % 2 == 1;
+        backend().ask(with_method(problem.shape()), 400);
+        std::vector<Neighbor> lists = stale_lists(problem.queries.rows(), problem.question.k);
+        TestRun run(problem, {0, rows}, 9000);
+        backend().scan({problem.batch(), {}, lists}, run);
+        EXPECT_TRUE(same_lists(lists, expected_lists(problem, run.rows()), problem.question.k)) << turn;
+        rows_read += run.rows_read();
+    }
+    if (GetParam().has_device) {
+        EXPECT_LT(rows_read, 3 * 9000);
+    }
+}
+
 TEST_P(BackendTest, RowNumbersBeyond32Bits) {
     Problem problem = easy_problem();
     problem.first_query = beyond_32_bits;
@@ -259,6 +283,7 @@ TEST_P(BackendTest, APieceThatIsGivenUpLeavesNoTraceAndLosesNothing) {
         TestRun run(problem, problem.rows(), 1500);
         const RowRange finished = backend().scan({problem.batch(), {}, lists, progress, 0}, run).finished;
         ASSERT_LT(finished.size(), 2000);
+        drop_rows_from(finished.end, lists, k);
         EXPECT_EQ(pairs, queries * finished.size());
 
         std::vector<Neighbor> later = stale_lists(queries, k);

@@ -61,9 +61,10 @@ public:
     TestRun(const Problem& problem, RowRange rows, int64_t chunk_rows);
 
     [[nodiscard]] RowRange rows() const override { return rows_; }
+    void skip(int64_t rows) override { next_row_ += skipped_ = rows; }
     std::optional<Chunk> next() override;
 
-    [[nodiscard]] int64_t rows_read() const { return next_row_ - rows_.begin; }
+    [[nodiscard]] int64_t rows_read() const { return next_row_ - rows_.begin - skipped_; }
     /// Makes next() throw std::range_error in place of the chunk that holds this row.
     void fail_at(int64_t row) { failing_row_ = row; }
     void use_buffer(std::byte* buffer) { buffer_ = buffer; }
@@ -73,6 +74,7 @@ private:
     RowRange rows_;
     int64_t chunk_rows_;
     int64_t next_row_;
+    int64_t skipped_ = 0;
     std::optional<int64_t> failing_row_;
     std::vector<std::byte> own_buffer_;
     std::byte* buffer_;

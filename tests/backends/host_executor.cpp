@@ -1,6 +1,7 @@
 #include "tests/backends/host_executor.hpp"
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
 namespace knn::test {
@@ -16,10 +17,11 @@ public:
 
     void select() override {}
 
-    void lay_out(const std::function<void(const Allocate&)>& allocate_all) override {
-        release();
+    void lay_out(Side side, const std::function<void(const Allocate&)>& allocate_all) override {
+        auto& arrays = arrays_[side];
+        arrays.clear();
         allocate_all([&](int64_t bytes) {
-            std::byte* array = arrays_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
+            std::byte* array = arrays.emplace_back(std::make_unique_for_overwrite<std::byte[]>(bytes)).get();
             // Very wide rows leave most of their arrays untouched.
             std::fill_n(array, std::min(bytes, 8 * mebibyte), std::byte{0xa5});
             return array;
@@ -63,7 +65,7 @@ private:
         for (int64_t item = items.end; item-- > items.begin;) use(item);
     }
 
-    std::vector<std::unique_ptr<std::byte[]>> arrays_;
+    std::map<Side, std::vector<std::unique_ptr<std::byte[]>>> arrays_;
 };
 
 }  // namespace

@@ -5,5 +5,5 @@ knn_add_test(plan_test SOURCES plan_test.cpp work_test.cpp LIBRARIES knn_cluster
 
 # KNN_TEST_BACKEND=cuda runs these on the GPU.
 knn_add_mpi_test(search_test
-    SOURCES failures_test.cpp search_test.cpp stopping_test.cpp
-    LIBRARIES knn_test_support)
+    SOURCES distributed_test.cpp failures_test.cpp search_test.cpp stopping_test.cpp
+    LIBRARIES knn_test_support knn_mpi_transport)

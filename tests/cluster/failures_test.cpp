@@ -149,7 +149,7 @@ TEST_F(Failure, OfOneRanksBudget) {
 }
 
 TEST_F(Failure, OfOneRanksPlacement) {
-    PlacementOptions options{.backend = BackendKind::cpu};
+    SiteOptions options{.backend = BackendKind::cpu};
     if (is_last_rank()) options.devices = {0};
     EXPECT_THAT(agreed_failure(ExitCode::bad_input, [&] { place_rank(world(), options); }),
                 HasSubstr("--device"));

@@ -342,7 +342,8 @@ TEST(Plan, RefusesOverridesBelowOne) {
 
 TEST(Steps, CutEachWorkItemIntoBatchesAndRounds) {
     const std::vector<WorkItem> work{{{2, 7}, {{0, 10}}}, {{20, 21}, {{0, 10}}}};
-    StepSequence steps(Group::solo(), work, {.batch_rows = 3, .rounds = {2}, .ranks = {{.part = {0, 10}}}});
+    StepSequence steps(Group::solo(), work,
+                       {.batch_rows = 3, .rounds = {2}, .ranks = {{Holding{.part = {0, 10}}}}});
     const std::vector<RowRange> batches{{2, 5}, {5, 7}, {20, 21}};
     for (int64_t number = 0; number < 6; ++number) {
         const Step step = steps.next().value_or(Step{-1});

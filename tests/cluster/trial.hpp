@@ -15,7 +15,7 @@
 namespace knn::test {
 
 /// The CPU, or what KNN_TEST_BACKEND names.
-inline PlacementOptions test_placement() {
+inline SiteOptions test_placement() {
     const char* name = std::getenv("KNN_TEST_BACKEND");
     return {.backend = parse_backend(name != nullptr ? name : "cpu"), .threads = 2, .memory_bytes = gibibyte};
 }
@@ -79,7 +79,7 @@ struct Trial {
     Table train_table;
     Table query_table;
     Question question;
-    SearchOptions options;
+    PlanOptions options;
     Group group = world();
     bool is_self_join = false;
     ProgressCallback progress;

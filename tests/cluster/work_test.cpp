@@ -13,7 +13,8 @@ using Ranges = std::vector<RowRange>;
 
 Plan plan_for(RowRange train, int ranks, int64_t rounds) {
     Plan plan{.rounds = rounds};
-    for (int rank = 0; rank < ranks; ++rank) plan.ranks.push_back({.part = even_part(train, ranks, rank)});
+    for (int rank = 0; rank < ranks; ++rank)
+        plan.ranks.push_back({Holding{.part = even_part(train, ranks, rank)}});
     return plan;
 }
 

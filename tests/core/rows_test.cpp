@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "core/frame.hpp"
-#include "core/in_memory.hpp"
 #include "core/validate.hpp"
+#include "tests/support/probe_source.hpp"
 #include "tests/support/table.hpp"
 
 namespace knn::test {
@@ -107,7 +107,7 @@ TEST(Validation, KnowsWhichRowsHaveADistance) {
 
 TEST(Validation, MessagesNameThePlaceTheFaultAndTheRemedy) {
     const Table table = rows({{1, NAN}, {-INFINITY, 1}, {1, -2e150}, {0, 0}, {1, 2}});
-    const MemorySource source(table.view());
+    const test::ProbeSource source(table.view());
     const auto message = [&](int64_t row) -> std::string {
         const InputError error = explain_invalid_row(Metric::cosine, source, row);
         EXPECT_EQ(error.code(), ExitCode::bad_input);

@@ -6,8 +6,8 @@
 #include <random>
 #include <set>
 
-#include "core/in_memory.hpp"
 #include "io/resume/digest_bytes.hpp"
+#include "tests/support/probe_source.hpp"
 
 namespace knn::test {
 namespace {
@@ -38,7 +38,7 @@ TEST(Digest, DoesNotDependOnHowTheRowsWereRead) {
     constexpr int64_t rows = 3000;
     constexpr int64_t columns = 3001;
     const std::vector<std::byte> bytes = random_bytes(rows * columns);
-    const MemorySource source({bytes.data(), rows, columns, ElementType::uint8});
+    const test::ProbeSource source({bytes.data(), rows, columns, ElementType::uint8});
     const DigestedSource digested(source, {5, rows - 5});
     ASSERT_EQ(digested.block_count(), 3);
 

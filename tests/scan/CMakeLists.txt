@@ -1,1 +1,1 @@
-knn_add_test(scan_test SOURCES pace_test.cpp LIBRARIES knn_scan)
+knn_add_test(scan_test SOURCES pace_test.cpp LIBRARIES knn_opencl)

@@ -1,39 +1,16 @@
 #pragma once
 
-// A source, a sink and a back end that work as usual, but can be watched and made to fail.
+// A sink and a back end that work as usual, but can be watched and made to fail.
 
 #include <atomic>
 #include <functional>
 #include <vector>
 
-#include "core/in_memory.hpp"
+#include "core/result_sink.hpp"
 #include "scan/backend.hpp"
+#include "tests/support/probe_source.hpp"
 
 namespace knn::test {
-
-class ProbeSource final : public RowSource {
-public:
-    explicit ProbeSource(RowsView rows) : inner_(rows) {}
-
-    [[nodiscard]] int64_t rows() const override { return inner_.rows(); }
-    [[nodiscard]] int64_t columns() const override { return inner_.columns(); }
-    [[nodiscard]] ElementType type() const override { return inner_.type(); }
-    [[nodiscard]] std::string locate(int64_t row) const override {
-        return name + " row " + std::to_string(row);
-    }
-    void read(RowRange range, std::byte* out, int threads) const override {
-        before_read(range);
-        inner_.read(range, out, threads);
-        rows_read += range.size();
-    }
-
-    std::string name;
-    std::function<void(RowRange)> before_read = [](RowRange) {};
-    mutable std::atomic<int64_t> rows_read = 0;
-
-private:
-    MemorySource inner_;
-};
 
 class ProbeSink final : public ResultSink {
 public:
@@ -68,6 +45,7 @@ public:
         before_configure(sample);
         inner_.configure(shape, sizes, sample);
     }
+    void ask(const Shape& shape, int64_t batch_rows) override { inner_.ask(shape, batch_rows); }
     ScanOutcome scan(const ScanRequest& request, ChunkRun& run) override {
         before_scan(request, scans++);
         return inner_.scan(request, run);

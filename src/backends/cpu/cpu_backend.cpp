@@ -36,6 +36,8 @@ public:
                                                 sizes, sample);
     }
 
+    void ask(const Shape& shape, int64_t batch_rows) override { search_->ask(shape, batch_rows); }
+
     ScanOutcome scan(const ScanRequest& request, ChunkRun& run) override {
         return search_->scan(request, run);
     }

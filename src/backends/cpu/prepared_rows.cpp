@@ -51,21 +51,34 @@ int64_t PreparedRows::bytes_per_thread(int64_t filtered_columns) {
 }
 
 void PreparedRows::prepare(RowsView rows, int64_t first_row) {
+    prepare_from(0, rows, first_row);
+}
+
+void PreparedRows::update(RowsView rows, int64_t first_row) {
+    const bool has_front =
+        prepared_for_ == setting_.choice.kind && rows.data == rows_.data && rows.rows >= rows_.rows;
+    if (!has_front || rows.rows > rows_.rows)
+        prepare_from(has_front ? rows_.rows / group_rows_ * group_rows_ : 0, rows, first_row);
+}
+
+void PreparedRows::prepare_from(int64_t begin, RowsView rows, int64_t first_row) {
+    prepared_for_.reset();
     rows_ = rows;
     first_row_ = first_row;
     const bool is_filtered = setting_.choice.filter != nullptr;
     const int64_t task_rows =
         round_up(divide_up(values_per_task, rows.columns), is_filtered ? group_rows_ : 1);
-    parallel_for(setting_.threads, divide_up(rows.rows, task_rows), [&](int64_t task, int thread) {
-        for (int64_t row = task * task_rows; row < std::min((task + 1) * task_rows, rows.rows); ++row) {
+    parallel_for(setting_.threads, divide_up(rows.rows - begin, task_rows), [&](int64_t task, int thread) {
+        const int64_t first = begin + task * task_rows;
+        for (int64_t row = first; row < std::min(first + task_rows, rows.rows); ++row) {
             if (!setting_.kernels->inspect(setting_.shape.question.metric, rows, row, factors_[row])) {
                 throw InvalidRow(side_, first_row + row);
             }
             if (is_filtered) pack_row(row, thread);
         }
     });
-    if (!is_filtered) return;
-    for (int64_t row = rows.rows; row % group_rows_ != 0; ++row) pad_row(row);
+    for (int64_t row = rows.rows; is_filtered && row % group_rows_ != 0; ++row) pad_row(row);
+    prepared_for_ = setting_.choice.kind;
 }
 
 void PreparedRows::prefetch(int64_t row) const {

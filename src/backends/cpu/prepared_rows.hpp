@@ -27,6 +27,11 @@ public:
     /// Replaces the content, and refers to `rows` until the next call. Throws InvalidRow for the first one.
     void prepare(RowsView rows, int64_t first_row);
 
+    /// The same, but spares the rows that it has prepared from this address already, under this filter.
+    void update(RowsView rows, int64_t first_row);
+
+    void forget() { prepared_for_.reset(); }
+
     [[nodiscard]] Points points() const { return {setting_.shape.question.metric, rows_, factors_.data()}; }
     [[nodiscard]] int64_t size() const { return rows_.rows; }
     [[nodiscard]] int64_t first_row() const { return first_row_; }
@@ -44,6 +49,7 @@ public:
 private:
     static constexpr int64_t terms_per_row = sizeof(CutTerms) / sizeof(float);
 
+    void prepare_from(int64_t begin, RowsView rows, int64_t first_row);
     void pack_row(int64_t row, int thread);
     RoundedRow round_row(int64_t row, int thread, uint32_t* words, KeyMap& map);
     void pad_row(int64_t row);
@@ -55,6 +61,8 @@ private:
     int64_t group_rows_;
     int64_t scratch_columns_;
     RowsView rows_;
+    /// Empty unless all of rows_ is prepared.
+    std::optional<CpuFilter> prepared_for_;
     int64_t first_row_ = 0;
     AlignedArray<UnitFactors> factors_;
     AlignedArray<RoundedRow> rounded_;

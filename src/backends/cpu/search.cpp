@@ -62,18 +62,27 @@ RowRange aligned_part(RowRange whole, int64_t unit, int64_t parts, int64_t index
 Search::Search(Setting setting, std::vector<FilterChoice> ladder, const Sizes& sizes, RowsView sample)
     : setting_(std::move(setting)),
       ladder_(std::move(ladder)),
-      max_step_rows_(std::min(sizes.chunk_rows, preferred_step_rows(setting_.shape.columns))),
-      max_block_queries_(std::min(
-          full_block_queries,
-          tile_queries * (1 + sizes.batch_rows / (queries_per_slot * tile_queries * setting_.threads)))),
-      queries_(setting_, Side::query, sizes.batch_rows, max_words(ladder_)),
-      train_(setting_, Side::train, max_step_rows_, max_words(ladder_)) {
+      stretch_rows_(std::min(sizes.chunk_rows, preferred_step_rows(setting_.shape.columns))),
+      is_resident_(sizes.resident) {
     setting_.choice = ladder_.front();
     if (setting_.choice.filter != nullptr) setting_.frame = padded_frame(setting_.shape, sample);
+    ask(setting_.shape, sizes.batch_rows);
+}
+
+void Search::ask(const Shape& shape, int64_t batch_rows) {
+    const bool has_room = shape.question.k == setting_.shape.question.k && batch_rows <= batch_rows_;
+    setting_.shape = shape;
+    if (has_room) return;
+    batch_rows_ = 0;
+    workers_.clear();
+    queries_.emplace(setting_, Side::query, batch_rows, max_words(ladder_));
+    max_block_queries_ =
+        std::min(full_block_queries,
+                 tile_queries * (1 + batch_rows / (queries_per_slot * tile_queries * setting_.threads)));
     workers_.reserve(setting_.threads);
-    for (int i = 0; i < setting_.threads; ++i) {
-        workers_.emplace_back(setting_, queries_, train_, lists_, max_block_queries_);
-    }
+    for (int i = 0; i < setting_.threads; ++i)
+        workers_.emplace_back(setting_, *queries_, lists_, max_block_queries_);
+    batch_rows_ = batch_rows;
 }
 
 Footprint Search::footprint(const Setting& setting, const std::vector<FilterChoice>& ladder) {
@@ -99,7 +108,7 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     lists_.limits = request.limits;
     lists_.lists = request.lists;
     std::ranges::fill(request.lists, no_neighbor());
-    queries_.prepare(request.batch.rows, request.batch.first_row);
+    queries_->prepare(request.batch.rows, request.batch.first_row);
     reranked_pairs_ = 0;
 
     Watch watch(request, most_step_pairs_);
@@ -109,48 +118,75 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
         const std::optional<Chunk> chunk = run.next();
         outcome.read_wait_seconds += wait.seconds();
         if (!chunk) break;
-        for (int64_t begin = 0; begin < chunk->rows.rows;) {
-            const int64_t left = chunk->rows.rows - begin;
-            const int64_t rows = divide_up(left, divide_up(left, step_rows()));
-            watch.begin_piece(rows * queries_.size());
-            search_step(watch, {chunk->rows.slice({begin, begin + rows}), chunk->first_row + begin});
-            if (watch.end_piece()) {
-                begin += rows;
-                outcome.finished.end += rows;
-                if (watch.is_ending()) break;
-            } else {
-                drop_rows_from(outcome.finished.end, request.lists, setting_.shape.question.k);
-                if (watch.must_end()) break;
-            }
+        const int64_t stretches = divide_up(chunk->rows.rows, stretch_rows_);
+        for (int64_t i = 0; i < stretches && !watch.is_ending(); ++i) {
+            const RowRange rows = even_part({0, chunk->rows.rows}, stretches, i);
+            search_stretch(request, watch,
+                           {chunk->rows.slice(rows), chunk->first_row + rows.begin, chunk->stays}, outcome);
         }
     }
     outcome.reranked_pairs = reranked_pairs_;
     return outcome;
 }
 
+const PreparedRows& Search::prepare(Chunk stretch) {
+    if (is_resident_ && stretch.stays) {
+        PreparedRows& kept =
+            kept_.try_emplace(stretch.first_row, setting_, Side::train, stretch_rows_, setting_.choice.words)
+                .first->second;
+        kept.update(stretch.rows, stretch.first_row);
+        return kept;
+    }
+    if (!passing_) passing_.emplace(setting_, Side::train, stretch_rows_, max_words(ladder_));
+    passing_->update(stretch.rows, stretch.first_row);
+    return *passing_;
+}
+
+void Search::search_stretch(const ScanRequest& request, Watch& watch, Chunk stretch, ScanOutcome& outcome) {
+    // Other rows may have come to its address.
+    if (passing_) passing_->forget();
+    for (int64_t begin = 0; begin < stretch.rows.rows;) {
+        const int64_t left = stretch.rows.rows - begin;
+        const int64_t rows =
+            std::min(left, round_up(divide_up(left, divide_up(left, step_rows())), row_unit()));
+        watch.begin_piece(rows * queries_->size());
+        search_step(watch, stretch, {begin, begin + rows});
+        if (watch.end_piece()) {
+            begin += rows;
+            outcome.finished.end += rows;
+            if (watch.is_ending()) return;
+        } else {
+            if (watch.must_end()) return;
+            drop_rows_from(outcome.finished.end, request.lists, setting_.shape.question.k);
+        }
+    }
+}
+
 int64_t Search::step_rows() const {
     const double pairs =
         std::min(max_step_cost * setting_.threads / setting_.choice.pair_cost, most_step_pairs_);
-    return std::clamp<int64_t>(static_cast<int64_t>(pairs) / queries_.size(), 1, max_step_rows_);
+    return std::clamp<int64_t>(static_cast<int64_t>(pairs) / queries_->size(), 1, stretch_rows_);
 }
 
-void Search::search_step(Watch& watch, Chunk step) {
-    bool is_prepared = false;
-    for (int64_t begin = 0; begin < queries_.size() && !watch.is_given_up();) {
-        if (!is_prepared) train_.prepare(step.rows, step.first_row);
+int64_t Search::row_unit() const {
+    return setting_.choice.filter != nullptr ? setting_.kernels->panel_rows : 1;
+}
+
+void Search::search_step(Watch& watch, Chunk stretch, RowRange rows) {
+    bool is_tried = false;
+    for (int64_t begin = 0; begin < queries_->size() && !watch.is_given_up();) {
         const bool is_pilot =
-            !is_prepared && rung_ + 1 < ladder_.size() && queries_.size() - begin > 4 * pilot_queries;
-        const int64_t end = is_pilot ? begin + pilot_queries : queries_.size();
-        search_queries(watch, {begin, end});
-        is_prepared = !sharpen_if_needed();
+            !is_tried && rung_ + 1 < ladder_.size() && queries_->size() - begin > 4 * pilot_queries;
+        const int64_t end = is_pilot ? begin + pilot_queries : queries_->size();
+        search_queries(watch, {begin, end}, prepare(stretch), rows);
+        is_tried = !sharpen_if_needed();
         begin = end;
     }
 }
 
-void Search::search_queries(Watch& watch, RowRange queries) {
-    const double cost = setting_.choice.pair_cost * static_cast<double>(queries.size() * train_.size());
+void Search::search_queries(Watch& watch, RowRange queries, const PreparedRows& train, RowRange rows) {
+    const double cost = setting_.choice.pair_cost * static_cast<double>(queries.size() * rows.size());
     const int threads = cost < min_parallel_cost ? 1 : setting_.threads;
-    const int64_t row_unit = setting_.choice.filter != nullptr ? setting_.kernels->panel_rows : 1;
 
     // Whole multiples of the thread count finish together.
     int64_t blocks = divide_up(queries.size(), max_block_queries_);
@@ -158,14 +194,14 @@ void Search::search_queries(Watch& watch, RowRange queries) {
     if (queries.size() >= threads * std::min(small_block_queries, max_block_queries_)) {
         blocks = std::min(round_up(blocks, threads), divide_up(queries.size(), tile_queries));
     } else {
-        slices = std::min(threads / std::gcd<int64_t>(blocks, threads), divide_up(train_.size(), row_unit));
+        slices = std::min(threads / std::gcd<int64_t>(blocks, threads), divide_up(rows.size(), row_unit()));
     }
 
     parallel_for(threads, blocks * slices, [&](int64_t task, int thread) {
         if (watch.is_given_up()) return;
-        const Tally tally =
-            workers_[thread].search(watch, aligned_part(queries, tile_queries, blocks, task % blocks),
-                                    aligned_part({0, train_.size()}, row_unit, slices, task / blocks));
+        const Tally tally = workers_[thread].search(
+            watch, aligned_part(queries, tile_queries, blocks, task % blocks), train,
+            aligned_part(rows, row_unit(), slices, task / blocks), rows.size() > row_unit());
         const std::scoped_lock lock(tally_lock_);
         filter_tally_ += tally;
         reranked_pairs_ += tally.reranked;
@@ -180,7 +216,8 @@ bool Search::sharpen_if_needed() {
     }
     setting_.choice = ladder_[++rung_];
     filter_tally_ = {};
-    queries_.prepare(queries_.points().rows, queries_.first_row());
+    kept_.clear();
+    queries_->prepare(queries_->points().rows, queries_->first_row());
     return true;
 }
 

@@ -27,11 +27,9 @@ int64_t scattering_step(int64_t count) {
 
 }  // namespace
 
-Worker::Worker(const Setting& setting, const PreparedRows& queries, const PreparedRows& train,
-               SharedLists& lists, int64_t max_queries)
+Worker::Worker(const Setting& setting, const PreparedRows& queries, SharedLists& lists, int64_t max_queries)
     : setting_(setting),
       queries_(queries),
-      train_(train),
       lists_(lists),
       k_(setting.shape.question.k),
       capacity_(capacity_for(k_)),
@@ -58,7 +56,10 @@ int64_t Worker::bytes_per_query(int64_t k, int64_t panel_rows) {
            panel_rows * bytes_of<Hit>;
 }
 
-Tally Worker::search(Watch& watch, RowRange block, RowRange rows) {
+Tally Worker::search(Watch& watch, RowRange block, const PreparedRows& train, RowRange rows,
+                     bool may_give_up) {
+    train_ = &train;
+    may_give_up_ = may_give_up;
     watch_ = &watch;
     block_ = block;
     tally_ = reported_ = {};
@@ -81,20 +82,18 @@ bool Worker::count_pairs(int64_t pairs) {
 
 bool Worker::report() {
     watch_->advance(tally_.pairs - std::exchange(reported_, tally_).pairs);
-    // A step of one row cannot be cut further.
-    if (train_.size() > 1) watch_->give_up_if_slow();
+    if (may_give_up_) watch_->give_up_if_slow();
     return !watch_->is_given_up();
 }
 
 void Worker::search_exactly(RowRange rows) {
     const int64_t cached_rows =
-        std::min(std::max<int64_t>(mebibyte / 4 / train_.points().rows.row_bytes(), 8), capacity_);
+        std::min(std::max<int64_t>(mebibyte / 4 / train_->points().rows.row_bytes(), 8), capacity_);
     for (int64_t begin = rows.begin; begin < rows.end; begin += cached_rows) {
         for (int64_t query = block_.begin; query < block_.end; ++query) {
-            const int64_t self = self_of(query);
             int64_t count = 0;
             for (int64_t row = begin; row < std::min(begin + cached_rows, rows.end); ++row) {
-                if (row != self) rows_[count++] = static_cast<int32_t>(row);
+                if (admits(query, row)) rows_[count++] = static_cast<int32_t>(row);
             }
             rerank(query, count);
             if (!count_pairs(std::min(cached_rows, rows.end - begin))) return;
@@ -107,7 +106,7 @@ void Worker::search_filtered(RowRange rows) {
     for (int64_t i = 0; i < block_.size(); ++i) {
         const int64_t query = block_.begin + i;
         Slot& slot = slots_[i];
-        slot = {query, self_of(query), &candidates_[i * capacity_], 0, 0, INFINITY};
+        slot = {query, &candidates_[i * capacity_], 0, 0, INFINITY};
         schedule_review(slot);
         const std::scoped_lock lock(lists_.lock(query));
         lower_threshold(slot, level(slot, bar_of(query).key));
@@ -123,7 +122,7 @@ void Worker::search_filtered(RowRange rows) {
         const int64_t end = std::min(begin + stretch_rows, rows.end);
         const int64_t next_begin = rows.begin + (i + 1) * step % stretches * stretch_rows;
         for (int64_t row = begin; row < end; row += panel_rows) {
-            train_.prefetch(row + panel_rows < end ? row + panel_rows : next_begin);
+            train_->prefetch(row + panel_rows < end ? row + panel_rows : next_begin);
             filter_panel(row);
             if (!count_pairs(block_.size() * std::min(panel_rows, end - row))) return;
         }
@@ -138,15 +137,19 @@ void Worker::search_filtered(RowRange rows) {
 
 void Worker::filter_panel(int64_t first_row) {
     const FilterChoice& choice = setting_.choice;
-    const FilterJob job{choice.words,      block_.size(),           queries_.words(block_.begin),
-                        cut_terms_.data(), train_.words(first_row), train_.terms(first_row)};
+    const FilterJob job{choice.words,
+                        block_.size(),
+                        queries_.words(block_.begin),
+                        cut_terms_.data(),
+                        train_->words(first_row),
+                        train_->terms(first_row)};
     for (const Hit& hit : std::span(hits_.data(), choice.filter->run(job, hits_.data()))) {
         const int64_t row = first_row + hit.row;
-        if (hit.query >= block_.size() || row >= train_.size()) continue;
+        if (hit.query >= block_.size() || row >= train_->size()) continue;
         Slot& slot = slots_[hit.query];
         LevelBounds bounds = score_bounds(choice.certificate, queries_.rounded(slot.query),
-                                          train_.rounded(row), hit.accumulator);
-        if (bounds.lower > slot.threshold || row == slot.self) continue;
+                                          train_->rounded(row), hit.accumulator);
+        if (bounds.lower > slot.threshold || !admits(slot.query, row)) continue;
         if (std::isnan(bounds.upper)) bounds.upper = INFINITY;
         slot.candidates[slot.count++] = {bounds, static_cast<int32_t>(row)};
         if (slot.count == slot.review_count) review(slot);
@@ -229,7 +232,7 @@ int64_t Worker::screen(int64_t query, int64_t count) {
     std::unique_lock lock(lists_.lock(query));
     const double most_key = bar_of(query).key;
     lock.unlock();
-    const int64_t kept = setting_.kernels->screen(queries_.points().rows.row(query), train_.points().rows,
+    const int64_t kept = setting_.kernels->screen(queries_.points().rows.row(query), train_->points().rows,
                                                   std::span(rows_.data(), count), most_key);
     tally_.screened += count - kept;
     return kept;
@@ -237,13 +240,13 @@ int64_t Worker::screen(int64_t query, int64_t count) {
 
 /// Merges the first `count` of rows_ into the query's list, and returns its new bar.
 Neighbor Worker::rerank(int64_t query, int64_t count) {
-    setting_.kernels->keys(queries_.points(), query, train_.points(), std::span(rows_.data(), count),
+    setting_.kernels->keys(queries_.points(), query, train_->points(), std::span(rows_.data(), count),
                            keys_.data());
     const std::scoped_lock lock(lists_.lock(query));
     const Neighbor bar = bar_of(query);
     int64_t found = 0;
     for (int64_t i = 0; i < count; ++i) {
-        found_[found] = {keys_[i], train_.first_row() + rows_[i]};
+        found_[found] = {keys_[i], train_->first_row() + rows_[i]};
         found += found_[found] < bar ? 1 : 0;
     }
     std::sort(found_.data(), found_.data() + found);
@@ -257,8 +260,8 @@ float Worker::level(const Slot& slot, double key) const {
     return level_of_key(setting_.choice.certificate, setting_.frame.scale, queries_.key_map(slot.query), key);
 }
 
-int64_t Worker::self_of(int64_t query) const {
-    return setting_.shape.question.exclude_self ? queries_.first_row() + query - train_.first_row() : -1;
+bool Worker::admits(int64_t query, int64_t row) const {
+    return setting_.shape.question.admission(queries_.first_row()).admits(query, train_->first_row() + row);
 }
 
 std::span<Neighbor> Worker::list_of(int64_t query) const {

@@ -22,14 +22,14 @@ struct SharedLists {
 class alignas(64) Worker {
 public:
     /// `max_queries` is a multiple of tile_queries.
-    Worker(const Setting& setting, const PreparedRows& queries, const PreparedRows& train, SharedLists& lists,
-           int64_t max_queries);
+    Worker(const Setting& setting, const PreparedRows& queries, SharedLists& lists, int64_t max_queries);
 
     static int64_t fixed_bytes(int64_t k);
     static int64_t bytes_per_query(int64_t k, int64_t panel_rows);
 
     /// Merges the rows into the lists of the block. The block starts at a tile, and the rows at a panel.
-    Tally search(Watch& watch, RowRange block, RowRange rows);
+    /// It `may_give_up` a slow step that a smaller one can replace.
+    Tally search(Watch& watch, RowRange block, const PreparedRows& train, RowRange rows, bool may_give_up);
 
 private:
     struct Candidate {
@@ -40,8 +40,6 @@ private:
     /// The state of one query of the block.
     struct Slot {
         int64_t query;
-        /// Its own index among the prepared training rows, if it is to be left out.
-        int64_t self;
         Candidate* candidates;
         int64_t count;
         /// The count at which to tighten next.
@@ -67,19 +65,21 @@ private:
     int64_t screen(int64_t query, int64_t count);
     Neighbor rerank(int64_t query, int64_t count);
     [[nodiscard]] float level(const Slot& slot, double key) const;
-    [[nodiscard]] int64_t self_of(int64_t query) const;
+    /// `row` counts among the prepared ones.
+    [[nodiscard]] bool admits(int64_t query, int64_t row) const;
     [[nodiscard]] std::span<Neighbor> list_of(int64_t query) const;
     /// What a new neighbour must sort before. Needs the query's lock.
     [[nodiscard]] Neighbor bar_of(int64_t query) const;
 
     const Setting& setting_;
     const PreparedRows& queries_;
-    const PreparedRows& train_;
     SharedLists& lists_;
     int64_t k_;
     int64_t capacity_;
     RowRange block_;
+    const PreparedRows* train_ = nullptr;
     Watch* watch_ = nullptr;
+    bool may_give_up_ = false;
     Tally tally_;
     /// As it was at the last report().
     Tally reported_;

@@ -9,6 +9,7 @@ endif()
 
 target_sources(knn_cuda PRIVATE
     cuda_device.cpp
+    device_arrays.cpp
     error_model.cpp
     filter.cpp
     gpu.cpp
@@ -17,4 +18,4 @@ target_sources(knn_cuda PRIVATE
     survey.cpp
     tree_executor.cpp
     workspace.cpp)
-target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels)
+target_link_libraries(knn_cuda PRIVATE knn_cuda_kernels ${CMAKE_DL_LIBS})

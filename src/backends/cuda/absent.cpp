@@ -12,6 +12,9 @@ constexpr const char* obstacle =
 
 }  // namespace
 
+CudaContextKeeper::CudaContextKeeper(bool is_needed) : is_needed_(is_needed) {}
+CudaContextKeeper::~CudaContextKeeper() = default;
+
 Survey survey_cuda() {
     return {{}, obstacle};
 }

@@ -20,6 +20,20 @@ std::string cuda_build_description();
 /// Makes this process's context on the device, then asks what is left. Throws Error.
 int64_t cuda_free_bytes(int device_index);
 
+/// Gives the calling thread its CUDA device back when it ends, so that a library call leaves its caller's
+/// alone.
+class CudaContextKeeper {
+public:
+    explicit CudaContextKeeper(bool is_needed);
+    ~CudaContextKeeper();
+    CudaContextKeeper(const CudaContextKeeper&) = delete;
+    CudaContextKeeper& operator=(const CudaContextKeeper&) = delete;
+
+private:
+    bool is_needed_;
+    void* context_ = nullptr;
+};
+
 enum class CudaKernel {
     wgmma,    ///< tensor cores, on Hopper
     mma,      ///< tensor cores, from Turing on

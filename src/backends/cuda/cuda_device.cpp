@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "backends/cuda/cuda_backend.hpp"
+#include "backends/cuda/device_arrays.hpp"
 #include "backends/cuda/error_model.hpp"
 #include "backends/cuda/pinned_pool.hpp"
 #include "backends/cuda/tree_executor.hpp"
@@ -36,14 +37,18 @@ CudaKernel usable_kernel(Gpu& gpu, CudaOptions options) {
 class Launcher final : public device::Device {
 public:
     Launcher(int index, CudaOptions options)
-        : options_(options), gpu_(index), kernel_(usable_kernel(gpu_, options)), pinned_(index) {}
+        : options_(options),
+          gpu_(index),
+          kernel_(usable_kernel(gpu_, options)),
+          pinned_(index),
+          arrays_(make_device_arrays(index)) {}
 
     [[nodiscard]] double pair_seconds(const Shape& shape) const override {
         return Throughput::seconds / filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
-        Footprint footprint = WorkspaceSizes(shape, choose_filter(shape, kernel_, options_), {}).footprint();
+        Footprint footprint = memory_footprint(shape, choose_filter(shape, kernel_, options_));
         device::add_preferences(footprint, shape, wgmma_wave_queries(gpu_.launch()));
         return footprint;
     }
@@ -55,20 +60,42 @@ public:
     int64_t configure(const Shape& shape, const Sizes& sizes, RowsView sample) override {
         gpu_.select();
         const Filter largest = choose_filter(shape, kernel_, options_);
-        const WorkspaceSizes wanted(shape, largest, sizes);
-        if (!work_ || work_->sizes != wanted) {
-            work_.reset();  // first, or both would have to fit
-            work_ = std::make_unique<Workspace>(wanted);
+        const SideSizes wanted(Side::train, shape, largest, sizes.device_rows);
+        // What is there goes first, or both would have to fit.
+        if (work_ && work_->sizes != SideSizes(Side::query, shape, largest, sizes.batch_rows)) work_.reset();
+        if (!held_ || held_->sizes != wanted) {
+            held_.reset();
+            held_ = std::make_unique<HeldRows>(wanted);
         }
         const Tuning tuning = tune(shape, largest, options_, sample);
         filter_ = tuning.filter;
         min_scale_ = tuning.min_scale;
-        space_ = {filter_.certificate(shape), work_->centre, tuning.frame.scale, shape.question.k};
-        work_->set_operand_type(filter_.type);
-        copy(work_->centre, tuning.frame.centre.data(), shape.columns * int64_t{sizeof(double)},
+        space_ = {filter_.certificate(shape), held_->centre, tuning.frame.scale};
+        set_type(held_->train.operand);
+        copy(held_->centre, tuning.frame.centre.data(), shape.columns * int64_t{sizeof(double)},
              gpu_.stream());
         gpu_.synchronize();
+        ask(shape, sizes.batch_rows);
         return sizes.device_rows;
+    }
+
+    void ask(const Shape& shape, int64_t batch_rows) override {
+        const Filter largest = choose_filter(shape, kernel_, options_);
+        const int64_t room = work_ ? std::max(work_->sizes.rows, batch_rows) : 0;
+        if (!work_ || work_->sizes != SideSizes(Side::query, shape, largest, room)) {
+            gpu_.select();
+            work_.reset();
+            work_ = std::make_unique<Workspace>(SideSizes(Side::query, shape, largest, batch_rows));
+        }
+        space_.k = shape.question.k;
+        set_type(work_->operand);
+        set_type(work_->retried_operand);
+    }
+
+    [[nodiscard]] const DeviceArrays* device_arrays() const override { return arrays_.get(); }
+
+    [[nodiscard]] int64_t candidate_room() const override {
+        return work_->sizes.rows * device::candidate_capacity(space_.k);
     }
 
     [[nodiscard]] device::LaunchBudget budget() const override {
@@ -80,8 +107,7 @@ public:
 
     void upload_train(int64_t first_slot, RowsView rows) override {
         gpu_.select();
-        copy(work_->train_rows + first_slot * rows.row_bytes(), rows.data, rows.bytes(),
-             upload_stream_.get());
+        copy(held_->stored + first_slot * rows.row_bytes(), rows.data, rows.bytes(), upload_stream_.get());
         // Waking from sleep would idle the bus for a good part of a chunk's time.
         cudaError_t status = cudaErrorNotReady;
         while ((status = cudaStreamQuery(upload_stream_.get())) == cudaErrorNotReady)
@@ -89,31 +115,34 @@ public:
         check(status, "uploading rows");
     }
 
-    void begin(std::span<const Neighbor> limits, int64_t first_self_row) override {
-        static constexpr Tally nothing_yet;
+    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override {
+        is_quick_ = capacity > 0;
         gpu_.select();
-        copy(work_->tally, &nothing_yet, sizeof(Tally), gpu_.stream());
+        gpu_.set_brief(is_quick_);
+        copy(work_->tally, &work_->host_tallies[1], sizeof(Tally), gpu_.stream());
         copy(work_->queries.limits, limits.data(), static_cast<int64_t>(limits.size_bytes()), gpu_.stream());
         has_limits_ = !limits.empty();
-        work_->queries.first_self_row = first_self_row;
+        work_->queries.admission = admission;
+        work_->queries.capacity =
+            is_quick_ ? capacity : static_cast<int>(device::candidate_capacity(space_.k));
     }
 
-    void set_row_offset(int64_t offset) override { work_->train.row_offset = offset; }
+    void set_row_offset(int64_t offset) override { held_->train.row_offset = offset; }
 
     void upload_queries(Members members, RowsView batch) override {
-        gpu_.upload(work_->query_rows + members.first * batch.row_bytes(), batch.row(members.first),
+        gpu_.upload(work_->stored + members.first * batch.row_bytes(), batch.row(members.first),
                     members.count * batch.row_bytes());
     }
 
     void prepare_queries(Members members) override {
-        gpu_.run(cuda::prepare_queries, space_, work_->queries, work_->query_operand, set(members),
-                 min_scale_, work_->tally);
+        gpu_.run(cuda::prepare_queries, space_, work_->queries, work_->operand, set(members), min_scale_,
+                 work_->tally);
     }
 
     void prepare_train(int first_slot, int rows) override {
         gpu_.run([&](Launch launch) {
-            check(cuda::prepare_train(launch, space_, work_->train, first_slot, rows, min_scale_,
-                                      work_->scratch, work_->tally),
+            check(cuda::prepare_train(launch, space_, held_->train, first_slot, rows, min_scale_,
+                                      held_->scratch, work_->tally),
                   "sorting rows");
         });
     }
@@ -123,8 +152,7 @@ public:
     }
 
     void gather_retried(int count) override {
-        gpu_.run(gather_queries, work_->query_operand, set({Roster::retried, 0, count}),
-                 work_->retried_operand);
+        gpu_.run(gather_queries, work_->operand, set({Roster::retried, 0, count}), work_->retried_operand);
     }
 
     void begin_stage() override {
@@ -132,28 +160,29 @@ public:
     }
 
     void filter(Members members, TileSet tiles) override {
-        const Operand operand = members.roster == Roster::all ? work_->query_operand : work_->retried_operand;
+        const Operand operand = members.roster == Roster::all ? work_->operand : work_->retried_operand;
         gpu_.run([&](Launch launch) {
             filter_.enqueue(launch, space_.certificate,
-                            {operand, set(members), work_->queries, work_->train, tiles});
+                            {operand, set(members), work_->queries, held_->train, tiles});
         });
     }
 
     void settle(Members members) override {
-        int* overflowed = members.roster == Roster::all ? work_->retried : work_->hopeless;
-        gpu_.run(cuda::settle, space_, work_->queries, set(members), work_->train, overflowed, work_->tally);
+        int* roster = members.roster == Roster::all ? work_->retried : work_->hopeless;
+        int* overflowed = is_quick_ ? nullptr : roster;
+        gpu_.run(cuda::settle, space_, work_->queries, set(members), held_->train, overflowed, work_->tally);
     }
 
     void rerank(Members members, int min_count) override {
-        gpu_.run(cuda::rerank, space_, work_->queries, set(members), work_->train, min_count, work_->tally);
+        gpu_.run(cuda::rerank, space_, work_->queries, set(members), held_->train, min_count, work_->tally);
     }
 
     void exact_scan(Members members, TileSet tiles) override {
-        gpu_.run(cuda::exact_scan, space_, work_->queries, set(members), work_->train, tiles, work_->tally);
+        gpu_.run(cuda::exact_scan, space_, work_->queries, set(members), held_->train, tiles, work_->tally);
     }
 
     void merge(Members members, int min_count, int begin, int end) override {
-        gpu_.run(merge_candidates, space_, work_->queries, set(members), work_->train.row_offset, min_count,
+        gpu_.run(merge_candidates, space_, work_->queries, set(members), held_->train.row_offset, min_count,
                  begin, end);
     }
 
@@ -164,15 +193,20 @@ public:
     }
 
     Tally wait() override {
-        copy(work_->host_tally.get(), work_->tally, sizeof(Tally), gpu_.stream());
+        copy(&work_->host_tallies[0], work_->tally, sizeof(Tally), gpu_.stream());
         gpu_.synchronize();
-        return *work_->host_tally;
+        return work_->host_tallies[0];
     }
 
     void quiesce() noexcept override { gpu_.quiesce(); }
     double take_longest_launch_seconds() override { return gpu_.take_longest_launch_seconds(); }
 
 private:
+    /// Its rows are no longer than those that it was allocated for.
+    void set_type(Operand& operand) const {
+        operand = {operand.data, filter_.type, static_cast<int>(held_->sizes.columns)};
+    }
+
     /// Each pair has a fixed cost too, so few columns are no quicker than `least`.
     static double pairs(double throughput, int64_t columns, int64_t least) {
         return throughput / static_cast<double>(std::max(columns, least));
@@ -193,13 +227,16 @@ private:
     Gpu gpu_;
     CudaKernel kernel_;
     PinnedPool pinned_;
+    std::unique_ptr<DeviceArrays> arrays_;
     Stream upload_stream_ = make_stream();
 
+    std::unique_ptr<HeldRows> held_;
     std::unique_ptr<Workspace> work_;
     Filter filter_;
     Space space_;
     float min_scale_ = min_row_scale;
     bool has_limits_ = false;
+    bool is_quick_ = false;
 };
 
 }  // namespace

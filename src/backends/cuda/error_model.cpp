@@ -64,21 +64,22 @@ double dot(std::span<const double> a, std::span<const double> b) {
 
 double measure_at_width(Gpu& gpu, Filter filter, int columns) {
     const Shape shape{{Metric::inner_product, 1}, columns, ElementType::uint8, ElementType::uint8};
-    Workspace workspace({shape, filter, {query_count, 1, tile_rows}});
-    workspace.set_operand_type(filter.type);
+    HeldRows held({Side::train, shape, filter, tile_rows});
+    Workspace workspace({Side::query, shape, filter, query_count});
+    for (Operand* operand : {&held.train.operand, &workspace.operand})
+        *operand = {operand->data, filter.type, columns};
     const Queries& queries = workspace.queries;
     std::mt19937 random(columns);
-    const auto query_values = upload_rows(workspace.query_operand, query_count, random, gpu);
-    const auto train_values = upload_rows(workspace.train.operand, tile_rows, random, gpu);
+    const auto query_values = upload_rows(workspace.operand, query_count, random, gpu);
+    const auto train_values = upload_rows(held.train.operand, tile_rows, random, gpu);
 
     const std::vector pass_all(query_count, CutTerms{-INFINITY, 0, 0, 1});
     copy(queries.terms, pass_all.data(), query_count * sizeof(CutTerms), gpu.stream());
-    copy(workspace.train.tile_terms, pass_all.data(), sizeof(CutTerms), gpu.stream());
+    copy(held.train.tile_terms, pass_all.data(), sizeof(CutTerms), gpu.stream());
     check(cudaMemsetAsync(queries.counts, 0, query_count * sizeof(int), gpu.stream()), "starting");
     gpu.run([&](Launch launch) {
-        filter.enqueue(
-            launch, filter.certificate(shape),
-            {workspace.query_operand, {nullptr, 0, query_count}, queries, workspace.train, {0, 1, 1, 0, 1}});
+        filter.enqueue(launch, filter.certificate(shape),
+                       {workspace.operand, {nullptr, 0, query_count}, queries, held.train, {0, 1, 1, 0, 1}});
     });
     if (download(queries.counts, query_count, gpu) != std::vector(query_count, tile_rows)) return INFINITY;
     const auto places = download(queries.places, queries.first_candidate(query_count), gpu);

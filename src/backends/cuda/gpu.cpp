@@ -64,7 +64,7 @@ void Gpu::mark() {
 void Gpu::synchronize() {
     const size_t used = std::exchange(marks_used_, 0);
     check(cudaStreamSynchronize(stream()), "searching");
-    check(cudaStreamSynchronize(copy_stream_.get()), "downloading");
+    if (!is_brief_) check(cudaStreamSynchronize(copy_stream_.get()), "downloading");
     for (size_t i = 0; i + 1 < used; i += 2) {
         float milliseconds = 0;
         check(cudaEventElapsedTime(&milliseconds, marks_[i].get(), marks_[i + 1].get()), "searching");
@@ -73,12 +73,14 @@ void Gpu::synchronize() {
 }
 
 void Gpu::upload(void* to, const void* from, int64_t bytes) {
+    if (is_brief_) return copy(to, from, bytes, stream());
     copy(to, from, bytes, copy_stream_.get());
     check(cudaEventRecord(handover_.get(), copy_stream_.get()), "uploading");
     check(cudaStreamWaitEvent(stream(), handover_.get()), "uploading");
 }
 
 void Gpu::download(void* to, const void* from, int64_t bytes) {
+    if (is_brief_) return copy(to, from, bytes, stream());
     check(cudaEventRecord(handover_.get(), stream()), "downloading");
     check(cudaStreamWaitEvent(copy_stream_.get(), handover_.get()), "downloading");
     copy(to, from, bytes, copy_stream_.get());

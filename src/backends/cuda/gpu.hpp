@@ -39,11 +39,15 @@ public:
     template <typename Enqueue, typename... Arguments>
     void run(Enqueue enqueue, const Arguments&... arguments) {
         if (marks_used_ >= max_marks) synchronize();
-        mark();
+        if (!is_brief_) mark();
         enqueue(launch_, arguments...);
-        mark();
+        if (!is_brief_) mark();
         check(cudaGetLastError(), "launching a kernel");
     }
+
+    /// For work of some microseconds, which timing its launches or handing over between streams would slow
+    /// down.
+    void set_brief(bool is_brief) { is_brief_ = is_brief; }
 
     /// Waits for kernels and copies.
     void synchronize();
@@ -74,6 +78,7 @@ private:
     CudaKernel best_kernel_ = CudaKernel::float32;
     std::vector<Event> marks_;  ///< in pairs, around each run() since the last synchronize()
     size_t marks_used_ = 0;
+    bool is_brief_ = false;
     float longest_milliseconds_ = 0;
 };
 

@@ -36,7 +36,9 @@ HostBuffer PinnedPool::map_and_lock(int64_t bytes) const {
     for (int64_t byte = 0; byte < bytes; byte += 4096) static_cast<volatile char*>(data)[byte] = 0;
     const bool locked = cudaHostRegister(data, bytes, cudaHostRegisterDefault) == cudaSuccess;
     cudaGetLastError();
-    return {static_cast<std::byte*>(data), [bytes, locked](std::byte* start) {
+    return {static_cast<std::byte*>(data), [bytes, locked, device = device_](std::byte* start) {
+                // On a new thread it would first make a context on device 0.
+                if (locked) cudaSetDevice(device);
                 if (locked) cudaHostUnregister(start);
                 munmap(start, bytes);
             }};

@@ -39,8 +39,8 @@ void copy(void* to, const void* from, int64_t bytes, cudaStream_t stream);
 /// one block. Small ones stand alone, where a memory checker sees their bounds.
 class DeviceMemory {
 public:
-    /// Allows for the rounding of the block, and of the pages that small arrays share.
-    static constexpr int64_t overhead_bytes = 8 * mebibyte;
+    /// For two of them. It allows for the rounding of their blocks, and of the pages that small arrays share.
+    static constexpr int64_t overhead_bytes = 10 * mebibyte;
 
     /// Calls `allocate_all` twice: to learn the sizes, while allocate() returns null, and then for the
     /// arrays.

@@ -1,5 +1,6 @@
 #include "backends/cuda/tree_executor.hpp"
 
+#include <array>
 #include <optional>
 
 #include "backends/cuda/gpu.hpp"
@@ -24,16 +25,16 @@ public:
 
     void select() override { gpu_.select(); }
 
-    void lay_out(const std::function<void(const Allocate&)>& allocate_all) override {
-        DeviceMemory& memory = memory_.emplace();
+    void lay_out(Side side, const std::function<void(const Allocate&)>& allocate_all) override {
+        DeviceMemory& memory = memory_.at(static_cast<size_t>(side)).emplace();
         memory.lay_out(
             [&] { allocate_all([&](int64_t bytes) { return memory.allocate<std::byte>(bytes); }); });
     }
 
     void release() override {
         // On a new thread, freeing would first make a context on device 0.
-        if (memory_) gpu_.select();
-        memory_.reset();
+        if (memory_[0] || memory_[1]) gpu_.select();
+        for (std::optional<DeviceMemory>& memory : memory_) memory.reset();
     }
 
     void copy(void* to, const void* from, int64_t bytes) override {
@@ -63,7 +64,7 @@ public:
 
 private:
     Gpu gpu_;
-    std::optional<DeviceMemory> memory_;
+    std::array<std::optional<DeviceMemory>, 2> memory_;
 };
 
 }  // namespace

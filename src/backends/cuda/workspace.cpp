@@ -18,54 +18,47 @@ constexpr int64_t bytes_of = (static_cast<int64_t>(sizeof(Ts)) + ...);
 
 }  // namespace
 
-WorkspaceSizes::WorkspaceSizes(const Shape& shape, Filter filter, const Sizes& sizes)
-    : columns(shape.columns),
-      k(shape.question.k),
-      train_type(shape.train_type),
-      query_type(shape.query_type),
+SideSizes::SideSizes(Side side, const Shape& shape, Filter filter, int64_t count)
+    : rows(count),
+      columns(shape.columns),
+      type(side == Side::train ? shape.train_type : shape.query_type),
       cosine(shape.question.metric == Metric::cosine),
-      batch_rows(sizes.batch_rows),
-      device_rows(sizes.device_rows) {
+      k(side == Side::train ? 0 : shape.question.k) {
     if (filter.kernel != CudaKernel::exact)
         operand_row_bytes = Operand{nullptr, filter.type, static_cast<int>(columns)}.row_bytes();
 }
 
-Footprint WorkspaceSizes::footprint() const {
-    const int64_t factors = cosine ? bytes_of<UnitFactors> : 0;
+Footprint memory_footprint(const Shape& shape, Filter filter) {
+    const SideSizes train(Side::train, shape, filter, 0);
+    const SideSizes batch(Side::query, shape, filter, 0);
+    const int64_t factors = train.cosine ? bytes_of<UnitFactors> : 0;
+    const int64_t operand_bytes = train.operand_row_bytes;
     const int64_t filter_row_bytes =
-        operand_row_bytes + bytes_of<RoundedRow, float, float, float, int> + sort_bytes_per_row;
+        operand_bytes + bytes_of<RoundedRow, float, float, float, int> + sort_bytes_per_row;
     Footprint footprint;
-    footprint.host_fixed_bytes = columns * bytes_of<double>;
-    footprint.device_fixed_bytes = DeviceMemory::overhead_bytes + columns * bytes_of<double> +
-                                   bytes_of<Tally> + sort_fixed_bytes +
-                                   2 * operand_row_bytes * query_multiple;
+    footprint.host_fixed_bytes = shape.columns * bytes_of<double>;
+    footprint.device_fixed_bytes = DeviceMemory::overhead_bytes + shape.columns * bytes_of<double> +
+                                   bytes_of<Tally> + sort_fixed_bytes + 2 * operand_bytes * query_multiple;
     footprint.device_bytes_per_query =
-        columns * element_bytes(query_type) + factors + 2 * operand_row_bytes +
-        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int> + k * bytes_of<Neighbor> +
-        candidate_capacity(k) * bytes_of<int, CandidateValue>;
+        batch.stored_row_bytes() + factors + 2 * operand_bytes +
+        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int> +
+        batch.k * bytes_of<Neighbor> + candidate_capacity(batch.k) * bytes_of<int, CandidateValue>;
     // The 1 is a row's share of its tile's terms.
-    footprint.device_bytes_per_row = columns * element_bytes(train_type) + factors + bytes_of<int> + 1 +
-                                     (operand_row_bytes > 0 ? filter_row_bytes : 0);
+    footprint.device_bytes_per_row =
+        train.stored_row_bytes() + factors + bytes_of<int> + 1 + (operand_bytes > 0 ? filter_row_bytes : 0);
     footprint.device_row_multiple = tile_rows;
     return footprint;
 }
 
-Workspace::Workspace(const WorkspaceSizes& wanted) : sizes(wanted) {
-    void* locked = nullptr;
-    check(cudaMallocHost(&locked, sizeof(Tally)), "allocating memory");
-    host_tally.reset(static_cast<Tally*>(locked));
+HeldRows::HeldRows(const SideSizes& wanted) : sizes(wanted) {
     memory.lay_out([this] { allocate_arrays(); });
 }
 
-void Workspace::allocate_arrays() {
-    const int64_t rows = sizes.device_rows;
-    const int64_t batch = sizes.batch_rows;
-    const int64_t capacity = candidate_capacity(sizes.k);
+void HeldRows::allocate_arrays() {
+    const int64_t rows = sizes.rows;
     centre = memory.allocate<double>(sizes.columns);
-    tally = memory.allocate<Tally>(1);
-
-    train_rows = memory.allocate<std::byte>(rows * sizes.columns * element_bytes(sizes.train_type));
-    train.points = {{train_rows, rows, sizes.columns, sizes.train_type},
+    stored = memory.allocate<std::byte>(rows * sizes.stored_row_bytes());
+    train.points = {{stored, rows, sizes.columns, sizes.type},
                     memory.allocate<UnitFactors>(sizes.cosine ? rows : 0)};
     train.slots = memory.allocate<int>(rows);
     if (sizes.operand_row_bytes > 0) {
@@ -81,9 +74,22 @@ void Workspace::allocate_arrays() {
             std::max<size_t>(scratch.sort_bytes, sort_fixed_bytes + prepared * sort_bytes_per_row);
         scratch.sort_space = memory.allocate<std::byte>(static_cast<int64_t>(scratch.sort_bytes));
     }
+}
 
-    query_rows = memory.allocate<std::byte>(batch * sizes.columns * element_bytes(sizes.query_type));
-    queries.points = {{query_rows, batch, sizes.columns, sizes.query_type},
+Workspace::Workspace(const SideSizes& wanted) : sizes(wanted) {
+    void* locked = nullptr;
+    check(cudaMallocHost(&locked, 2 * sizeof(Tally)), "allocating memory");
+    host_tallies.reset(static_cast<Tally*>(locked));
+    host_tallies[1] = {};
+    memory.lay_out([this] { allocate_arrays(); });
+}
+
+void Workspace::allocate_arrays() {
+    const int64_t batch = sizes.rows;
+    const int64_t capacity = candidate_capacity(sizes.k);
+    tally = memory.allocate<Tally>(1);
+    stored = memory.allocate<std::byte>(batch * sizes.stored_row_bytes());
+    queries.points = {{stored, batch, sizes.columns, sizes.type},
                       memory.allocate<UnitFactors>(sizes.cosine ? batch : 0)};
     queries.rounded = memory.allocate<RoundedRow>(batch);
     queries.key_maps = memory.allocate<KeyMap>(batch);
@@ -98,16 +104,10 @@ void Workspace::allocate_arrays() {
     queries.values = memory.allocate<CandidateValue>(batch * capacity);
 
     const int64_t operand_bytes = round_up(batch, query_multiple) * sizes.operand_row_bytes;
-    query_operand.data = memory.allocate<std::byte>(operand_bytes);
+    operand.data = memory.allocate<std::byte>(operand_bytes);
     retried_operand.data = memory.allocate<std::byte>(operand_bytes);
     retried = memory.allocate<int>(batch);
     hopeless = memory.allocate<int>(batch);
-}
-
-void Workspace::set_operand_type(OperandType type) {
-    for (Operand* operand : {&train.operand, &query_operand, &retried_operand}) {
-        *operand = {operand->data, type, static_cast<int>(sizes.columns)};
-    }
 }
 
 }  // namespace knn::cuda

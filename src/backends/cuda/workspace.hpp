@@ -2,49 +2,58 @@
 
 #include "backends/cuda/filter.hpp"
 #include "backends/cuda/runtime.hpp"
+#include "core/validate.hpp"
 
 namespace knn::cuda {
 
-/// All that a Workspace's size depends on.
-struct WorkspaceSizes {
+/// All that the size of either side's memory depends on.
+struct SideSizes {
+    int64_t rows = 0;
     int64_t columns = 0;
-    int64_t k = 0;
-    ElementType train_type = ElementType::float32;
-    ElementType query_type = ElementType::float32;
+    ElementType type = ElementType::float32;
     bool cosine = false;
     int64_t operand_row_bytes = 0;  ///< 0 without a filter
-    int64_t batch_rows = 0;
-    int64_t device_rows = 0;
+    int64_t k = 0;                  ///< 0 for the training rows
 
-    WorkspaceSizes(const Shape& shape, Filter filter, const Sizes& sizes);
-    bool operator==(const WorkspaceSizes&) const = default;
+    SideSizes(Side side, const Shape& shape, Filter filter, int64_t count);
+    bool operator==(const SideSizes&) const = default;
 
-    /// A Footprint without its preferences. It does not depend on batch_rows and device_rows.
-    [[nodiscard]] Footprint footprint() const;
+    [[nodiscard]] int64_t stored_row_bytes() const { return columns * element_bytes(type); }
 };
 
-/// All the device memory of a search. It is allocated at once, so that a search cannot run out of it later.
-struct Workspace {
-    explicit Workspace(const WorkspaceSizes& wanted);
+/// Of a HeldRows and a Workspace, without the preferences.
+Footprint memory_footprint(const Shape& shape, Filter filter);
 
-    /// Its rows must be no longer than `sizes` allowed for.
-    void set_operand_type(OperandType type);
+/// The device memory of the training rows, which outlives a question.
+struct HeldRows {
+    explicit HeldRows(const SideSizes& wanted);
 
-    WorkspaceSizes sizes;
+    SideSizes sizes;
     DeviceMemory memory;
-
     double* centre = nullptr;
-    Tally* tally = nullptr;
-    /// Page-locked, for reading `tally`.
-    std::unique_ptr<Tally, Destroyer<cudaFreeHost>> host_tally;
-
-    std::byte* train_rows = nullptr;
+    std::byte* stored = nullptr;
     Train train;
     PrepareScratch scratch;
 
-    std::byte* query_rows = nullptr;
+private:
+    void allocate_arrays();
+};
+
+/// The device memory of a batch. It is allocated at once, so that a search cannot run out of it later.
+struct Workspace {
+    explicit Workspace(const SideSizes& wanted);
+
+    SideSizes sizes;
+    DeviceMemory memory;
+
+    Tally* tally = nullptr;
+    /// Page-locked: one to read `tally` into, and one to empty it from.
+    std::unique_ptr<Tally[], Destroyer<cudaFreeHost>> host_tallies;
+
+    std::byte* stored = nullptr;
     Queries queries;
-    Operand query_operand;
+    Operand operand;
+
     /// The queries whose lists overflowed in a stage, their operands, and those that overflowed again.
     int* retried = nullptr;
     Operand retried_operand;

@@ -109,15 +109,6 @@ std::string FilteringDevice::filter_name() const {
 }
 
 int64_t FilteringDevice::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
-    std::array<int64_t, buffer_count> bytes{};
-    std::ranges::transform(buffer_sizes(shape, operand_columns(shape), gpu_->has_float64()), bytes.begin(),
-                           [&](BufferSize size) {
-                               return size.fixed + size.per_query * sizes.batch_rows +
-                                      size.per_row * sizes.device_rows;
-                           });
-    gpu_->allocate(bytes);
-
-    shape_ = shape;
     frame_ = choose_frame(shape.question.metric, sample);
     certificate_ = choose_certificate(shape);
     parameters_ = {.frame_scale = frame_.scale,
@@ -126,14 +117,26 @@ int64_t FilteringDevice::configure(const Shape& shape, const Sizes& sizes, RowsV
                    .error = certificate_.error,
                    .columns = static_cast<int>(shape.columns),
                    .operand_columns = operand_columns(shape),
-                   .train_type = static_cast<int>(shape.train_type),
-                   .query_type = static_cast<int>(shape.query_type),
-                   .k = static_cast<int>(shape.question.k),
-                   .capacity = static_cast<int>(device::candidate_capacity(shape.question.k))};
-    batch_rows_ = static_cast<int>(sizes.batch_rows);
+                   .train_type = static_cast<int>(shape.train_type)};
+    device_rows_ = sizes.device_rows;
+    ask(shape, sizes.batch_rows);
     filter_sizer_ = LaunchSizer(first_filter_work);
     exact_sizer_ = LaunchSizer(first_exact_work);
     return sizes.device_rows;
+}
+
+void FilteringDevice::ask(const Shape& shape, int64_t batch_rows) {
+    std::array<int64_t, buffer_count> bytes{};
+    std::ranges::transform(buffer_sizes(shape, operand_columns(shape), gpu_->has_float64()), bytes.begin(),
+                           [&](BufferSize size) {
+                               return size.fixed + size.per_query * batch_rows + size.per_row * device_rows_;
+                           });
+    gpu_->allocate(bytes);
+    shape_ = shape;
+    parameters_.query_type = static_cast<int>(shape.query_type);
+    parameters_.k = static_cast<int>(shape.question.k);
+    parameters_.capacity = static_cast<int>(device::candidate_capacity(shape.question.k));
+    batch_rows_ = static_cast<int>(batch_rows);
 }
 
 device::LaunchBudget FilteringDevice::budget() const {
@@ -165,11 +168,11 @@ double FilteringDevice::work(device::Members members, device::TileSet tiles) con
     return static_cast<double>(members.count) * tiles.count * tile_rows * costed_columns(shape_);
 }
 
-void FilteringDevice::begin(std::span<const Neighbor> limits, int64_t first_self_row) {
+void FilteringDevice::begin(std::span<const Neighbor> limits, Admission admission, int /*capacity*/) {
     static constexpr KernelTally nothing_yet;
     gpu_->write(Buffer::tally, 0, std::span(&nothing_yet, 1));
     parameters_.has_limits = limits.empty() ? 0 : 1;
-    parameters_.first_self_row = first_self_row;
+    parameters_.admission = admission;
 }
 
 void FilteringDevice::begin_stage() {

@@ -17,10 +17,11 @@ public:
     HostBuffer allocate_host(int64_t bytes) override;
     [[nodiscard]] std::string filter_name() const override;
     int64_t configure(const Shape& shape, const Sizes& sizes, RowsView sample) override;
+    void ask(const Shape& shape, int64_t batch_rows) override;
     [[nodiscard]] bool has_filter() const override { return parameters_.operand_columns > 0; }
     [[nodiscard]] device::LaunchBudget budget() const override;
 
-    void begin(std::span<const Neighbor> limits, int64_t first_self_row) override;
+    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override;
     void set_row_offset(int64_t offset) override { parameters_.row_offset = offset; }
     /// The filter finds a roster's operands where they are.
     void gather_retried(int /*count*/) override {}
@@ -55,6 +56,7 @@ private:
     Certificate certificate_{};
     Parameters parameters_;
     int batch_rows_ = 0;
+    int64_t device_rows_ = 0;
     LaunchSizer filter_sizer_{first_filter_work};
     LaunchSizer exact_sizer_{first_exact_work};
 };

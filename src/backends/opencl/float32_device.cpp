@@ -59,17 +59,21 @@ public:
         train_bytes_.resize(held.device_rows * shape.columns * element_bytes(shape.train_type));
         train_ = {train_bytes_.data(), held.device_rows, shape.columns, shape.train_type};
         rows_in_tile_.resize(held.device_rows / tile_rows);
-        queries_.resize(sizes.batch_rows);
-        lists_.resize(sizes.batch_rows * shape.question.k);
         return held.device_rows;
+    }
+
+    void ask(const Shape& shape, int64_t batch_rows) override {
+        FilteringDevice::ask(shape, batch_rows);
+        queries_.resize(batch_rows);
+        lists_.resize(batch_rows * shape.question.k);
     }
 
     void upload_train(int64_t first_slot, RowsView rows) override {
         std::memcpy(&train_bytes_[first_slot * rows.row_bytes()], rows.data, rows.bytes());
     }
 
-    void begin(std::span<const Neighbor> limits, int64_t first_self_row) override {
-        FilteringDevice::begin(limits, first_self_row);
+    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override {
+        FilteringDevice::begin(limits, admission, capacity);
         limits_ = limits;
         tally_ = {};
     }
@@ -227,8 +231,7 @@ private:
         for (const int slot : slots) {
             load_point(metric, train_, slot, other);
             const Neighbor entry{reference_key(metric, point, other), launch.row_offset + slot};
-            const bool is_self = launch.first_self_row >= 0 && entry.row == launch.first_self_row + query;
-            if (entry < limit && !is_self) found.push_back(entry);
+            if (entry < limit && launch.admission.admits(query, entry.row)) found.push_back(entry);
         }
         std::sort(found.begin(), found.end());
         merge_into(list_of(query), found);

@@ -55,8 +55,8 @@ public:
         }
     }
 
-    void begin(std::span<const Neighbor> limits, int64_t first_self_row) override {
-        FilteringDevice::begin(limits, first_self_row);
+    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override {
+        FilteringDevice::begin(limits, admission, capacity);
         gpu().write(Buffer::limits, 0, limits);
     }
 

@@ -78,16 +78,18 @@ size_t Gpu::group_items(Kernel kernel) const {
 }
 
 void Gpu::allocate(const std::array<int64_t, buffer_count>& bytes) {
-    if (bytes == buffer_bytes_) return;
-    buffer_bytes_ = {};
-    buffers_ = {};
+    // All go first, or old and new would have to fit together.
     for (cl_uint i = 0; i < buffer_count; ++i) {
+        if (bytes.at(i) != buffer_bytes_.at(i)) buffers_.at(i) = {};
+    }
+    for (cl_uint i = 0; i < buffer_count; ++i) {
+        if (buffers_.at(i)) continue;
         buffers_.at(i) = make_buffer(bytes.at(i));
+        buffer_bytes_.at(i) = bytes.at(i);
         cl_mem memory = buffers_.at(i).get();
         for (const KernelHandle& kernel : kernels_)
             check(cl().SetKernelArg(kernel.get(), 1 + i, sizeof(cl_mem), &memory), "starting");
     }
-    buffer_bytes_ = bytes;
 }
 
 void Gpu::run(Kernel kernel, const Parameters& parameters, int64_t groups, LaunchSizer* sizer, double work) {

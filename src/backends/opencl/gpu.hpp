@@ -36,7 +36,7 @@ public:
     [[nodiscard]] GroupSizes sizes() const { return sizes_; }
     [[nodiscard]] cl_mem buffer(Buffer which) const { return buffers_.at(static_cast<size_t>(which)).get(); }
 
-    /// Replaces the buffers, unless they have these sizes already.
+    /// Replaces the buffers that do not have these sizes already.
     void allocate(const std::array<int64_t, buffer_count>& bytes);
 
     void run(Kernel kernel, const Parameters& parameters, int64_t groups, LaunchSizer* sizer = nullptr,

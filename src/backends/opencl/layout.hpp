@@ -5,11 +5,13 @@
 #include <climits>
 #include <cstdint>
 
+#include "core/admission.hpp"
+
 namespace knn::opencl {
 
 struct Parameters {
     int64_t row_offset = 0;
-    int64_t first_self_row = -1;
+    Admission admission;
     double frame_scale = 1;
     int metric = 0;
     int score = 0;

@@ -18,7 +18,7 @@ struct WalkLaunch {
     int64_t first_slot = 0;
     int64_t first_node = 0;
     int64_t first_row = 0;
-    int64_t first_self_row = -1;
+    Admission admission;
     int rows = 0;
     int first_leaf = 0;
     int metric = 0;
@@ -99,11 +99,26 @@ public:
         columns_ = shape.columns;
         built_ = {columns_, tree_rows};
         train_ = {question_, columns_, tree_rows, threads_};
-        queries_ = {question_, columns_, sizes.batch_rows, threads_};
-        allocate(sizes);
+        allocate_trees(sizes);
         upload(buffers_.periods, 0, question_.box.data(), std::ssize(question_.box));
-        prepare_kernel();
         sizer_ = LaunchSizer(first_work);
+    }
+
+    void ask(const Shape& shape, int64_t batch_rows) override {
+        question_ = shape.question;
+        if (buffers_.lists && std::pair(question_.k, batch_rows) == batch_size_) return;
+        for (Memory* memory :
+             {&buffers_.lists, &buffers_.queries, &buffers_.order, &buffers_.limits, &buffers_.cursors})
+            *memory = {};
+        batch_size_ = {};
+        queries_ = {question_, columns_, batch_rows, threads_};
+        buffers_.queries = channel_.make_buffer(batch_rows * columns_ * bytes_of<double>);
+        buffers_.order = channel_.make_buffer(batch_rows * bytes_of<uint64_t>);
+        buffers_.limits = channel_.make_buffer(batch_rows * bytes_of<Neighbor>);
+        buffers_.cursors = channel_.make_buffer(batch_rows * cursor_bytes);
+        buffers_.lists = channel_.make_buffer(batch_rows * question_.k * bytes_of<Neighbor>);
+        prepare_kernel();
+        batch_size_ = {question_.k, batch_rows};
     }
 
     void release() override {
@@ -186,7 +201,7 @@ private:
               "searching");
     }
 
-    void allocate(const Sizes& sizes) {
+    void allocate_trees(const Sizes& sizes) {
         const int64_t nodes = BinaryTree::nodes_of_slots(sizes.device_rows);
         const int64_t point_bytes = columns_ * bytes_of<double>;
         buffers_.points = channel_.make_buffer(sizes.device_rows * point_bytes);
@@ -194,11 +209,6 @@ private:
         buffers_.boxes = channel_.make_buffer(nodes * 2 * point_bytes);
         buffers_.first_indexes = channel_.make_buffer(nodes * bytes_of<uint32_t>);
         buffers_.periods = channel_.make_buffer(point_bytes);
-        buffers_.queries = channel_.make_buffer(sizes.batch_rows * point_bytes);
-        buffers_.order = channel_.make_buffer(sizes.batch_rows * bytes_of<uint64_t>);
-        buffers_.limits = channel_.make_buffer(sizes.batch_rows * bytes_of<Neighbor>);
-        buffers_.lists = channel_.make_buffer(sizes.batch_rows * question_.k * bytes_of<Neighbor>);
-        buffers_.cursors = channel_.make_buffer(sizes.batch_rows * cursor_bytes);
         buffers_.effort = channel_.make_buffer(sizeof(WalkEffort));
     }
 
@@ -217,7 +227,7 @@ private:
         return {.first_slot = span.first_slot,
                 .first_node = BinaryTree::nodes_of_slots(span.first_slot),
                 .first_row = span.first_row,
-                .first_self_row = question_.exclude_self ? request_->batch.first_row : -1,
+                .admission = question_.admission(request_->batch.first_row),
                 .rows = span.rows,
                 .first_leaf = BinaryTree::shaped_like(span).first_leaf,
                 .metric = static_cast<int>(question_.metric),
@@ -256,6 +266,8 @@ private:
 
     Question question_;
     int64_t columns_ = 0;
+    /// The k and the queries that there is room for.
+    std::pair<int64_t, int64_t> batch_size_;
     /// Each tree, on its way to the device.
     tree::HostSlots<BinaryTree> built_;
     HostOrder train_;

@@ -19,6 +19,10 @@ constexpr int64_t candidate_capacity(int64_t k) {
     return round_up(4 * k + 384, tile_rows);
 }
 
+/// The most candidates that each query of a small batch gets, and the most queries in one. See QuickSweep.
+inline constexpr int64_t roomy_capacity = 4096;
+inline constexpr int64_t most_quick_queries = 4096;
+
 /// A list of the batch's queries: all of them, those whose candidates overflowed in a stage, or those of the
 /// latter that overflowed again.
 enum class Roster { all, retried, hopeless };
@@ -57,6 +61,10 @@ public:
     /// Returns the number of slots: a multiple of tile_rows, and at most sizes.device_rows.
     virtual int64_t configure(const Shape& shape, const Sizes& sizes, RowsView sample) = 0;
 
+    virtual void ask(const Shape& shape, int64_t batch_rows) = 0;
+    [[nodiscard]] virtual const DeviceArrays* device_arrays() const { return nullptr; }
+    /// How many candidates it has room for, over all queries. 0 if each query's capacity is fixed.
+    [[nodiscard]] virtual int64_t candidate_room() const { return 0; }
     /// Without one, every pair goes through exact_scan().
     [[nodiscard]] virtual bool has_filter() const = 0;
     /// It may change from launch to launch.
@@ -65,10 +73,10 @@ public:
     /// Returns when the rows have arrived. Another thread calls it while kernels run on other slots.
     virtual void upload_train(int64_t first_slot, RowsView rows) = 0;
 
-    /// Starts a scan on the calling thread, with an empty tally. `limits` is as in ScanRequest.
-    /// `first_self_row` is the first query's training row if queries are left out of their own lists, else
-    /// −1.
-    virtual void begin(std::span<const Neighbor> limits, int64_t first_self_row) = 0;
+    /// Starts a scan on the calling thread, with an empty tally. `limits` is as in ScanRequest. With a
+    /// `capacity`, each query has that many candidates, the scan is too short for its launches to be worth
+    /// timing, and overflows are counted in the tally but join no roster.
+    virtual void begin(std::span<const Neighbor> limits, Admission admission, int capacity) = 0;
     /// From now on, a slot plus this is the row number.
     virtual void set_row_offset(int64_t offset) = 0;
 

@@ -2,23 +2,26 @@
 
 #include <fmt/format.h>
 
-#include <map>
 #include <utility>
 
 #include "core/error.hpp"
-#include "core/merge.hpp"
+#include "scan/filter/quick_sweep.hpp"
 #include "scan/filter/sweep.hpp"
 #include "scan/filter/uploader.hpp"
+#include "scan/residence.hpp"
 
 namespace knn::device {
 namespace {
 
-/// A run that stays on the device. Preparing may reorder a span's rows, so a scan can end only where one
-/// does.
-struct ResidentRun {
-    int64_t first_slot = 0;
-    std::vector<int64_t> span_ends;
-};
+/// After a QuickSweep has overflowed, so many scans do not try one.
+constexpr int scans_without_quick = 16;
+
+void check_counts(const Shape& shape, int64_t batch_rows) {
+    if (candidate_capacity(shape.question.k) <= max_count && batch_rows <= max_count) return;
+    throw InputError(fmt::format(
+        "a GPU cannot take k = {} with {} queries a batch. Lower -k or --batch-rows, or use --backend cpu.",
+        shape.question.k, batch_rows));
+}
 
 class DeviceBackend final : public Backend {
 public:
@@ -28,24 +31,28 @@ public:
     [[nodiscard]] Footprint footprint(const Shape& shape) const override { return device_->footprint(shape); }
     HostBuffer allocate_host(int64_t bytes) override { return device_->allocate_host(bytes); }
     void configure(const Shape& shape, const Sizes& sizes, RowsView sample) override;
+    void ask(const Shape& shape, int64_t batch_rows) override;
     ScanOutcome scan(const ScanRequest& request, ChunkRun& run) override;
+    [[nodiscard]] const DeviceArrays* device_arrays() const override { return device_->device_arrays(); }
     [[nodiscard]] std::string filter_name() const override { return device_->filter_name(); }
 
 private:
-    Sweep begin_sweep(const ScanRequest& request);
-    void sweep_resident(const ScanRequest& request, const ResidentRun& resident, ScanOutcome& outcome);
-    void sweep_arriving(const ScanRequest& request, ChunkRun& run, ScanOutcome& outcome);
-    void forget_runs();
+    /// Whether the batch has yet to be uploaded, which the caller then does.
+    bool is_new(const Batch& batch);
+    bool sweep_quickly(const ScanRequest& request, const Residence::Stay& stay, ScanOutcome& outcome);
+    void sweep(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay, ScanOutcome& outcome);
+    /// These two add to `outcome.finished`.
+    static void sweep_held(Sweep& sweep, const Residence::Stay& stay, ScanOutcome& outcome);
+    void sweep_arriving(Sweep& sweep, Uploader& uploader, int64_t rows, Residence::Stay& stay,
+                        ScanOutcome& outcome);
 
     std::unique_ptr<Device> device_;
     Shape shape_;
-    int64_t slots_ = 0;
-    bool keep_runs_ = false;
+    Residence residence_;
     std::optional<RowRange> uploaded_batch_;
-    std::map<std::pair<int64_t, int64_t>, ResidentRun> resident_;
-    int64_t resident_slots_ = 0;
     /// See Watch.
     double most_span_pairs_ = HUGE_VAL;
+    int scans_until_quick_ = 0;
 };
 
 Forecast DeviceBackend::forecast(const Shape& shape, RowsView /*train*/, RowsView /*queries*/) const {
@@ -61,107 +68,115 @@ Forecast DeviceBackend::forecast(const Shape& shape, RowsView /*train*/, RowsVie
 }
 
 void DeviceBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
-    if (candidate_capacity(shape.question.k) > max_count || sizes.batch_rows > max_count) {
-        throw InputError(
-            fmt::format("a GPU cannot take k = {} with {} queries a batch. Lower -k or --batch-rows, or use "
-                        "--backend cpu.",
-                        shape.question.k, sizes.batch_rows));
-    }
+    check_counts(shape, sizes.batch_rows);
     Sizes capped = sizes;
     capped.device_rows = std::min(sizes.device_rows, max_count);
-    slots_ = device_->configure(shape, capped, sample);
+    residence_ = {};
+    residence_ = {device_->configure(shape, capped, sample), tile_rows, sizes.resident};
     shape_ = shape;
-    keep_runs_ = sizes.resident;
     most_span_pairs_ = HUGE_VAL;
+    scans_until_quick_ = 0;
     uploaded_batch_.reset();
-    forget_runs();
     device_->take_longest_launch_seconds();
 }
 
-void DeviceBackend::forget_runs() {
-    resident_.clear();
-    resident_slots_ = 0;
+void DeviceBackend::ask(const Shape& shape, int64_t batch_rows) {
+    check_counts(shape, batch_rows);
+    uploaded_batch_.reset();
+    device_->ask(shape, batch_rows);
+    shape_ = shape;
 }
 
-Sweep DeviceBackend::begin_sweep(const ScanRequest& request) {
-    const RowRange numbers{request.batch.first_row, request.batch.first_row + request.batch.rows.rows};
-    return {*device_, shape_, request, std::exchange(uploaded_batch_, numbers) != numbers, most_span_pairs_};
-}
-
-void DeviceBackend::sweep_resident(const ScanRequest& request, const ResidentRun& resident,
-                                   ScanOutcome& outcome) {
-    Sweep sweep = begin_sweep(request);
-    device_->set_row_offset(outcome.finished.begin - resident.first_slot);
-    for (auto end = resident.span_ends.begin(); end != resident.span_ends.end() && !sweep.told_to_end();
-         ++end) {
-        const int64_t done = outcome.finished.size();
-        while (end + 1 != resident.span_ends.end() && end[1] - done <= sweep.max_span_rows()) ++end;
-        if (!sweep.filter(static_cast<int>(resident.first_slot + done), static_cast<int>(*end - done))) break;
-        outcome.finished.end += *end - done;
-    }
-    outcome.reranked_pairs = sweep.finish();
-}
-
-void DeviceBackend::sweep_arriving(const ScanRequest& request, ChunkRun& run, ScanOutcome& outcome) {
-    const RowRange rows = run.rows();
-    if (resident_slots_ + rows.size() > slots_) forget_runs();
-    ResidentRun resident{resident_slots_};
-    const RowRange ring{resident_slots_, slots_};
-    // A ring that wraps is swept a part at a time, so that the rest can fill meanwhile.
-    const bool wraps = rows.size() > ring.size();
-    const int64_t ring_part = wraps ? round_up(ring.size() / 3, tile_rows) : ring.size();
-
-    Uploader uploader(*device_, run, ring);
-    Sweep sweep = begin_sweep(request);
-    sweep.admit_all();  // while the first chunk is read
-    for (int64_t done = 0; done < rows.size() && !sweep.told_to_end(); done = outcome.finished.size()) {
-        // Where reading is the limit, a span for every chunk would only keep a core from the readers.
-        const int64_t worthwhile =
-            std::clamp<int64_t>(done / 64, tile_rows, std::max<int64_t>(ring_part, tile_rows));
-        const Stopwatch waiting;
-        const int64_t arrived = uploader.wait_for(std::min(done + worthwhile, rows.size()));
-        outcome.read_wait_seconds += waiting.seconds();
-        const int64_t ready =
-            arrived == rows.size() ? arrived - done : (arrived - done) / tile_rows * tile_rows;
-        const auto slot = static_cast<int>(ring.begin + done % ring.size());
-        const auto span = static_cast<int>(
-            std::min({ready, ring.end - slot, ring_part, sweep.max_prepare_rows(), sweep.max_span_rows()}));
-
-        device_->set_row_offset(rows.begin + done - slot);
-        device_->prepare_train(slot, span);
-        if (!sweep.filter(slot, span)) break;
-        if (wraps) {
-            sweep.drain();
-            uploader.release(done + span);
-        } else {
-            resident.span_ends.push_back(done + span);
-        }
-        outcome.finished.end += span;
-    }
-    outcome.reranked_pairs = sweep.finish();
-
-    if (!keep_runs_ || wraps || outcome.finished != rows) return;
-    resident_slots_ += round_up(rows.size(), tile_rows);
-    resident_.emplace(std::pair(rows.begin, rows.end), std::move(resident));
+bool DeviceBackend::is_new(const Batch& batch) {
+    const RowRange numbers{batch.first_row, batch.first_row + batch.rows.rows};
+    return std::exchange(uploaded_batch_, numbers) != numbers;
 }
 
 ScanOutcome DeviceBackend::scan(const ScanRequest& request, ChunkRun& run) {
     const RowRange rows = run.rows();
     ScanOutcome outcome{{rows.begin, rows.begin}};
     try {
-        const auto resident = resident_.find({rows.begin, rows.end});
-        if (resident != resident_.end()) {
-            sweep_resident(request, resident->second, outcome);
-        } else {
-            sweep_arriving(request, run, outcome);
-        }
+        Residence::Stay& stay = residence_.admit(rows);
+        if (stay.held_rows() < rows.size() || !sweep_quickly(request, stay, outcome))
+            sweep(request, run, stay, outcome);
     } catch (...) {
         device_->quiesce();
         throw;
     }
-    if (outcome.finished != rows) drop_rows_from(outcome.finished.end, request.lists, shape_.question.k);
     outcome.longest_launch_seconds = device_->take_longest_launch_seconds();
     return outcome;
+}
+
+bool DeviceBackend::sweep_quickly(const ScanRequest& request, const Residence::Stay& stay,
+                                  ScanOutcome& outcome) {
+    QuickSweep quick(*device_, shape_, request, stay.first_slot, stay.held_rows());
+    if (!quick.applies() || scans_until_quick_-- > 0) return false;
+    device_->set_row_offset(outcome.finished.begin - stay.first_slot);
+    const std::optional<int64_t> reranked = quick.run(is_new(request.batch));
+    scans_until_quick_ = reranked ? 0 : scans_without_quick;
+    if (!reranked) return false;
+    outcome.finished.end += stay.held_rows();
+    outcome.reranked_pairs = *reranked;
+    if (request.progress) request.progress(stay.held_rows() * request.batch.rows.rows);
+    return true;
+}
+
+void DeviceBackend::sweep(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay,
+                          ScanOutcome& outcome) {
+    const int64_t rows = run.rows().size();
+    const int64_t held = stay.held_rows();
+    std::optional<Uploader> uploader;
+    if (held < rows) {
+        run.skip(held);
+        uploader.emplace(*device_, run, rows - held, RowRange{stay.first_slot + held, residence_.slots()});
+    }
+    Sweep sweep(*device_, shape_, request, is_new(request.batch), most_span_pairs_);
+    device_->set_row_offset(outcome.finished.begin - stay.first_slot);
+    sweep_held(sweep, stay, outcome);
+    if (uploader && outcome.finished.size() == held) sweep_arriving(sweep, *uploader, rows, stay, outcome);
+    outcome.reranked_pairs = sweep.finish();
+}
+
+void DeviceBackend::sweep_held(Sweep& sweep, const Residence::Stay& stay, ScanOutcome& outcome) {
+    for (auto end = stay.span_ends.begin(); end != stay.span_ends.end() && !sweep.told_to_end(); ++end) {
+        const int64_t done = outcome.finished.size();
+        while (end + 1 != stay.span_ends.end() && end[1] - done <= sweep.max_span_rows()) ++end;
+        if (!sweep.filter(static_cast<int>(stay.first_slot + done), static_cast<int>(*end - done))) return;
+        outcome.finished.end += *end - done;
+    }
+}
+
+void DeviceBackend::sweep_arriving(Sweep& sweep, Uploader& uploader, int64_t rows, Residence::Stay& stay,
+                                   ScanOutcome& outcome) {
+    const int64_t held = stay.held_rows();
+    const RowRange ring{stay.first_slot, residence_.slots()};
+    // A ring that wraps is swept a part at a time, so that the rest can fill meanwhile.
+    const int64_t ring_part = stay.fits ? ring.size() : round_up(ring.size() / 3, tile_rows);
+    sweep.admit_all();  // while the first chunk is read
+    for (int64_t done = held; done < rows && !sweep.told_to_end(); done = outcome.finished.size()) {
+        // Where reading is the limit, a span for every chunk would only keep a core from the readers.
+        const int64_t worthwhile =
+            std::clamp<int64_t>(done / 64, tile_rows, std::max<int64_t>(ring_part, tile_rows));
+        const Stopwatch waiting;
+        const int64_t arrived = held + uploader.wait_for(std::min(done + worthwhile, rows) - held);
+        outcome.read_wait_seconds += waiting.seconds();
+
+        const int64_t ready = arrived == rows ? residence_.span_rows(stay, rows - done)
+                                              : (arrived - done) / tile_rows * tile_rows;
+        const auto slot = static_cast<int>(ring.begin + done % ring.size());
+        const auto span = static_cast<int>(
+            std::min({ready, ring.end - slot, ring_part, sweep.max_prepare_rows(), sweep.max_span_rows()}));
+        device_->set_row_offset(outcome.finished.end - slot);
+        device_->prepare_train(slot, span);
+        if (!sweep.filter(slot, span)) return;
+        if (stay.fits) {
+            stay.span_ends.push_back(done + span);
+        } else {
+            sweep.drain();
+            uploader.release(done + span);
+        }
+        outcome.finished.end += span;
+    }
 }
 
 }  // namespace

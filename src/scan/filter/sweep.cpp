@@ -41,7 +41,7 @@ Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, boo
       must_upload_(upload),
       most_span_pairs_(most_span_pairs),
       watch_(request, most_span_pairs) {
-    device_.begin(request.limits, shape.question.exclude_self ? request.batch.first_row : -1);
+    device_.begin(request.limits, shape.question.admission(request.batch.first_row), 0);
 }
 
 void Sweep::admit_until(int end) {

@@ -6,10 +6,10 @@
 
 namespace knn::device {
 
-Uploader::Uploader(Device& device, ChunkRun& run, RowRange ring)
-    : thread_([this, &device, &run, ring] {
+Uploader::Uploader(Device& device, ChunkRun& run, int64_t rows, RowRange ring)
+    : thread_([this, &device, &run, rows, ring] {
           try {
-              upload(device, run, ring);
+              upload(device, run, rows, ring);
           } catch (...) {
               const std::scoped_lock lock(mutex_);
               failure_ = std::current_exception();
@@ -39,9 +39,9 @@ void Uploader::release(int64_t rows) {
     changed_.notify_all();
 }
 
-void Uploader::upload(Device& device, ChunkRun& run, RowRange ring) {
+void Uploader::upload(Device& device, ChunkRun& run, int64_t total, RowRange ring) {
     RowsView left;
-    for (int64_t sent = 0; sent < run.rows().size();) {
+    for (int64_t sent = 0; sent < total;) {
         if (left.rows == 0) {
             const std::optional<Chunk> chunk = run.next();
             if (!chunk)

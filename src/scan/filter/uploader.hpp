@@ -10,10 +10,11 @@
 namespace knn::device {
 
 /// Copies a run into a ring of slots on a thread of its own, so that uploads never wait for a kernel or its
-/// launcher. Rows are counted from the start of the run, and row i goes to slot ring.begin + i % ring.size().
+/// launcher. The `rows` that the run has left are counted from 0, and row i goes to slot ring.begin + i %
+/// ring.size().
 class Uploader {
 public:
-    Uploader(Device& device, ChunkRun& run, RowRange ring);
+    Uploader(Device& device, ChunkRun& run, int64_t rows, RowRange ring);
     ~Uploader();
     Uploader(const Uploader&) = delete;
     Uploader& operator=(const Uploader&) = delete;
@@ -25,7 +26,7 @@ public:
     void release(int64_t rows);
 
 private:
-    void upload(Device& device, ChunkRun& run, RowRange ring);
+    void upload(Device& device, ChunkRun& run, int64_t total, RowRange ring);
 
     std::mutex mutex_;
     std::condition_variable changed_;

@@ -68,19 +68,34 @@ public:
     void configure(const Shape& shape, const Sizes& sizes, int64_t tree_rows) override {
         question_ = shape.question;
         columns_ = static_cast<int>(shape.columns);
-        k_ = static_cast<int>(question_.k);
-        part_queries_ = choose_part_queries();
+        tree_rows_ = tree_rows;
+        release();
         device_->select();
-        allocate(sizes, tree_rows);
-        tally_ = {};
-        device_->copy(arrays_.tally, &tally_, sizeof tally_);
+        allocate_trees(sizes);
         std::vector<double> periods = question_.box;
         periods.resize(period_count(columns_));
         device_->copy(arrays_.periods, periods.data(), std::ssize(periods) * bytes_of<double>);
         device_->wait();
     }
 
-    void release() override { device_->release(); }
+    void ask(const Shape& shape, int64_t batch_rows) override {
+        question_ = shape.question;
+        device_->select();
+        if (question_.k != k_ || batch_rows > batch_rows_) {
+            batch_rows_ = 0;
+            k_ = static_cast<int>(question_.k);
+            part_queries_ = choose_part_queries();
+            allocate_batch(batch_rows);
+            batch_rows_ = batch_rows;
+        }
+        tally_ = {};
+        device_->copy(arrays_.tally, &tally_, sizeof tally_);
+    }
+
+    void release() override {
+        batch_rows_ = 0;
+        device_->release();
+    }
 
     void stage(Span span, Chunk chunk) override {
         load_points(Side::train, chunk, arrays_.train_points + (chunk.first_row - span.first_row) * columns_);
@@ -120,7 +135,7 @@ public:
                      .points = arrays_.query_points,
                      .order = arrays_.query_order,
                      .limits = request_->limits.empty() ? nullptr : arrays_.limits,
-                     .first_self_row = question_.exclude_self ? request_->batch.first_row : -1,
+                     .admission = question_.admission(request_->batch.first_row),
                      .k = k_,
                      .lists = arrays_.lists,
                      .cursors = arrays_.cursors};
@@ -224,29 +239,40 @@ private:
                           queries.size() * k_ * bytes_of<Neighbor>);
     }
 
-    void allocate(const Sizes& sizes, int64_t tree_rows) {
-        const int64_t sorted_rows = std::max(tree_rows, sizes.batch_rows);
-        const int64_t nodes = WarpTree::nodes_of_slots(sizes.device_rows);
-        const int64_t space_bytes = device_->sort_space_bytes(static_cast<int>(sorted_rows));
-        arrays_.slots.columns = columns_;
-        arrays_.sort.space_bytes = space_bytes;
-        device_->lay_out([&](const Executor::Allocate& allocate_bytes) {
-            const auto make = [&]<typename T>(T*& array, int64_t count) {
+    /// Calls list(make), where make(array, count) allocates one of that side's.
+    void allocate(Side side, const auto& list) {
+        device_->lay_out(side, [&](const Executor::Allocate& allocate_bytes) {
+            list([&]<typename T>(T*& array, int64_t count) {
                 array = static_cast<T*>(allocate_bytes(count * bytes_of<T>));
-            };
+            });
+        });
+    }
+
+    void allocate_trees(const Sizes& sizes) {
+        const int64_t nodes = WarpTree::nodes_of_slots(sizes.device_rows);
+        arrays_.slots.columns = columns_;
+        allocate(Side::train, [&](const auto& make) {
             make(arrays_.tally, 1);
             make(arrays_.periods, period_count(columns_));
             make(arrays_.stored, stored_bytes(columns_));
-            make(arrays_.train_points, tree_rows * columns_);
+            make(arrays_.train_points, tree_rows_ * columns_);
             make(arrays_.slots.points, sizes.device_rows * columns_);
             make(arrays_.slots.indexes, sizes.device_rows);
             make(arrays_.slots.boxes, nodes * 2 * columns_);
             make(arrays_.slots.first_indexes, nodes);
-            make(arrays_.query_points, sizes.batch_rows * columns_);
-            make(arrays_.query_order, sizes.batch_rows);
-            make(arrays_.limits, sizes.batch_rows);
-            make(arrays_.lists, sizes.batch_rows * k_);
-            make(arrays_.cursors, sizes.batch_rows);
+        });
+    }
+
+    void allocate_batch(int64_t batch_rows) {
+        const int64_t sorted_rows = std::max(tree_rows_, batch_rows);
+        const int64_t space_bytes = device_->sort_space_bytes(static_cast<int>(sorted_rows));
+        arrays_.sort.space_bytes = space_bytes;
+        allocate(Side::query, [&](const auto& make) {
+            make(arrays_.query_points, batch_rows * columns_);
+            make(arrays_.query_order, batch_rows);
+            make(arrays_.limits, batch_rows);
+            make(arrays_.lists, batch_rows * k_);
+            make(arrays_.cursors, batch_rows);
             for (uint64_t*& keys : arrays_.sort.keys) make(keys, sorted_rows);
             for (uint32_t*& values : arrays_.sort.values) make(values, sorted_rows);
             make(arrays_.sort.space, space_bytes);
@@ -312,6 +338,9 @@ private:
     Question question_;
     int columns_ = 0;
     int k_ = 0;
+    int64_t tree_rows_ = 0;
+    /// What there is room for.
+    int64_t batch_rows_ = 0;
     /// A power of two.
     int64_t part_queries_ = 1;
     Arrays arrays_{};

@@ -36,7 +36,9 @@ public:
 
     /// There are sizes.device_rows slots, and no tree has more than `tree_rows` rows.
     virtual void configure(const Shape& shape, const Sizes& sizes, int64_t tree_rows) = 0;
-    /// Frees what configure() took.
+    /// As in Backend. It must follow configure().
+    virtual void ask(const Shape& shape, int64_t batch_rows) = 0;
+    /// Frees what those two took.
     virtual void release() = 0;
 
     /// Takes some rows of the span that is built next.

@@ -20,8 +20,9 @@ public:
     virtual void select() = 0;
 
     using Allocate = std::function<void*(int64_t bytes)>;
-    /// Frees all arrays. Then it calls `allocate_all`, perhaps twice, and the last call's arrays are real.
-    virtual void lay_out(const std::function<void(const Allocate&)>& allocate_all) = 0;
+    /// Frees that side's arrays. Then it calls `allocate_all`, perhaps twice, and the last call's arrays are
+    /// real.
+    virtual void lay_out(Side side, const std::function<void(const Allocate&)>& allocate_all) = 0;
     virtual void release() = 0;
 
     /// In either direction.

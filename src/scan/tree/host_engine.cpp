@@ -33,7 +33,13 @@ public:
         measure_ = Measure::on_host(question_, shape.columns);
         slots_ = {shape.columns, sizes.device_rows};
         train_ = {question_, shape.columns, tree_rows, threads_};
-        queries_ = {question_, shape.columns, sizes.batch_rows, threads_};
+    }
+
+    void ask(const Shape& shape, int64_t batch_rows) override {
+        question_.k = shape.question.k;
+        question_.exclude_self = shape.question.exclude_self;
+        queries_ = {};
+        queries_ = {question_, shape.columns, batch_rows, threads_};
     }
 
     void release() override {
@@ -96,8 +102,7 @@ private:
             const int64_t query = queries_.index_at(position);
             pairs += kernels_.walk({measure_, tree, queries_.point(query),
                                     request_->limits.empty() ? no_neighbor() : request_->limits[query],
-                                    question_.exclude_self ? request_->batch.first_row + query : -1,
-                                    list_of(query)});
+                                    question_.admission(request_->batch.first_row), query, list_of(query)});
             if (position + 1 < positions.end && pairs * tree.columns < most_unreported_values) continue;
             if (!watcher(position + 1 - reported, std::exchange(pairs, 0))) return false;
             reported = position + 1;

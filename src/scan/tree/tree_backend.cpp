@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <mutex>
 #include <utility>
 
 #include "core/environment.hpp"
 #include "core/error.hpp"
-#include "core/merge.hpp"
+#include "scan/residence.hpp"
 #include "scan/tree/engine.hpp"
 #include "scan/tree/sampling.hpp"
 #include "scan/watch.hpp"
@@ -61,7 +61,9 @@ public:
     [[nodiscard]] Footprint footprint(const Shape& shape) const override;
     HostBuffer allocate_host(int64_t bytes) override { return filter_->allocate_host(bytes); }
     void configure(const Shape& shape, const Sizes& sizes, RowsView sample) override;
+    void ask(const Shape& shape, int64_t batch_rows) override;
     ScanOutcome scan(const ScanRequest& request, ChunkRun& run) override;
+    [[nodiscard]] const DeviceArrays* device_arrays() const override { return filter_->device_arrays(); }
     [[nodiscard]] std::string filter_name() const override {
         return uses_trees_ ? engine_->name() : filter_->filter_name();
     }
@@ -85,16 +87,14 @@ private:
     std::optional<Shape> filtered_shape_;
 
     bool uses_trees_ = false;
-    bool keep_runs_ = false;
-    int64_t slots_ = 0;
+    Residence residence_;
     int64_t slot_multiple_ = 1;
     int64_t tree_rows_ = 0;
+    /// Trees that are held have more rows than that.
+    bool must_rebuild_ = false;
     /// See Watch.
     double most_tree_pairs_ = HUGE_VAL;
     std::optional<RowRange> loaded_batch_;
-    /// The first slot of each run whose trees are kept.
-    std::map<std::pair<int64_t, int64_t>, int64_t> kept_;
-    int64_t kept_slots_ = 0;
 };
 
 double TreeBackend::pair_seconds(const Shape& shape) const {
@@ -140,16 +140,11 @@ int64_t TreeBackend::most_tree_rows(const Shape& shape, const Sizes& sizes) cons
     // In many columns every pair may have to be measured.
     if (shape.columns > max_pruned_columns)
         rows = std::min(rows, tree_seconds / (pair_seconds(shape) * static_cast<double>(sizes.batch_rows)));
-    return std::min(slots_, round_up(whole_rows(rows, least_tree_rows, max_rows), slot_multiple_));
+    return std::min(sizes.device_rows, round_up(whole_rows(rows, least_tree_rows, max_rows), slot_multiple_));
 }
 
 void TreeBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
     uses_trees_ = needs_trees(shape);
-    if (uses_trees_ && std::max(shape.question.k, sizes.batch_rows) > max_rows) {
-        throw InputError(
-            fmt::format("a tree cannot take k = {} with {} queries a batch. Lower -k or --batch-rows to {}.",
-                        shape.question.k, sizes.batch_rows, max_rows));
-    }
     if (!uses_trees_) {
         engine_->release();
         filtered_shape_ = shape;
@@ -160,15 +155,23 @@ void TreeBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sam
         filter_->configure(*last, {.device_rows = 2 * filter_->footprint(*last).device_row_multiple},
                            {nullptr, 0, last->columns, last->train_type});
     }
-    keep_runs_ = sizes.resident;
-    slots_ = sizes.device_rows;
     slot_multiple_ = engine_->footprint(shape).device_row_multiple;
+    residence_ = {sizes.device_rows, slot_multiple_, sizes.resident};
     tree_rows_ = most_tree_rows(shape, sizes);
-    loaded_batch_.reset();
-    kept_.clear();
-    kept_slots_ = 0;
     engine_->configure(shape, sizes, tree_rows_);
+    ask(shape, sizes.batch_rows);
     engine_->take_longest_launch_seconds();
+}
+
+void TreeBackend::ask(const Shape& shape, int64_t batch_rows) {
+    if (!uses_trees_) return filter_->ask(shape, batch_rows);
+    if (std::max(shape.question.k, batch_rows) > max_rows) {
+        throw InputError(
+            fmt::format("a tree cannot take k = {} with {} queries a batch. Lower -k or --batch-rows to {}.",
+                        shape.question.k, batch_rows, max_rows));
+    }
+    loaded_batch_.reset();
+    engine_->ask(shape, batch_rows);
 }
 
 ScanOutcome TreeBackend::scan(const ScanRequest& request, ChunkRun& run) {
@@ -187,33 +190,24 @@ ScanOutcome TreeBackend::scan_trees(const ScanRequest& request, ChunkRun& run) {
     engine_->begin(request);
 
     const RowRange rows = run.rows();
-    const bool is_kept = kept_.contains({rows.begin, rows.end});
-    if (!is_kept && kept_slots_ + rows.size() > slots_) {
-        kept_.clear();
-        kept_slots_ = 0;
-    }
-    const int64_t first_slot = is_kept ? kept_.at({rows.begin, rows.end}) : kept_slots_;
-    const bool fits = first_slot + rows.size() <= slots_;
+    if (std::exchange(must_rebuild_, false)) residence_.clear();
+    Residence::Stay& stay = residence_.admit(rows);
+    run.skip(stay.held_rows());
 
     ScanOutcome outcome{{rows.begin, rows.begin}};
     Feeder feeder(run);
     Watch watch(request, most_tree_pairs_);
-    bool is_whole = true;
-    while (outcome.finished != rows && is_whole && !watch.is_ending()) {
+    for (size_t tree = 0; outcome.finished != rows && !watch.is_ending(); ++tree) {
         const int64_t done = outcome.finished.size();
-        const Span span{first_slot + (fits ? done : 0), rows.begin + done,
-                        static_cast<int>(std::min(rows.size() - done, tree_rows_))};
-        if (!is_kept) build(span, feeder);
-        is_whole = search(watch, queries.size(), span, done + span.rows == rows.size(), outcome);
+        const bool is_held = tree < stay.span_ends.size();
+        const int64_t count = is_held ? stay.span_ends[tree] - done
+                                      : residence_.span_rows(stay, std::min(rows.size() - done, tree_rows_));
+        const Span span{stay.first_slot + (stay.fits ? done : 0), rows.begin + done, static_cast<int>(count)};
+        if (!is_held) build(span, feeder);
+        if (!is_held && stay.fits) stay.span_ends.push_back(done + count);
+        if (!search(watch, queries.size(), span, done + count == rows.size(), outcome)) break;
     }
     engine_->finish();
-    if (!is_whole)
-        drop_rows_from(outcome.finished.end, request.lists, std::ssize(request.lists) / queries.size());
-
-    if (keep_runs_ && fits && !is_kept && outcome.finished == rows) {
-        kept_.emplace(std::pair(rows.begin, rows.end), first_slot);
-        kept_slots_ += round_up(rows.size(), slot_multiple_);
-    }
     outcome.read_wait_seconds = feeder.wait_seconds();
     outcome.longest_launch_seconds = engine_->take_longest_launch_seconds();
     return outcome;
@@ -256,8 +250,7 @@ bool TreeBackend::search(Watch& watch, int64_t queries, Span span, bool is_last,
         const int64_t rows =
             whole_rows(most_tree_pairs_ / static_cast<double>(queries), least_tree_rows, span.rows / 2);
         tree_rows_ = std::min(tree_rows_, round_up(rows, slot_multiple_));
-        kept_.clear();
-        kept_slots_ = 0;
+        must_rebuild_ = true;
     }
     return false;
 }

@@ -1,0 +1,47 @@
+#pragma once
+
+// From a choice of device to a back end on it, and the memory that it may use.
+
+#include <memory>
+
+#include "index/binding.hpp"
+#include "index/budget.hpp"
+#include "scan/backend.hpp"
+
+namespace knn {
+
+/// The user's choices. What is left empty is worked out from the machine.
+struct SiteOptions {
+    std::optional<BackendKind> backend;
+    std::vector<int> devices;
+    std::optional<int> threads;
+    std::optional<int64_t> memory_bytes;
+    /// Lowered to the process's share of what is free.
+    std::optional<int64_t> device_memory_bytes;
+};
+
+/// A Surveyor of this machine.
+Survey survey_devices(BackendKind kind);
+
+/// For people: "GPU 0: NVIDIA H200", or the processor's model.
+std::string device_title(const std::optional<DeviceInfo>& device);
+
+/// Throws Error.
+std::unique_ptr<Backend> open_backend(const Binding& binding, int threads);
+
+/// 0 for the CPU back end. Call it once the back end exists.
+double free_device_bytes(const Binding& binding);
+
+/// What a back end may allocate, given its share of the free bytes.
+int64_t device_budget(const Binding& binding, double share, const SiteOptions& options);
+
+struct Site {
+    std::unique_ptr<Backend> backend;
+    Budget budget;
+    std::string device_title;
+};
+
+/// For a process that shares the machine with no other rank. Throws Error.
+Site open_site(const SiteOptions& options);
+
+}  // namespace knn

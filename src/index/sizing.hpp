@@ -1,0 +1,49 @@
+#pragma once
+
+// How an Index divides its budgets between the rows, which stay, and the queries, which come and go.
+
+#include "index/budget.hpp"
+#include "index/holding.hpp"
+
+namespace knn {
+
+class Sizing {
+public:
+    Sizing(const Footprint& footprint, Shape shape, const Budget& budget);
+
+    /// Whether the back end scans another memory than the host's.
+    [[nodiscard]] bool has_device() const { return footprint_.device_bytes_per_row > 0; }
+    /// Whether it copies rows into room of its own. The CPU's filter reads them where they lie.
+    [[nodiscard]] bool holds_rows() const { return has_device() || footprint_.host_bytes_per_row > 0; }
+
+    /// For `rows` rows that may grow to `capacity`. They are resident if that is wanted and leaves a fair
+    /// share for queries. Sizes::batch_rows is left to the caller.
+    [[nodiscard]] Holding holding(int64_t rows, int64_t capacity, bool in_place, bool wants_residence) const;
+
+    /// It may be 0.
+    [[nodiscard]] int64_t most_batch_rows(const Holding& holding) const;
+
+    /// Throws InputError, naming the least budget that works, unless one query fits.
+    void check(const Holding& holding) const;
+
+    /// The batch for so many queries. Where each batch pays for a pass over the rows, it is as large as fits.
+    [[nodiscard]] int64_t batch_rows(const Holding& holding, int64_t queries) const;
+
+private:
+    struct Bytes {
+        double host = 0;
+        double device = 0;
+    };
+
+    [[nodiscard]] Bytes for_rows(const Holding& holding) const;
+    [[nodiscard]] Bytes for_query() const;
+    /// How many of `each` fit in that share of what `used` leaves.
+    [[nodiscard]] int64_t fitting(Bytes used, Bytes each, double share) const;
+
+    Footprint footprint_;
+    Shape shape_;
+    Budget budget_;
+    int64_t row_bytes_;
+};
+
+}  // namespace knn
