@@ -27,7 +27,7 @@ Each command has its own --help, and runs under mpirun, under srun or alone.
 
 A SOURCE is PATH[:DATASET], where PATH is a file, a folder, a quoted glob, or @LIST,
 a text file of one source a line. Several are one table, with rows numbered from 0.
-Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), .npy, .fvecs, .fbin or CSV.
+Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), .npy, .fvecs, .fbin, or text such as CSV.
 )",
                                       R"(Examples:
   The 10 nearest training rows to each query:

@@ -242,14 +242,18 @@ size_t parse_choice(std::string_view option, const std::string& text,
                                  fmt::join(names.begin(), names.end(), ", ")));
 }
 
+void add_header(Parser& parser, std::optional<bool>& header) {
+    parser.value("--header", "yes|no", "whether a text table starts with headings",
+                 [&header](const std::string& text) {
+                     header = parse_choice("--header", text, {"yes", "no"}) == 0;
+                 });
+}
+
 void add_table_shape(Parser& parser, ReadOptions& options) {
     parser.joined("--columns", "A:B|NAME,...",
                   "use only these: a range, or fields, headings\nor a group's datasets",
                   [&options](const std::string& text) { options.columns = parse_columns(text); });
-    parser.value("--header", "yes|no", "whether a CSV file's first row holds headings",
-                 [&options](const std::string& text) {
-                     options.header = parse_choice("--header", text, {"yes", "no"}) == 0;
-                 });
+    add_header(parser, options.header);
     parser.flag("--transposed", options.transposed, "the sources hold one point a column");
 }
 
@@ -412,6 +416,7 @@ Invocation parse_predict(const Arguments& arguments) {
     add_result(parser, command.result);
     parser.sources("--labels", command.labels, "each training row's class: integers or text");
     parser.sources("--targets", command.targets, "each training row's numbers, to average");
+    add_header(parser, command.header);
     parser.integer("-k", command.k, {}, "neighbours to use (default: all in the result)");
     parser.value("--weights", "NAME", "uniform (default) or distance", [&](const std::string& name) {
         command.weights = static_cast<Weights>(parse_choice("--weights", name, {"uniform", "distance"}));

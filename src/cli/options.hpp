@@ -87,6 +87,8 @@ struct PredictCommand {
     /// Exactly one of the two has sources.
     std::vector<std::string> labels;
     std::vector<std::string> targets;
+    /// Whether they start with headings, if they are text tables. Empty to judge by the first row.
+    std::optional<bool> header;
     /// Empty for the result's own.
     std::optional<int64_t> k;
     Weights weights = Weights::uniform;

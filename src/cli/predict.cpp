@@ -20,7 +20,8 @@ std::string predict(const PredictCommand& command, int threads, const Console& c
                                  .threads = threads};
     check_prediction(result, options);
     const bool classifies = !command.labels.empty();
-    const LabelSource source(classifies ? command.labels : command.targets, header.train.total_rows());
+    const LabelSource source(classifies ? command.labels : command.targets, header.train.total_rows(),
+                             {classifies ? LabelUse::classes : LabelUse::numbers, command.header});
 
     ProgressLine progress(console, static_cast<double>(header.queries()), "queries");
     Destination destination{command.output, command.overwrite, KNN_VERSION, source.files(),

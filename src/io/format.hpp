@@ -27,8 +27,8 @@ public:
     /// Describes the shard, and throws unless every row can be read truly.
     [[nodiscard]] virtual Shard probe(const ShardName& name, const ReadOptions& options) const = 0;
 
-    /// `headed` settles a first row of text that may as well be data as headings.
-    [[nodiscard]] virtual LabelShard open_labels(const ShardName& name, bool /*headed*/) const {
+    [[nodiscard]] virtual LabelShard open_labels(const ShardName& name,
+                                                 const LabelOptions& /*options*/) const {
         return stored_labels(probe(name, {}));
     }
 };

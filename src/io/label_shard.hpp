@@ -3,6 +3,7 @@
 // One shard of a LabelSource, as a format provides it.
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,8 @@ struct LabelShard {
     int64_t columns = 0;
     bool one_dimensional = false;
     bool lacks_group = false;
-    /// Whether `headed` decided what the first row is.
-    bool guessed_header = false;
+    /// Of a text table: whether its first row was taken as headings.
+    std::optional<bool> headed;
     ValueKind kind = ValueKind::integer;
     std::vector<std::string> files;
     /// Of rows that the shard has, and at least one. It keeps no file open.

@@ -11,35 +11,38 @@
 namespace knn {
 namespace {
 
-std::vector<LabelShard> open_shards(const std::vector<ShardName>& names, bool headed) {
+std::vector<LabelShard> open_shards(const std::vector<ShardName>& names, const LabelOptions& options) {
     std::vector<LabelShard> shards;
     shards.reserve(names.size());
-    for (const ShardName& name : names) shards.push_back(format_of(name.path).open_labels(name, headed));
+    for (const ShardName& name : names) shards.push_back(format_of(name.path).open_labels(name, options));
     if (std::ranges::all_of(shards, &LabelShard::lacks_group)) throw no_such_labels(names.front());
+    // Where one shard has the code 01, the 12 in another text table is a code too.
+    if (std::ranges::count(shards, ValueKind::text, &LabelShard::kind) == 0) return shards;
+    for (LabelShard& shard : shards) {
+        if (!shard.headed.has_value() || shard.kind == ValueKind::text) continue;
+        shard = format_of(shard.name.path).open_labels(shard.name, {LabelUse::text, options.header});
+    }
     return shards;
 }
 
-/// In floating point, because a header can claim any number.
-double total_rows(const std::vector<LabelShard>& shards) {
-    double rows = 0;
-    for (const LabelShard& shard : shards) rows += static_cast<double>(shard.rows);
-    return rows;
-}
-
-std::vector<LabelShard> open_with_rows(const std::vector<ShardName>& names, int64_t rows) {
-    std::vector<LabelShard> shards = open_shards(names, true);
-    const double found = total_rows(shards);
-    const auto guessed = static_cast<double>(std::ranges::count_if(shards, &LabelShard::guessed_header));
-    if (found == static_cast<double>(rows)) return shards;
-    if (found + guessed == static_cast<double>(rows)) {
-        shards = open_shards(names, false);
-        if (total_rows(shards) == static_cast<double>(rows)) return shards;
-    }
+/// The number never decides what a first line is: a heading would make up for a missing label.
+void check_rows(const std::vector<LabelShard>& shards, int64_t rows, const LabelOptions& options) {
+    double found = 0;  // in floating point, because a header can claim any number
+    for (const LabelShard& shard : shards) found += static_cast<double>(shard.rows);
+    const double surplus = found - static_cast<double>(rows);
+    if (surplus == 0) return;
+    const auto headed = static_cast<double>(std::ranges::count(shards, true, &LabelShard::headed));
+    const auto bare = static_cast<double>(std::ranges::count(shards, false, &LabelShard::headed));
+    std::string_view remedy;
+    if (!options.header && surplus < 0 && -surplus <= headed)
+        remedy = " If the first line is no heading, pass --header no.";
+    if (!options.header && surplus > 0 && surplus <= bare)
+        remedy = " If the first line is a heading, pass --header yes.";
     throw InputError(
         fmt::format("{}{} {:.0f} rows{}, and the training table has {}. Give one label or target for each of "
-                    "its rows, in their order.",
-                    names.front().text(), names.size() == 1 ? " has" : " and the shards after it have", found,
-                    guessed > 0 ? " below the first line" : "", rows));
+                    "its rows, in their order.{}",
+                    shards.front().name.text(), shards.size() == 1 ? " has" : " and the shards after it have",
+                    found, headed > 0 ? " below the headings" : "", rows, remedy));
 }
 
 }  // namespace
@@ -72,10 +75,11 @@ struct LabelSource::State {
     }
 };
 
-LabelSource::LabelSource(std::span<const std::string> sources, int64_t rows)
+LabelSource::LabelSource(std::span<const std::string> sources, int64_t rows, const LabelOptions& options)
     : state_(std::make_unique<State>()) {
     std::vector<LabelShard>& shards = state_->shards;
-    shards = open_with_rows(list_label_shards(sources), rows);
+    shards = open_shards(list_label_shards(sources), options);
+    check_rows(shards, rows, options);
     for (const std::string& list : list_files(sources)) state_->files.insert(list);
     for (const LabelShard& shard : shards) state_->files.insert(shard.files.begin(), shard.files.end());
     if (rows > 0) std::erase_if(shards, [](const LabelShard& shard) { return shard.rows == 0; });

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/rows.hpp"
+#include "io/read_options.hpp"
 
 namespace knn {
 
@@ -20,9 +21,8 @@ enum class ValueKind { integer, unsigned_integer, real, text };
 class LabelSource {
 public:
     /// `sources` are SOURCE arguments. A field of a compound table is PATH:TABLE/FIELD, and columns of a CSV
-    /// file are PATH:HEADING[,HEADING...]. Refuses any other number of rows than `rows`, which also settles
-    /// whether the first line of a CSV file of text is a heading.
-    LabelSource(std::span<const std::string> sources, int64_t rows);
+    /// file are PATH:HEADING[,HEADING...]. Refuses any other number of rows than `rows`.
+    LabelSource(std::span<const std::string> sources, int64_t rows, const LabelOptions& options = {});
     LabelSource(LabelSource&&) noexcept;
     LabelSource& operator=(LabelSource&&) noexcept;
     ~LabelSource();

@@ -25,12 +25,22 @@ struct ReadOptions {
     /// Unwritten parts of a dataset are meant, and read as its fill value.
     bool allow_unwritten = false;
     ColumnChoice columns;
-    /// Whether the first row of a CSV file holds headings. Empty to judge by the row itself.
+    /// Whether the first row of a text table holds headings. Empty to judge by the row itself.
     std::optional<bool> header;
     /// A point is a column of the table that its own tool shows.
     bool transposed = false;
 
     bool operator==(const ReadOptions&) const = default;
+};
+
+/// What the cells of a text table become. `classes` are numbers where that keeps them apart, and else text.
+enum class LabelUse { classes, numbers, text };
+
+/// The options that affect how labels or targets are read. Only text tables need them.
+struct LabelOptions {
+    LabelUse use = LabelUse::classes;
+    /// As ReadOptions::header.
+    std::optional<bool> header;
 };
 
 /// "A:B" with 0 <= A <= B. Throws InputError, naming `option`.

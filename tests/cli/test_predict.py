@@ -172,6 +172,84 @@ def test_labels_that_are_all_different_are_refused():
     assert "classes" in refusal("labels", np.arange(6 * 180_000, dtype=np.int32).reshape(6, -1))
 
 
+def read_back(text, options="", source="y.csv", kind="labels"):
+    """The values of a text table, after a search in which each of four rows finds itself."""
+    Path("y.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    knn(f"predict out.h5 --{kind} {source} -o p.h5 --overwrite {options}")
+    with h5py.File("p.h5") as file:
+        found = file["predictions"]
+        return (found.asstr() if found.dtype == object else found)[...].tolist()
+
+
+def text_refusal(text, kind="labels"):
+    Path("y.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return error_of(f"predict out.h5 --{kind} y.csv -o refused.h5")
+
+
+@pytest.fixture
+def four_rows():
+    search("-k 1 --include-self", TRAIN[:4], None)
+
+
+@pytest.mark.usefixtures("four_rows")
+def test_labels_as_programs_write_them():
+    labels = ["b c", "None", "b c", "é"]
+    lines = "".join(f"{label}\n" for label in labels)
+    numbered = "".join(f'"{i + 1}","{label}"\n' for i, label in enumerate(labels))
+    for text in [
+        lines,
+        "kind\n" + lines,
+        "0\n" + lines,
+        "# kind\n" + lines,
+        ("kind\n" + lines).encode("utf-16"),
+        '"","x"\n' + numbered,
+        '"x"\n' + numbered.replace(",", " "),
+        ",0\n" + numbered.replace('"', ""),
+    ]:
+        assert read_back(text) == labels
+    assert read_back("0\n1\n0\n2\n") == read_back("y\n0.0\n1.0\n0.0\n2e0\n") == [0, 1, 0, 2]
+    assert read_back("0\n0.5\n01\n0.0\n2\n", kind="targets") == [0.5, 1, 0, 2]
+    assert read_back("a,kind\n1,kind\n1,b\n1,b\n1,b\n", source="y.csv:kind") == ["kind", "b", "b", "b"]
+    assert "PATH:NAME" in text_refusal("id,kind\n1,a\n2,a\n3,b\n4,b\n")
+
+
+@pytest.mark.usefixtures("four_rows")
+def test_a_heading_makes_up_for_no_missing_label():
+    for text in ["label\na\nb\nc\n", "label\na\n\nb\nc\n", "0\n5\n6\n7\n", "# note\nlabel\na\nb\nc\n"]:
+        assert "--header no" in text_refusal(text)
+    assert read_back("a\nb\nc\nd\n", "--header no") == list("abcd")
+    assert "--header yes" in text_refusal("0\n1\n0\n0\n1\n")
+    assert read_back("0\n1\n0\n0\n1\n", "--header yes") == [1, 0, 0, 1]
+
+
+@pytest.mark.usefixtures("four_rows")
+def test_codes_stay_apart():
+    assert read_back("code\n01\n1\n001\n12\n") == ["01", "1", "001", "12"]
+    assert read_back('code\n"7.1"\n"7.10"\n"7"\n"7.1"\n') == ["7.1", "7.10", "7", "7.1"]
+    Path("z.csv").write_text("code\n1\n12\n")
+    assert read_back("code\n01\n02\n", source="y.csv z.csv") == ["01", "02", "1", "12"]
+    assert "round" in text_refusal(f"y\n1.0\n2\n{2**53}\n{2**53 + 1}\n")
+
+
+@pytest.mark.usefixtures("four_rows")
+def test_missing_labels_are_no_class():
+    for gap in ["NA", "nan", "#N/A", "<NA>", '""']:
+        assert "line 4" in text_refusal(f"y\na\nb\n{gap}\nb\n")
+    for gap in ["NA", "None", "?", "nan"]:
+        assert "missing" in text_refusal(f"y\n1\n2\n{gap}\n2\n")
+    assert read_back('y\n"NA"\nNa\n-\nNone\n') == ["NA", "Na", "-", "None"]
+
+
+@pytest.mark.usefixtures("four_rows")
+def test_labels_are_never_garbled():
+    labels = ["Crohn\N{RIGHT SINGLE QUOTATION MARK}s", "10 €", "a", "a"]
+    stored = "\n".join(["label", *labels]).encode("cp1252")
+    assert "iconv -f WINDOWS-1252 -t UTF-8" in text_refusal(stored)
+    assert read_back(stored.decode("cp1252")) == labels
+    assert "quote" in text_refusal('y\na\n"b\na\nb\n')
+    assert "quote" in text_refusal('y\na\n"b\nc"\na\nb\n')
+
+
 def test_no_file_is_lost():
     search()
     write_rows("y.h5", [0] * 6, "y")

@@ -1,7 +1,7 @@
 // The first byte chooses the options, and the rest is the file.
 
 #include <array>
-#include <bit>
+#include <cstring>
 
 #include "io/csv/table.hpp"
 #include "tests/fuzz/fuzz.hpp"
@@ -9,29 +9,35 @@
 void knn::fuzz::parse(std::string_view input) {
     const unsigned choice = take_byte(input);
     constexpr std::array<std::optional<bool>, 4> answers{std::nullopt, std::nullopt, true, false};
-    csv::Table table(std::string(input), {answers.at(choice % 4), answers.at(choice / 4 % 4)}, "a.csv");
-    if ((choice & 16U) != 0) table.narrow(parse_columns((choice & 32U) != 0 ? "1:3" : "b,a"));
-    if ((choice & 64U) != 0 && table.kind() == ValueKind::text) return;
+    constexpr std::array<std::optional<LabelUse>, 4> uses{std::nullopt, LabelUse::classes, LabelUse::numbers,
+                                                          LabelUse::text};
+    csv::Request request{.header = answers.at(choice % 4), .use = uses.at(choice / 4 % 4)};
+    if ((choice & 16U) != 0) request.choices = {parse_columns((choice & 32U) != 0 ? "1:3" : "b,a")};
+    const csv::Bytes bytes{"a.csv", std::ssize(input), [&](int64_t offset, int64_t count, std::byte* out) {
+                               require(offset >= 0 && count >= 0 && offset + count <= std::ssize(input),
+                                       "a read lies within the file");
+                               if (count > 0) std::memcpy(out, input.data() + offset, count);
+                           }};
 
-    const csv::Blocks blocks = table.index(16);
-    const auto collect = [&](std::vector<uint64_t>& values) {
-        return [&blocks, &values](const csv::Record& record) {
-            for (const size_t cell : blocks.cells) {
-                values.push_back(std::bit_cast<uint64_t>(record.cells.at(cell).number().value().value));
-            }
+    const auto cells_of = [&](const csv::Table& table) {
+        std::vector<std::string> cells;
+        const int64_t rows = table.blocks.starts.back().row;
+        const auto collect = [&](const csv::Cell& cell) {
+            cells.push_back(cell.text());
+            if (table.kind == ValueKind::text) return csv::is_utf8(cells.back());
+            return table.kind == ValueKind::real ? cell.number().has_value()
+                                                 : csv::integer_of(cell).has_value();
         };
+        try {
+            csv::read_cells(bytes, table.blocks, {0, rows}, {0, std::ssize(table.headings)}, collect);
+        } catch (const InputError&) {
+            require(false, "a table that was checked can be read");
+        }
+        require(cells.size() == rows * table.headings.size(), "the blocks have all the rows");
+        return cells;
     };
-    std::vector<uint64_t> whole;
-    table.for_each_row(collect(whole));
-    std::vector<uint64_t> pieces;
-    for (size_t i = 1; i < blocks.starts.size(); ++i) {
-        const int64_t offset = blocks.starts[i - 1].offset;
-        require(blocks.starts[i].offset <= std::ssize(input), "a block lies within the file");
-        csv::for_each_block_row(std::string(input.substr(offset, blocks.starts[i].offset - offset)), blocks,
-                                collect(pieces));
-        require(pieces.size() == blocks.starts[i].row * blocks.cells.size(), "a block has its rows");
-    }
-    require(pieces == whole, "the blocks hold the table's values");
+    const std::vector<std::string> whole = cells_of(csv::check_table(bytes, request, INT64_MAX));
+    require(cells_of(csv::check_table(bytes, request, 1)) == whole, "small blocks hold the same cells");
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -55,15 +55,31 @@ TEST_F(Labels, StringsAndCategories) {
     EXPECT_TRUE(fails([] { LabelSource(Strings{"a.h5:typo"}, 4); }, {"typo", "obs/type (4, int8)"}));
 }
 
-TEST_F(Labels, TheNumberOfRowsSettlesOnlyADoubtfulFirstLine) {
+TEST_F(Labels, TheNumberOfRowsNeverSettlesTheFirstLine) {
     write_text("text.csv", "New York\nOslo\nclass 1\n");
-    EXPECT_EQ(LabelSource(Strings{"text.csv"}, 3).read_texts({0, 3}),
-              (Strings{"New York", "Oslo", "class 1"}));
     EXPECT_EQ(LabelSource(Strings{"text.csv"}, 2).read_texts({0, 1}), Strings{"Oslo"});
-    write_text("zero.csv", "0\n7\n");
-    EXPECT_EQ(LabelSource(Strings{"zero.csv"}, 2).read_integers({0, 2}), (Integers{0, 7}));
-    write_text("five.csv", "5\n7\n");
-    EXPECT_TRUE(fails([] { LabelSource(Strings{"five.csv"}, 1); }, {"2 rows", "has 1"}));
+    EXPECT_TRUE(fails([] { LabelSource(Strings{"text.csv"}, 3); }, {"2 rows", "--header no"}));
+    EXPECT_EQ(LabelSource(Strings{"text.csv"}, 3, {.header = false}).read_texts({0, 3}),
+              (Strings{"New York", "Oslo", "class 1"}));
+    write_text("zero.csv", "0\n7\n0\n");
+    EXPECT_EQ(LabelSource(Strings{"zero.csv"}, 3).read_integers({0, 3}), (Integers{0, 7, 0}));
+    EXPECT_TRUE(fails([] { LabelSource(Strings{"zero.csv"}, 2); }, {"3 rows", "has 2", "--header yes"}));
+}
+
+TEST_F(Labels, AnyRangeOfALongTextTable) {
+    std::string text = "y\n";
+    Integers values;
+    for (int64_t i = 0; i < 50'000; ++i) {
+        text += std::to_string(values.emplace_back(i * 7 - 99)) + (i % 9000 == 5 ? "\n# note\n\n" : "\n");
+    }
+    write_text("y.csv", text);
+    const LabelSource labels(Strings{"y.csv"}, 50'000);
+    for (const RowRange rows : {RowRange{0, 50'000}, RowRange{6, 7}, RowRange{9004, 31'234}}) {
+        EXPECT_TRUE(labels.read_integers(rows) ==
+                    Integers(values.begin() + rows.begin, values.begin() + rows.end));
+    }
+    write_text("y.csv", "y\n1\n");
+    EXPECT_THROW((void)labels.read_integers({0, 9}), InputError);
 }
 
 TEST_F(Labels, ColumnsOfACsvFile) {

@@ -14,7 +14,8 @@ struct BlockStart {
     bool operator==(const BlockStart&) const = default;
 };
 
-/// What it takes to parse any part of a file that has been checked once.
+/// What it takes to parse any part of a file that has been checked once. No comment lies between two rows of
+/// a block.
 struct Blocks {
     Encoding encoding = Encoding::utf8;
     char separator = ',';

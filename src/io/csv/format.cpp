@@ -1,88 +1,105 @@
 #include "io/csv/format.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "core/units.hpp"
 #include "io/assemble.hpp"
+#include "io/box.hpp"
 #include "io/csv/table.hpp"
 
 namespace knn::csv {
 namespace {
 
-constexpr int64_t max_file_bytes = 256 * mebibyte;
 constexpr int64_t block_bytes = 64 * kibibyte;
 
-/// With only the columns that DATASET names, if there is one.
-Table open_table(const InputFile& file, const ShardName& name, const HeaderRule& rule) {
-    if (file.stamp().bytes > max_file_bytes) {
-        throw InputError(
-            fmt::format("{} is {}, and the limit for a CSV file is {}. Save it as .npy or HDF5, or split it "
-                        "into several files.",
-                        name.path, format_bytes(file.stamp().bytes), format_bytes(max_file_bytes)));
-    }
-    Table table(file.head(max_file_bytes), rule, name.path);
-    if (!name.dataset.empty()) table.narrow(parse_columns(name.dataset));
-    return table;
+Bytes bytes_of(const InputFile& file) {
+    return {file.path(), file.stamp().bytes, std::bind_front(&InputFile::read, &file)};
+}
+
+Table open_table(const InputFile& file, const ShardName& name, Request request) {
+    if (!name.dataset.empty()) request.choices.insert(request.choices.begin(), parse_columns(name.dataset));
+    return check_table(bytes_of(file), request, block_bytes);
 }
 
 template <typename Value>
-std::vector<Value> slice(const std::vector<Value>& values, RowRange range) {
-    if (values.empty()) return {};
-    return {values.begin() + range.begin, values.begin() + range.end};
+bool append(std::vector<Value>& values, const std::optional<Value>& value) {
+    if (value) values.push_back(*value);
+    return value.has_value();
 }
 
 class CsvFormat final : public Format {
 public:
     [[nodiscard]] Shard probe(const ShardName& name, const ReadOptions& options) const override {
         const InputFile file(name.path);
-        Table table = open_table(file, name, {.given = options.header});
-        if (!options.transposed) table.narrow(options.columns);
-        Blocks blocks = table.index(block_bytes);
-        const Layout& layout = table.layout();
+        Request request{.header = options.header};
+        if (!options.transposed && !options.columns.all()) request.choices = {options.columns};
+        Table table = open_table(file, name, request);
 
-        StoredArray array = file_array(name, file, blocks.starts.back().row, std::ssize(layout.cells),
+        StoredArray array = file_array(name, file, table.blocks.starts.back().row, std::ssize(table.headings),
                                        {Scalar::Kind::real, 8}, options.transposed);
         array.method = ReadMethod::text;
-        array.layout = layout.headed ? "text with headings" : "text";
-        array.text = std::move(blocks);
+        array.layout = table.heading ? "text with headings" : "text";
+        array.text = std::move(table.blocks);
         Shard shard = matrix_shard(std::move(array), options.transposed ? options.columns : ColumnChoice{});
-        if (layout.headed && !options.transposed && options.columns.all() && name.dataset.empty())
-            shard.headings = names_of(layout.headings);
-        shard.warnings = table.warnings();
+        if (table.heading && !options.transposed && options.columns.all() && name.dataset.empty())
+            shard.headings = names_of(table.headings);
         return shard;
     }
 
-    [[nodiscard]] LabelShard open_labels(const ShardName& name, bool headed) const override {
-        const InputFile file(name.path);
-        Table table = open_table(file, name, {.in_doubt = headed});
+    [[nodiscard]] LabelShard open_labels(const ShardName& name, const LabelOptions& options) const override {
+        const Table table =
+            open_table(InputFile(name.path), name, {.header = options.header, .use = options.use});
         LabelShard labels{.name = name,
-                          .columns = std::ssize(table.layout().cells),
-                          .one_dimensional = table.layout().cells.size() == 1,
-                          .guessed_header = table.layout().guessed_header,
-                          .kind = table.kind(),
+                          .rows = table.blocks.starts.back().row,
+                          .columns = std::ssize(table.headings),
+                          .one_dimensional = table.headings.size() == 1,
+                          .headed = table.heading.has_value(),
+                          .kind = table.kind,
                           .files = {name.path}};
-        if (labels.kind != ValueKind::text) table.index(max_file_bytes);
-        LabelValues all;
-        table.for_each_row([&](const Record& record) {
-            ++labels.rows;
-            for (const size_t index : table.layout().cells) {
-                const Cell& cell = record.cells[index];
-                if (labels.kind == ValueKind::text) {
-                    all.texts.push_back(cell.text());
-                } else if (labels.kind == ValueKind::real) {
-                    all.reals.push_back(cell.number().value_or(Number{}).value);
-                } else {
-                    all.integers.push_back(integer_of(cell));
-                }
-            }
-        });
-        labels.read = [values = std::move(all), columns = labels.columns](RowRange rows) {
-            const RowRange range{rows.begin * columns, rows.end * columns};
-            return LabelValues{slice(values.integers, range), slice(values.reals, range),
-                               slice(values.texts, range)};
+        labels.read = [path = name.path, blocks = table.blocks, kind = table.kind](RowRange rows) {
+            const InputFile file(path);
+            LabelValues values;
+            read_cells(bytes_of(file), blocks, rows, {0, std::ssize(blocks.cells)}, [&](const Cell& cell) {
+                if (kind == ValueKind::text) return append(values.texts, std::optional(cell.text()));
+                return kind == ValueKind::real ? append(values.reals, cell.number())
+                                               : append(values.integers, integer_of(cell));
+            });
+            return values;
         };
         return labels;
     }
+};
+
+class TextReader final : public ArrayReader {
+public:
+    explicit TextReader(const StoredArray& array) : array_(array), file_(array.name.path) {}
+
+    std::vector<ReadTask> plan(const Scatter& scatter, int /*threads*/) override {
+        const RowRange rows = array_.transposed ? scatter.across() : scatter.points();
+        std::vector<ReadTask> tasks;
+        for (auto start = std::ranges::upper_bound(array_.text.starts, rows.begin, {}, &BlockStart::row) - 1;
+             start->row < rows.end; ++start) {
+            const RowRange part = intersection(rows, {start[0].row, start[1].row});
+            tasks.emplace_back([this, scatter, part] { read(scatter, part); });
+        }
+        return tasks;
+    }
+
+private:
+    void read(const Scatter& scatter, RowRange rows) const {
+        RowRange columns = array_.transposed ? scatter.points() : scatter.across();
+        std::vector<double> values;
+        values.reserve(rows.size() * columns.size());
+        read_cells(bytes_of(file_), array_.text, rows, columns,
+                   [&](const Cell& cell) { return append(values, cell.number()); });
+        const int64_t step = columns.size() * array_.cell_bytes;
+        if (array_.transposed) std::swap(rows, columns);
+        scatter.place(
+            stored_block(array_, reinterpret_cast<const std::byte*>(values.data()), rows, columns, step));
+    }
+
+    const StoredArray& array_;
+    InputFile file_;
 };
 
 }  // namespace
@@ -90,6 +107,23 @@ public:
 const Format& format() {
     static const CsvFormat instance;
     return instance;
+}
+
+std::unique_ptr<ArrayReader> open_reader(const StoredArray& array) {
+    return std::make_unique<TextReader>(array);
+}
+
+ReaderMemory reader_memory(const StoredArray& array) {
+    const std::vector<BlockStart>& starts = array.text.starts;
+    const int64_t columns = std::ssize(array.text.cells);
+    int64_t most = 0;
+    for (size_t i = 1; i < starts.size(); ++i) {
+        // The bytes, their UTF-8, and the values.
+        const int64_t bytes = 3 * (starts[i].offset - starts[i - 1].offset);
+        most = std::max(most, bytes + (starts[i].row - starts[i - 1].row) * columns * array.cell_bytes);
+    }
+    return {.task_bytes = most + 2 * columns * static_cast<int64_t>(sizeof(Cell)),
+            .tasks = std::ssize(starts) - 1};
 }
 
 }  // namespace knn::csv

@@ -1,12 +1,16 @@
 #pragma once
 
-// Splits text into records and cells, and reads what a cell holds.
+// Splits a file into records and cells, a piece at a time. Bad input throws InputError.
 
-#include <cstdint>
+#include <fmt/format.h>
+
+#include <functional>
+#include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+
+#include "core/error.hpp"
+#include "core/rows.hpp"
+#include "io/csv/blocks.hpp"
 
 namespace knn::csv {
 
@@ -15,64 +19,76 @@ inline constexpr char blanks = ' ';
 /// As a separator: each line is one cell.
 inline constexpr char no_separator = '\n';
 
-struct Number {
-    double value = 0;
-    char decimal_mark = '\0';  ///< a point, a comma, or none
+struct Bytes {
+    std::string path;
+    int64_t size = 0;
+    std::function<void(int64_t offset, int64_t bytes, std::byte* out)> read;
+
+    [[noreturn]] void refuse(int64_t line, std::string_view problem, const auto&... values) const {
+        throw InputError(fmt::format("{}, line {}: ", path, line) +
+                         fmt::vformat(problem, fmt::make_format_args(values...)));
+    }
 };
 
 struct Cell {
     std::string_view raw;  ///< without the quotes and the spaces around it
     bool quoted = false;
 
-    /// In UTF-8, with doubled quotes undone.
+    /// With doubled quotes undone. It need not be UTF-8.
     [[nodiscard]] std::string text() const;
-    /// In quotes and cut short, for a message.
-    [[nodiscard]] std::string shown() const;
     /// True and false are numbers, and so are NaN and infinity.
-    [[nodiscard]] std::optional<Number> number() const;
-    /// Empty, or a word such as NA or #REF!.
-    [[nodiscard]] bool is_missing() const;
+    [[nodiscard]] std::optional<double> number() const;
+    /// Digits, perhaps after a sign.
+    [[nodiscard]] bool is_whole() const;
+    /// Empty, or a word such as NA or #REF!. Some, such as None, are ordinary words among words.
+    [[nodiscard]] bool is_missing(bool among_words = false) const;
+    [[nodiscard]] bool is_text() const { return !is_missing() && !number(); }
 };
 
 struct Record {
     int64_t line = 1;
-    size_t begin = 0;  ///< in the text
-    std::vector<Cell> cells;
-    /// A quote is never closed, or runs over lines to one that does not end a cell.
-    bool has_stray_quote = false;
+    int64_t offset = 0;  ///< in the file's bytes
+    std::string_view text;
+    std::vector<Cell> cells;  ///< at least one
+    bool precedes_blank_line = false;
+    std::shared_ptr<const std::string> buffer;  ///< keeps the views valid
 
     /// The number of cells, without the empty ones at the end.
     [[nodiscard]] size_t filled() const;
-    /// Nothing but separators and spaces.
-    [[nodiscard]] bool is_blank() const;
-    /// Neither blank nor a comment.
-    [[nodiscard]] bool is_row() const;
+    [[nodiscard]] bool has_number() const;
+    [[nodiscard]] bool is_blank() const { return cells.size() == 1 && !cells[0].quoted && filled() == 0; }
+    [[nodiscard]] bool starts_with_hash() const { return !cells[0].quoted && cells[0].raw.starts_with('#'); }
 };
 
-/// Lines end in LF, CRLF or CR. The records refer to the text.
+/// Lines end in LF, CRLF or CR. A quote that no other closes at the end of a cell is an ordinary character.
 class RecordReader {
 public:
-    RecordReader(std::string_view text, char separator, size_t begin = 0, int64_t line = 1)
-        : text_(text), separator_(separator), at_(begin), line_(line) {}
+    RecordReader(const Bytes& bytes, const Blocks& form, RowRange part, int64_t line = 1)
+        : bytes_(bytes), form_(form), unread_(part), offset_(part.begin), line_(line) {}
 
-    /// False at the end of the text. A record has at least one cell.
+    /// False at the end of the part.
     bool next(Record& record);
 
-    [[nodiscard]] size_t position() const { return at_; }
-    [[nodiscard]] int64_t line() const { return line_; }
-
 private:
-    [[nodiscard]] bool at_line_end() const {
-        return at_ == text_.size() || text_[at_] == '\n' || text_[at_] == '\r';
-    }
-    [[nodiscard]] bool at_cell_end() const;
-    void skip_spaces();
-    Cell read_cell(Record& record);
+    void read_more();
 
-    std::string_view text_;
-    char separator_;
-    size_t at_;
+    const Bytes& bytes_;
+    const Blocks& form_;
+    RowRange unread_;
+    int64_t offset_;
     int64_t line_;
+    std::shared_ptr<const std::string> buffer_;
+    std::string_view rest_;
 };
+
+/// Refuses a record whose quoted cell runs over lines that each look like a row.
+void check_quotes(const Bytes& bytes, const Record& record, char separator);
+
+bool is_utf8(std::string_view text);
+/// As it is if that is UTF-8, and otherwise with escapes such as \xe9. Cut short after `most_bytes`.
+std::string printable(std::string_view text, size_t most_bytes = 40);
+
+inline constexpr std::string_view save_as_utf8 =
+    "Save it as UTF-8, or convert it from its own encoding, as with iconv -f WINDOWS-1252 -t UTF-8.";
 
 }  // namespace knn::csv

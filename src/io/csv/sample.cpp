@@ -1,87 +1,71 @@
-#include "io/csv/sample.hpp"
+// The part of table.hpp that finds the separator: the one that yields the most numbers.
 
 #include <algorithm>
 #include <map>
 
+#include "core/units.hpp"
+#include "io/csv/table.hpp"
+
 namespace knn::csv {
 namespace {
 
-constexpr size_t sample_records = 200;
-/// A few long records tell as much as many short ones.
-constexpr size_t sample_cells = 200'000;
-constexpr size_t least_records = 12;
-constexpr std::string_view separators = "\t;|,";
-
-struct Trial {
-    Sample sample;
-    size_t score = 0;
-};
+constexpr size_t most_held = 32 * mebibyte;
 
 /// One for the record, and one for each character of its numbers. 0 if the separator is implausible.
 size_t score_of(const Record& record, char separator) {
-    size_t numbers = 0;
-    size_t characters = 0;
+    if (record.text.starts_with("# ") || (record.cells.size() == 1) != (separator == no_separator)) return 0;
+    size_t score = 1;
+    size_t evident = 0;
     for (const Cell& cell : record.cells) {
-        if (!cell.number()) continue;
-        ++numbers;
-        characters += cell.raw.size();
+        const bool is_number = cell.number().has_value();
+        evident += is_number || cell.quoted ? 1 : 0;
+        score += is_number ? cell.raw.size() : cell.quoted ? 1 : 0;
+        const bool is_suspect = separator == no_separator || (separator == blanks && !is_number);
+        if (is_suspect && !cell.quoted && cell.raw.find_first_of("\t;|,") != cell.raw.npos) return 0;
     }
-    if (separator == no_separator) {
-        const Cell& cell = record.cells.front();
-        if (!cell.quoted && cell.raw.find_first_of(separators) != std::string_view::npos) return 0;
-    } else if (record.cells.size() == 1) {
-        return 0;
-    } else if (separator == blanks && numbers < record.cells.size()) {
-        // Text has spaces and numbers in it too: "class 1", or "room 12 b,5".
-        const auto is_split_elsewhere = [](const Cell& cell) {
-            return !cell.quoted && !cell.number() &&
-                   cell.raw.find_first_of(separators) != std::string_view::npos;
-        };
-        if (numbers < 2 || std::ranges::any_of(record.cells, is_split_elsewhere)) return 0;
-    }
-    return 1 + characters;
-}
-
-Trial try_separator(RecordReader reader, char separator) {
-    Trial trial{{separator}};
-    std::map<size_t, size_t> scores;  // by the number of cells
-    size_t cells = 0;
-    std::vector<Record>& records = trial.sample.records;
-    for (Record record;
-         records.size() < (cells < sample_cells ? sample_records : least_records) && reader.next(record);) {
-        if (record.is_blank()) continue;
-        cells += record.cells.size();
-        scores[record.cells.size()] += score_of(record, separator);
-        records.push_back(record);
-    }
-    for (const auto& [count, score] : scores) {
-        if (score == 0 || score < trial.score) continue;
-        trial.score = score;
-        trial.sample.cells = count;
-    }
-    return trial;
+    return separator == blanks && evident < 2 ? 0 : score;  // text has spaces and numbers too: "class 1"
 }
 
 }  // namespace
 
-Sample take_sample(std::string_view text) {
-    if (text.size() > 5 && text.starts_with("sep=") && (text[5] == '\r' || text[5] == '\n') &&
-        text[4] != '"') {
-        const size_t rest = text.substr(5, 2) == "\r\n" ? 7 : 6;
-        return try_separator({text, text[4], rest, 2}, text[4]).sample;
+std::vector<Record> take_sample(const Bytes& bytes, Table& table) {
+    std::string mark(std::min<int64_t>(bytes.size, 3), '\0');
+    bytes.read(0, std::ssize(mark), reinterpret_cast<std::byte*>(mark.data()));
+    Blocks form{.separator = no_separator};
+    if (mark.starts_with("\xFF\xFE")) form.encoding = Encoding::utf16_little;
+    if (mark.starts_with("\xFE\xFF")) form.encoding = Encoding::utf16_big;
+    const RowRange text{form.encoding != Encoding::utf8 ? 2 : mark == "\xEF\xBB\xBF" ? 3 : 0, bytes.size};
+    Record record;
+    RecordReader(bytes, form, text).next(record);
+    const bool is_declared = record.text.size() == 5 && record.text.starts_with("sep=");
+
+    std::vector<Record> best;
+    size_t best_score = 0;
+    for (const char separator : is_declared ? std::string(1, record.text[4]) : "\n\t;|, ") {
+        // Beside a separator that no number contains, a space within a cell groups thousands.
+        const bool is_plain = table.blocks.separator != ',' && table.blocks.separator != no_separator;
+        if (separator == blanks && is_plain && best_score > best.size()) break;
+        form.separator = separator;
+        RecordReader reader(bytes, form, text);
+        std::vector<Record> records;
+        std::map<size_t, size_t> scores{{1, 0}};  // by the number of cells
+        // A few long records tell as much as many short ones, and comments tell little.
+        for (size_t rows = 0, held = 0; reader.next(record) && rows < (held < most_held ? 200 : 3);) {
+            held += sizeof record + record.text.size() + record.cells.size() * sizeof(Cell);
+            rows += (record.is_blank() || record.starts_with_hash()) && held < most_held ? 0 : 1;
+            if (record.is_blank() || (is_declared && record.line == 1)) continue;
+            scores[record.cells.size()] +=
+                score_of(record, separator) + (is_declared && !record.starts_with_hash() ? 1 : 0);
+            records.push_back(std::move(record));
+        }
+        records.push_back({.line = record.line, .offset = record.offset, .cells = {Cell{}}});
+        const auto [cells, score] =
+            *std::ranges::max_element(scores, {}, [](auto pair) { return pair.second; });
+        if (!best.empty() && score <= best_score) continue;
+        std::tie(table.blocks, table.width, best_score) = std::tuple(form, cells, score);
+        best = std::move(records);
     }
-    Trial best;
-    const auto consider = [&](char separator) {
-        Trial trial = try_separator({text, separator}, separator);
-        if (trial.score > best.score) best = std::move(trial);
-    };
-    for (const char separator : separators) consider(separator);
-    // Beside a separator that no number contains, a space within a cell groups thousands.
-    const bool spaces_may_separate =
-        best.sample.separator == ',' || 2 * best.score <= best.sample.records.size() + 2;
-    consider(no_separator);
-    if (spaces_may_separate || best.sample.separator == no_separator) consider(blanks);
-    return best.score > 0 ? std::move(best.sample) : try_separator({text, no_separator}, no_separator).sample;
+    return best;
 }
 
 }  // namespace knn::csv

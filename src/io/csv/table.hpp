@@ -1,52 +1,51 @@
 #pragma once
 
-// Goes through all of a file's rows. Nothing here touches a file. Bad input throws InputError, naming the
-// line.
+// A text table, by the rules of docs/text-tables.md. Bad input throws InputError, naming the line.
 
-#include <functional>
-#include <span>
-
-#include "io/csv/blocks.hpp"
-#include "io/csv/layout.hpp"
-#include "io/csv/text.hpp"
+#include "io/columns.hpp"
+#include "io/csv/records.hpp"
 #include "io/label_source.hpp"
 
 namespace knn::csv {
 
-class Table {
-public:
-    Table(std::string bytes, const HeaderRule& rule, std::string path);
-
-    [[nodiscard]] const Layout& layout() const { return layout_; }
-    [[nodiscard]] const std::vector<std::string>& warnings() const { return layout_.warnings; }
-
-    /// Keeps only the chosen columns, in the order chosen.
-    void narrow(const ColumnChoice& choice);
-
-    /// Checks that the columns hold numbers throughout, and cuts the rows into blocks of about `block_bytes`.
-    Blocks index(int64_t block_bytes);
-
-    /// The narrowest kind that holds every cell of the columns.
-    ValueKind kind();
-
-    /// Checks the shape of each row, and then shows it.
-    void for_each_row(const std::function<void(const Record&)>& visit);
-
-private:
-    [[noreturn]] void refuse(const Record& record, const std::string& problem) const;
-    [[noreturn]] void refuse_cell(const Record& record, size_t column) const;
-    void check_shape(const Record& record) const;
-
-    std::string path_;
-    Text text_;
-    Layout layout_;
+struct Request {
+    std::optional<bool> header;
+    std::vector<ColumnChoice> choices;  ///< each narrows what the one before left
+    std::optional<LabelUse> use;        ///< empty for points
 };
 
-/// Shows the rows of a block to `visit`, without the checks that index() has made.
-void for_each_block_row(std::string bytes, const Blocks& blocks,
-                        const std::function<void(const Record&)>& visit);
+struct Table {
+    Blocks blocks;
+    std::vector<Heading> headings;    ///< of the chosen columns; 0, 1, 2 and so on if the file has none
+    size_t width = 1;                 ///< cells in a row; empty ones may follow
+    bool starts_with_number = false;  ///< as most rows do
+    std::optional<Record> heading;
+    Record first;                          ///< the data starts here
+    std::optional<int64_t> declared_rows;  ///< by the count line of word vectors
+    std::string doubt;                 ///< why the first row, although below headings, may be more of them
+    ValueKind kind = ValueKind::real;  ///< for labels, the narrowest that keeps them apart
 
-/// Of a cell of ValueKind::integer or ValueKind::unsigned_integer.
-int64_t integer_of(const Cell& cell);
+    [[nodiscard]] bool fits(const Record& row) const {
+        return row.filled() <= width && width <= row.cells.size();
+    }
+    /// For certain. Other records that start with # may be comments too.
+    [[nodiscard]] bool is_comment(const Record& record) const;
+};
+
+/// Checks every row, and cuts the rows into blocks of about `block_bytes`.
+Table check_table(const Bytes& bytes, const Request& request, int64_t block_bytes);
+
+/// Its first step, which sets the encoding, the separator and the width. Returns the first records that are
+/// not blank, and then a blank one at the place where they end.
+std::vector<Record> take_sample(const Bytes& bytes, Table& table);
+/// Its second step, which tells titles, headings and an index from the data.
+void find_layout(const Bytes& bytes, const Request& request, Table& table);
+
+/// Shows cells row by row. `visit` returns false for one that check_table() would not have passed.
+void read_cells(const Bytes& bytes, const Blocks& blocks, RowRange rows, RowRange columns,
+                const std::function<bool(const Cell&)>& visit);
+
+/// True and false are integers. An unsigned one is to be cast from the result.
+std::optional<int64_t> integer_of(const Cell& cell);
 
 }  // namespace knn::csv

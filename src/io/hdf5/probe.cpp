@@ -85,7 +85,7 @@ public:
         return shard;
     }
 
-    [[nodiscard]] LabelShard open_labels(const ShardName& name, bool /*headed*/) const override {
+    [[nodiscard]] LabelShard open_labels(const ShardName& name, const LabelOptions&) const override {
         return hdf5::open_labels(name);
     }
 };

@@ -85,7 +85,7 @@ public:
         return open_shard(name, options, false);
     }
 
-    [[nodiscard]] LabelShard open_labels(const ShardName& name, bool /*headed*/) const override {
+    [[nodiscard]] LabelShard open_labels(const ShardName& name, const LabelOptions&) const override {
         return stored_labels(open_shard(name, {}, true));
     }
 };
