@@ -17,23 +17,14 @@ import ours
 import output
 from threadpoolctl import threadpool_limits
 from workload import (
-    CLUSTER_SPREAD,
-    CLUSTERS,
     FASHION_MNIST,
     Array,
     Workload,
     checked_queries,
+    clustered,
     fashion_mnist,
     wrong_lists,
 )
-
-
-def clustered(rows: int, columns: int, queries: int) -> Workload:
-    random = np.random.default_rng(1)
-    centres = random.standard_normal((CLUSTERS, columns), np.float32)
-    data = centres[random.integers(CLUSTERS, size=rows + queries)]
-    data += CLUSTER_SPREAD * random.standard_normal(data.shape, np.float32)
-    return Workload(f"{rows:,} x {columns}", data[:rows], data[rows:])
 
 
 def true_neighbors(workload: Workload, checked: Array, k: int) -> Array:
@@ -80,12 +71,12 @@ def time_peer_alone(name: str, workload: Workload, k: int, threads: int) -> tupl
         return pool.apply(time_peer, (name, workload, k))
 
 
-def against_peers(programs: Path, cases: list[tuple[Workload, int]], threads: int) -> list[output.Row]:
+def against_peers(cases: list[tuple[Workload, int]], threads: int) -> list[output.Row]:
     table = []
     for workload, k in cases:
         checked = checked_queries(workload)
         right = true_neighbors(workload, checked, k)
-        with ours.Library(programs, "cpu", threads) as library:
+        with ours.Library("cpu", threads) as library:
             outcome = library.measure(workload, k)
         row = {"case": f"{workload.name}, k={k}", "filter": outcome.filter}
         row["knn_mpi"] = f"{outcome.seconds:.3f} ({wrong_lists(outcome.neighbors[checked], right)})"
@@ -118,12 +109,12 @@ def plain_loop_rate(threads: int) -> float:
     return statistics.median(once() for _ in range(3))
 
 
-def thread_scaling(programs: Path, workload: Workload, threads: int) -> list[output.Row]:
+def thread_scaling(workload: Workload, threads: int) -> list[output.Row]:
     table = []
     for queries in (len(workload.queries), 100):
         seconds = []
         for count in (1, threads):
-            with ours.Library(programs, "cpu", count) as library:
+            with ours.Library("cpu", count) as library:
                 seconds.append(library.measure(workload.first_queries(queries), 10).seconds)
         row = {"work": f"{workload.name}, {queries:,} queries, k=10", "one thread, s": f"{seconds[0]:.3f}"}
         table.append(row | {"speed-up": f"{seconds[0] / seconds[1]:.1f}"})
@@ -139,22 +130,19 @@ def main() -> None:
     )
     add = parser.add_argument
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for everyone")
-    add("--programs", type=Path, default=Path("build/bin"), help="holds libknn_benchmark.so")
     add("--fashion-mnist", type=Path, default=FASHION_MNIST, help="its .gz files")
     options = parser.parse_args()
-    if not (options.programs / "libknn_benchmark.so").exists():
-        parser.error(f"{options.programs} has no libknn_benchmark.so. Build with -DKNN_BENCHMARKS=ON.")
     if not options.fashion_mnist.is_dir():
         parser.error(f"{options.fashion_mnist} is missing. Install dataset-fashion-mnist.")
 
     mixture = clustered(500_000, 128, 10_000)
     cases = [(fashion_mnist(options.fashion_mnist), 100), (mixture, 10), (mixture, 100)]
     title = f"Seconds on {options.threads} threads (wrong lists in 1,000)"
-    print(output.markdown(title, against_peers(options.programs, cases, options.threads)), flush=True)
+    print(output.markdown(title, against_peers(cases, options.threads)), flush=True)
     print(
         output.markdown(
             f"{options.threads} threads against one",
-            thread_scaling(options.programs, mixture, options.threads),
+            thread_scaling(mixture, options.threads),
         )
     )
 

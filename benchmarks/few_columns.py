@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import ours
@@ -116,12 +115,9 @@ def main() -> None:
     add("--backend", choices=["cpu", "cuda", "opencl"], default="cpu", help="GPUs get larger cases")
     add("--suites", nargs="+", choices=list(SUITES), default=list(SUITES), help="what to measure")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for everyone")
-    add("--programs", type=Path, default=Path("build/bin"), help="holds libknn_benchmark.so")
     options = parser.parse_args()
-    if not (options.programs / "libknn_benchmark.so").exists():
-        parser.error(f"{options.programs} has no libknn_benchmark.so. Build with -DKNN_BENCHMARKS=ON.")
 
-    with ours.Library(options.programs, options.backend, options.threads) as library:
+    with ours.Library(options.backend, options.threads) as library:
         bench = Bench(library, options.threads, options.backend != "cpu")
         for suite in options.suites:
             title = f"{suite}: {options.backend}, {options.threads} threads"

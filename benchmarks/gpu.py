@@ -21,7 +21,7 @@ def main() -> None:
     add("--workloads", nargs="+", choices=names, default=names, help="for the peers and profile suites")
     add("-k", dest="ks", nargs="+", type=int, default=[10, 100, 1000], help="likewise")
     add("--timed-pairs", type=float, default=1.7e10, help="time a peer on about this many pairs")
-    add("--programs", type=Path, default=Path("build/bin"), help="holds knn_mpi and libknn_benchmark.so")
+    add("--programs", type=Path, default=Path("build/bin"), help="holds knn_mpi")
     add("--out", type=Path, default=Path("build/benchmark"), help="receives tables.md and peers.png")
     add("--scratch", type=Path, default=Path(tempfile.gettempdir()), help="for 21 GB of temporary files")
     add("--fashion-mnist", type=Path, default=FASHION_MNIST, help="its .gz files")
@@ -29,8 +29,8 @@ def main() -> None:
     suites = options.pop("suites")
     settings = Settings(**options)
 
-    if not (settings.programs / "libknn_benchmark.so").exists():
-        parser.error(f"{settings.programs} has no libknn_benchmark.so. Build with -DKNN_BENCHMARKS=ON.")
+    if not (settings.programs / "knn_mpi").exists():
+        parser.error(f"{settings.programs} has no knn_mpi. Build it, or pass --programs.")
     if (
         "fashion" in settings.workloads
         and {"peers", "profile"} & set(suites)

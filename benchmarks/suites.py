@@ -85,7 +85,7 @@ def against_peers(settings: Settings) -> Tables:
         for case, workload, k in settings.each_case(whole):
             checked = checked_queries(workload)
             right = truth.true_neighbors(workload, checked, k)
-            with ours.Library(settings.programs) as library:
+            with ours.Library() as library:
                 outcome = library.measure(workload, k)
             rate = workload.teraflops(outcome.seconds)
             cells, theirs = _peer_cells(settings, workload, k, checked, right)
@@ -112,7 +112,7 @@ def against_peers(settings: Settings) -> Tables:
 
 def streaming(settings: Settings) -> Tables:
     workload = synthetic.standard("C")
-    with ours.Library(settings.programs) as library:
+    with ours.Library() as library:
         resident = library.measure(workload, 10)
         streamed = library.measure(workload, 10, workload.train.nbytes // 4)
     if (resident.neighbors != streamed.neighbors).any():
@@ -160,7 +160,7 @@ def hard_data(settings: Settings) -> Tables:
     for kind in (None, *synthetic.HARD_KINDS):
         workload = synthetic.hard(kind, rows, columns, queries) if kind else easy
         checked = checked_queries(workload, 100)
-        with ours.Library(settings.programs) as library:
+        with ours.Library() as library:
             outcome = library.measure(workload, k)
         easy_seconds = easy_seconds or outcome.seconds
         theirs = peers.measure(peers.TORCH_FLOAT32, workload, k, checked, settings.timed_pairs)
@@ -183,10 +183,10 @@ def scaling(settings: Settings) -> Tables:
     budget, table = 1 << 30, []
     for rows in (2_000_000, 20_000_000):
         workload = synthetic.clustered("scaling", rows, 128, 100_000)
-        with ours.Library(settings.programs) as library:
+        with ours.Library() as library:
             library.search(workload.first_queries(1000), 10, budget)  # loads the kernels, which stay
         free_bytes = torch.cuda.mem_get_info()[0]
-        with ours.Library(settings.programs) as library:
+        with ours.Library() as library:
             outcome = library.measure(workload, 10, budget)
             used_bytes = free_bytes - torch.cuda.mem_get_info()[0]
         table.append(
@@ -200,7 +200,7 @@ def through_opencl(settings: Settings) -> Tables:
     for columns in (10, 128):
         workload = synthetic.clustered(f"{columns} columns", 1_000_000, columns, 1_000_000)
         checked = checked_queries(workload)
-        with ours.Library(settings.programs, "opencl") as library:
+        with ours.Library("opencl") as library:
             outcome = library.measure(workload, k)
         wrong = wrong_lists(outcome.neighbors[checked], truth.true_neighbors(workload, checked, k))
         row = {"data": workload.name, **_details(outcome), "wrong in 1,000": str(wrong)}
@@ -213,8 +213,8 @@ def through_opencl(settings: Settings) -> Tables:
     yield "OpenCL: 1M rows, 1M queries, k=10", table
 
 
-def _profiled(settings: Settings, case: str, workload: Workload, k: int) -> Row:
-    with ours.Library(settings.programs) as library:
+def _profiled(case: str, workload: Workload, k: int) -> Row:
+    with ours.Library() as library:
         library.search(workload, k)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
             outcome = library.search(workload, k)
@@ -227,9 +227,7 @@ def _profiled(settings: Settings, case: str, workload: Workload, k: int) -> Row:
 
 
 def profile(settings: Settings) -> Tables:
-    table = [
-        _profiled(settings, *case) for whole in settings.each_workload() for case in settings.each_case(whole)
-    ]
+    table = [_profiled(*case) for whole in settings.each_workload() for case in settings.each_case(whole)]
     yield "Milliseconds in each kernel and copy", table
 
 
@@ -238,7 +236,7 @@ def profile_trees(settings: Settings) -> Tables:
         (points.self_join("uniform", 10_000_000), 30),
         (points.train_and_queries("uniform", 2_000_000, 10_000_000, 10), 10),
     )
-    table = [_profiled(settings, f"{workload.name}, k={k}", workload, k) for workload, k in cases]
+    table = [_profiled(f"{workload.name}, k={k}", workload, k) for workload, k in cases]
     yield "Few columns: milliseconds in each kernel and copy", table
 
 

@@ -30,6 +30,14 @@ class Workload:
         return 2 * self.train.size * len(self.queries) / seconds / 1e12
 
 
+def clustered(rows: int, columns: int, queries: int) -> Workload:
+    random = np.random.default_rng(1)
+    centres = random.standard_normal((CLUSTERS, columns), np.float32)
+    data = centres[random.integers(CLUSTERS, size=rows + queries)]
+    data += CLUSTER_SPREAD * random.standard_normal(data.shape, np.float32)
+    return Workload(f"{rows:,} x {columns}", data[:rows], data[rows:])
+
+
 def fashion_mnist(folder: Path) -> Workload:
     def images(split: str) -> Array:
         content = gzip.decompress((folder / f"{split}-images-idx3-ubyte.gz").read_bytes())

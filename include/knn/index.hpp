@@ -32,6 +32,9 @@ struct IndexOptions {
     /// False uses the caller's rows where they lie, which must then outlive the index and not change. They
     /// are checked and prepared by the first search, while it runs, which is the quickest way to search once.
     bool copy = true;
+
+    /// As in SearchOptions, for the constructor, add() and reset().
+    std::function<void(double share_done)> progress;
 };
 
 /// How a call went. Under a communicator, on this rank.

@@ -27,25 +27,6 @@ int64_t parse_integer(std::string_view option, std::string_view text, IntegerRan
     throw InputError(fmt::format("{} takes a whole number {}, not '{}'.", option, bounds, text));
 }
 
-int64_t parse_size(std::string_view option, std::string_view text) {
-    const char* const last = text.data() + text.size();
-    double number = 0;
-    const auto [end, error] = std::from_chars(text.data(), last, number, std::chars_format::fixed);
-
-    std::string unit(end, last);
-    std::erase(unit, ' ');
-    std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::toupper(letter); });
-    const size_t prefix = unit.empty() ? std::string::npos : std::string_view("KMGT").find(unit.front());
-    if (prefix != std::string::npos) {
-        number = std::ldexp(number, 10 * (static_cast<int>(prefix) + 1));
-        unit.erase(0, unit.ends_with("IB") ? 2 : 1);
-    }
-    if (error != std::errc{} || !(unit.empty() || unit == "B") || !(number >= 1 && number <= 0x1p60)) {
-        throw InputError(fmt::format("{} takes a size such as 512M or 8G, not '{}'.", option, text));
-    }
-    return static_cast<int64_t>(number);
-}
-
 double parse_seconds(std::string_view option, std::string_view text) {
     const char* const last = text.data() + text.size();
     double seconds = 0;

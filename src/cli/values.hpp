@@ -19,9 +19,6 @@ struct IntegerRange {
 /// Decimal, with or without underscores: 010 is ten. Throws InputError, naming `option`.
 int64_t parse_integer(std::string_view option, std::string_view text, IntegerRange range);
 
-/// "512M", "1.5G", "8GiB": powers of 1024, and bytes if there is no unit. Throws InputError, naming `option`.
-int64_t parse_size(std::string_view option, std::string_view text);
-
 /// "600", "0.5": not negative. Throws InputError, naming `option`.
 double parse_seconds(std::string_view option, std::string_view text);
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "core/host_device.hpp"
 
@@ -22,6 +23,9 @@ KNN_HOST_DEVICE constexpr int64_t round_up(int64_t value, int64_t multiple) {
 
 /// For messages: "512 B", "1.5 GiB".
 std::string format_bytes(int64_t bytes);
+
+/// "512M", "1.5G", "8GiB": powers of 1024, and bytes if there is no unit. Throws InputError, naming `option`.
+int64_t parse_size(std::string_view option, std::string_view text);
 
 /// Wall time since construction.
 class Stopwatch {

@@ -18,6 +18,7 @@ LocalEngine::LocalEngine(Site site, const IndexOptions& options)
     : metric_(parse_metric(options.metric)),
       box_(options.box),
       copies_(options.copy),
+      adding_progress_(options.progress),
       rows_(std::move(site), !options.memory) {}
 
 Question LocalEngine::question(int64_t columns, int64_t k, bool exclude_self) const {
@@ -36,7 +37,14 @@ Rows LocalEngine::as_metric_reads(Rows rows, Side side) const {
 void LocalEngine::add(const Rows& rows) {
     const bool has_rows = rows.rows > 0 && rows.columns > 0 && rows.columns <= max_columns;
     const Question usual = has_rows ? question(rows.columns, usual_k, false) : Question{};
-    on_own_thread([&] { rows_.add(as_metric_reads(rows, Side::train), usual, copies_); });
+    const int64_t before = size();
+    try {
+        direct([&](Pulse& pulse) { rows_.add(as_metric_reads(rows, Side::train), usual, copies_, pulse); },
+               static_cast<double>(before + rows.rows), adding_progress_);
+    } catch (...) {
+        take_back(size() - before);
+        throw;
+    }
 }
 
 void LocalEngine::take_queries(const Rows& queries, Table& table) const {
@@ -101,11 +109,15 @@ void LocalEngine::search(const Queries& queries, int64_t k, const SearchOptions&
 
 void LocalEngine::run(const Errand& errand, const std::function<void(double)>& progress,
                       Statistics& statistics) {
-    Pulse pulse;
-    if (rows_.is_brief(errand)) return rows_.run(errand, pulse, statistics);
+    const auto work = [&](Pulse& pulse) { rows_.run(errand, pulse, statistics); };
+    if (Pulse unheard; rows_.is_brief(errand)) return work(unheard);
+    direct(work, static_cast<double>(errand.range.size()) * static_cast<double>(size()), progress);
+}
 
-    std::future<void> done = director_.submit([&] { rows_.run(errand, pulse, statistics); });
-    const double pairs = static_cast<double>(errand.range.size()) * static_cast<double>(size());
+void LocalEngine::direct(const std::function<void(Pulse&)>& work, double pairs,
+                         const std::function<void(double)>& progress) {
+    Pulse pulse;
+    std::future<void> done = director_.submit([&] { work(pulse); });
     try {
         while (progress && done.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout)
             progress(std::clamp(pulse.pairs / pairs, 0.0, 1.0));

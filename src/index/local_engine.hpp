@@ -53,9 +53,14 @@ private:
     /// Under Hamming's metric a byte is eight bits, whatever its sign. Throws InputError for other types.
     [[nodiscard]] Rows as_metric_reads(Rows rows, Side side) const;
 
+    /// Does `work` on the engine's own thread, which counts so many pairs in the pulse.
+    void direct(const std::function<void(Pulse&)>& work, double pairs,
+                const std::function<void(double)>& progress);
+
     Metric metric_;
     std::vector<double> box_;
     bool copies_;
+    std::function<void(double)> adding_progress_;
     ResidentRows rows_;
     /// Last, so that it ends before anything that it uses.
     Worker director_;

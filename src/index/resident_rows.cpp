@@ -34,7 +34,7 @@ void ResidentRows::clear() {
     has_grown_ = has_run_ = false;
 }
 
-void ResidentRows::add(const Rows& rows, const Question& question, bool copies) {
+void ResidentRows::add(const Rows& rows, const Question& question, bool copies, Pulse& pulse) {
     const int64_t before = table_->rows();
     // The back end needs room for the rows as well, and for what it prepares from them.
     table_->append(rows, {copies, site_.budget.device_bytes / 3, site_.budget.threads});
@@ -42,19 +42,12 @@ void ResidentRows::add(const Rows& rows, const Question& question, bool copies) 
     scanner_.reset();
     has_grown_ = before > 0;
     if (!copies || rows.read) return;
-    try {
-        // Any one query makes the back end take in the rows.
-        const Errand errand{
-            *table_, {before, before + 1}, question, {}, [](RowRange, std::span<const Neighbor>) {}};
-        const int64_t batch_rows = ready(errand, std::max(table_->rows(), least_device_queries));
-        Pulse pulse;
-        Statistics statistics;
-        run(errand, {setup_->holding.sizes.resident ? 0 : before, table_->rows()}, batch_rows, pulse,
-            statistics);
-    } catch (...) {
-        take_back(rows.rows);
-        throw;
-    }
+    // Any one query makes the back end take in the rows.
+    const Errand errand{
+        *table_, {before, before + 1}, question, {}, [](RowRange, std::span<const Neighbor>) {}};
+    const int64_t batch_rows = ready(errand, std::max(table_->rows(), least_device_queries));
+    Statistics statistics;
+    run(errand, {setup_->holding.sizes.resident ? 0 : before, table_->rows()}, batch_rows, pulse, statistics);
 }
 
 void ResidentRows::take_back(int64_t rows) {

@@ -41,8 +41,8 @@ public:
     [[nodiscard]] const Budget& budget() const { return site_.budget; }
 
     /// Appends rows. With `copies` they are also checked and prepared now, for questions like this one. If it
-    /// throws, none has been added.
-    void add(const Rows& rows, const Question& question, bool copies);
+    /// throws, take_back() must follow.
+    void add(const Rows& rows, const Question& question, bool copies, Pulse& pulse);
     /// Takes back the last add(), which added `rows`.
     void take_back(int64_t rows);
     void clear();

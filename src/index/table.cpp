@@ -52,6 +52,7 @@ void Table::append(const Rows& rows, Keeping keeping) {
     Part part = describe(rows);
     const ElementType type = element_type_of(rows.type);
     type_before_append_ = type_;
+    rows_before_append_ = rows_;
     if (rows_ == 0) {
         columns_ = rows.columns;
         type_ = type;
@@ -210,6 +211,11 @@ const std::byte* Table::view() const {
 int64_t Table::scratch_bytes(int /*threads*/) const {
     const auto has_stops = [](const Part& part) { return part.read || part.is_on_device; };
     return std::ranges::any_of(parts_, has_stops) ? converted_bytes : 0;
+}
+
+std::string Table::locate(int64_t row) const {
+    if (rows_before_append_ == 0 || row < rows_before_append_) return fmt::format("{} {}", noun_, row);
+    return fmt::format("row {} of those added ({} {})", row - rows_before_append_, noun_, row);
 }
 
 bool Table::is_on_device() const {

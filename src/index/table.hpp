@@ -35,7 +35,7 @@ public:
     void read(RowRange range, std::byte* out, int threads) const override;
     [[nodiscard]] const std::byte* view() const override;
     [[nodiscard]] int64_t scratch_bytes(int threads) const override;
-    [[nodiscard]] std::string locate(int64_t row) const override { return noun_ + " " + std::to_string(row); }
+    [[nodiscard]] std::string locate(int64_t row) const override;
 
     /// The rows in a type that holds the table's. It starts no thread.
     [[nodiscard]] std::vector<std::byte> read_as(RowRange range, ElementType type) const;
@@ -74,6 +74,7 @@ private:
     const DeviceArrays* arrays_;
     std::vector<Part> parts_;
     int64_t rows_ = 0;
+    int64_t rows_before_append_ = 0;
     int64_t columns_ = 0;
     ElementType type_ = ElementType::float32;
     ElementType type_before_append_ = ElementType::float32;

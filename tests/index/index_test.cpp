@@ -166,7 +166,7 @@ TEST(Index, ARefusalNamesItsCauseAndLeavesTheIndexAsItWas) {
     };
 
     EXPECT_THAT(refusal([&] { index.add(rows_in(bad)); }),
-                HasSubstr("training row 104 holds NaN in column 7"));
+                HasSubstr("row 4 of those added (training row 104) holds NaN in column 7"));
     EXPECT_THAT(refusal([&] { index.add(rows_in(random_rows(f32, 1, 3, 1))); }), HasSubstr("3 columns"));
     EXPECT_THAT(search(rows_in(bad), 1), HasSubstr("query 4 holds NaN in column 7"));
     EXPECT_THAT(search(rows_in(random_rows(f32, 1, 3, 1)), 1), HasSubstr("the queries have 3"));
@@ -212,8 +212,8 @@ TEST(Index, MayStartEmptyAndBeRefilled) {
 
 TEST(Index, RowsAndAnswersMayLieOnTheGpu) {
     if (index_options().backend != "cuda") GTEST_SKIP() << "KNN_TEST_BACKEND is not cuda";
-    const std::unique_ptr<Backend> backend = make_cuda_backend(0, {});
-    const DeviceArrays& arrays = *backend->device_arrays();
+    const std::unique_ptr<DeviceArrays> gpu = make_cuda_arrays(0);
+    const DeviceArrays& arrays = *gpu;
     for (const int64_t columns : {3, 64}) {
         for (const int64_t step : {1, 2}) {
             const Table stored = random_rows(f32, 5000, columns * step, 1);

@@ -27,6 +27,10 @@ int64_t cuda_free_bytes(int /*device_index*/) {
     throw Error(obstacle);
 }
 
+std::unique_ptr<DeviceArrays> make_cuda_arrays(int /*device_index*/) {
+    throw Error(obstacle);
+}
+
 std::unique_ptr<Backend> make_cuda_backend(int /*device_index*/, CudaOptions /*options*/) {
     throw Error(obstacle);
 }

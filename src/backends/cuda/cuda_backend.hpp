@@ -20,6 +20,9 @@ std::string cuda_build_description();
 /// Makes this process's context on the device, then asks what is left. Throws Error.
 int64_t cuda_free_bytes(int device_index);
 
+/// Its buffers may outlive it. Throws Error.
+std::unique_ptr<DeviceArrays> make_cuda_arrays(int device_index);
+
 /// Gives the calling thread its CUDA device back when it ends, so that a library call leaves its caller's
 /// alone.
 class CudaContextKeeper {

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "backends/cuda/cuda_backend.hpp"
-#include "backends/cuda/device_arrays.hpp"
 #include "backends/cuda/error_model.hpp"
 #include "backends/cuda/pinned_pool.hpp"
 #include "backends/cuda/tree_executor.hpp"
@@ -41,7 +40,7 @@ public:
           gpu_(index),
           kernel_(usable_kernel(gpu_, options)),
           pinned_(index),
-          arrays_(make_device_arrays(index)) {}
+          arrays_(make_cuda_arrays(index)) {}
 
     [[nodiscard]] double pair_seconds(const Shape& shape) const override {
         return Throughput::seconds / filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);

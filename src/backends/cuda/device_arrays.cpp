@@ -1,5 +1,3 @@
-#include "backends/cuda/device_arrays.hpp"
-
 #include <dlfcn.h>
 
 #include "backends/cuda/cuda_backend.hpp"
@@ -51,13 +49,12 @@ private:
 
     void run(const auto& enqueue) const {
         select();
-        enqueue(stream_.get());
+        enqueue(cudaStreamPerThread);
         check(cudaGetLastError(), "launching a kernel");
-        check(cudaStreamSynchronize(stream_.get()), "copying");
+        check(cudaStreamSynchronize(cudaStreamPerThread), "copying");
     }
 
     int index_;
-    Stream stream_ = make_stream();
 };
 
 /// The runtime has no call that tells "no context" from "device 0", and setting that would make a context
@@ -78,11 +75,11 @@ const ContextCalls& context_calls() {
 
 }  // namespace
 
-std::unique_ptr<DeviceArrays> make_device_arrays(int device_index) {
-    return std::make_unique<CudaArrays>(device_index);
-}
-
 }  // namespace cuda
+
+std::unique_ptr<DeviceArrays> make_cuda_arrays(int device_index) {
+    return std::make_unique<cuda::CudaArrays>(device_index);
+}
 
 CudaContextKeeper::CudaContextKeeper(bool is_needed)
     : is_needed_(is_needed && cuda::context_calls().get != nullptr) {

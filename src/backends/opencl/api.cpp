@@ -70,7 +70,23 @@ void check(cl_int status, std::string_view doing) {
         fmt::format("the OpenCL device failed while {}, with error {}: {}", doing, status, explain(status)));
 }
 
+SignalKeeper::SignalKeeper() {
+    for (int number = 1; number < std::ssize(actions_); ++number)
+        sigaction(number, nullptr, &actions_.at(number));
+}
+
+SignalKeeper::~SignalKeeper() {
+    for (int number = 1; number < std::ssize(actions_); ++number) {
+        struct sigaction now {};
+        sigaction(number, nullptr, &now);
+        // Setting one again would discard a signal that is pending.
+        if (now.sa_handler != actions_.at(number).sa_handler)
+            sigaction(number, &actions_.at(number), nullptr);
+    }
+}
+
 std::vector<cl_device_id> all_devices() {
+    const SignalKeeper keeper;
     cl_uint count = 0;
     if (cl().GetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
     std::vector<cl_platform_id> platforms(count);

@@ -5,6 +5,8 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
+#include <array>
+#include <csignal>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -76,5 +78,17 @@ std::string text_info(Get get, Arguments... arguments) {
 
 /// The devices of all platforms, GPUs first.
 std::vector<cl_device_id> all_devices();
+
+/// Puts back, when it ends, the signal handlers that a driver's compiler has replaced meanwhile.
+class SignalKeeper {
+public:
+    SignalKeeper();
+    ~SignalKeeper();
+    SignalKeeper(const SignalKeeper&) = delete;
+    SignalKeeper& operator=(const SignalKeeper&) = delete;
+
+private:
+    std::array<struct sigaction, 32> actions_{};
+};
 
 }  // namespace knn::opencl

@@ -41,6 +41,7 @@ std::string enumerators() {
 
 Program build_program(cl_context context, cl_device_id device, const std::string& source,
                       const std::string& options) {
+    const SignalKeeper keeper;
     const char* text = source.c_str();
     cl_int status = CL_SUCCESS;
     Program program(cl().CreateProgramWithSource(context, 1, &text, nullptr, &status));

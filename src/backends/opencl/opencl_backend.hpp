@@ -12,7 +12,7 @@
 namespace knn {
 
 /// The devices of all platforms, GPUs first.
-/// Never throws, and makes no context. It loads the drivers, some of which replace signal handlers.
+/// Never throws, and makes no context. It loads the drivers.
 Survey survey_opencl();
 
 /// "OpenCL 1.2", or empty in a build without it.

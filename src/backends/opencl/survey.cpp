@@ -53,6 +53,7 @@ DeviceInfo describe(cl_device_id id, int index) {
 }  // namespace
 
 Survey survey_opencl() {
+    const opencl::SignalKeeper keeper;
     Survey survey;
     try {
         cl_uint platforms = 0;
