@@ -56,31 +56,6 @@ find_program() {
         refuse "knn_mpi is not on PATH. Before sbatch, build it, run 'module load knn_mpi', or set KNN_MPI to its path."
 }
 
-output_in_config() {
-    local blank=$'[ \t\r]*' comment=$'(#[^\n]*)?' newline=$'\n'
-    local key=$'(^\xEF\xBB\xBF|^|\n)'"${blank}[\"']?(o|output)[\"']?$blank=$blank(\\[($blank$comment$newline)*$blank)?"
-    local value="(\"([^\"]*)\"|'([^']*)'|([^]#,[:space:]]+))"
-    if [[ $(<"$1") =~ $key$value ]]; then printf '%s' "${BASH_REMATCH[@]:7:3}"; fi
-}
-
-# search_output ARGUMENT...: prints a search's result file, and nothing for the self-check or another command.
-search_output() {
-    local output="" config=""
-    [[ $1 == -* ]] || return
-    while (($#)); do
-        case $1 in
-        -o | --output) output=$2 ;;
-        --output=*) output=${1#*=} ;;
-        -o*) output=${1#-o} ;;
-        --config) config=$2 ;;
-        --config=*) config=${1#*=} ;;
-        esac
-        shift
-    done
-    if [[ -z $output && -f $config && -r $config ]]; then output=$(LC_ALL=C output_in_config "$config"); fi
-    printf '%s' "$output"
-}
-
 # Turns Slurm's "4(x2),1" into the lines 4, 4 and 1.
 expand_counts() {
     tr , '\n' <<<"$1" | awk -F '[(x)]+' '{ for (i = 0; i < ($2 ? $2 : 1); ++i) print $1 }'
@@ -247,7 +222,8 @@ main() {
     job=$SLURM_JOB_ID
     [[ -z $SLURM_ARRAY_TASK_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
     prepare_job
-    output=$(search_output "$@")
+    # Empty for the self-check and for a command that cannot be resumed.
+    output=$("$program" --print-output "$@") || exit
     [[ -z $output ]] || set -- --resume "$@"
 
     say "job $job, run $((SLURM_RESTART_COUNT + 1)): ${launch[*]} $program $*"

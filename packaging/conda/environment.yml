@@ -17,6 +17,7 @@ dependencies:
   - cli11
   - fmt
   - nlohmann_json
+  - tomlplusplus
   # OpenCL. The last one shows the machine's own drivers to this environment's loader.
   - opencl-headers
   - ocl-icd

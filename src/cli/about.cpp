@@ -1,4 +1,4 @@
-// --help and --version.
+// --version.
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/opencl/opencl_backend.hpp"
 #include "cli/commands.hpp"
+#include "cli/config.hpp"
 #include "cli/report.hpp"
 #include "cluster/comm/runtime.hpp"
 #include "io/result_header.hpp"
@@ -13,29 +14,26 @@
 
 namespace knn::cli {
 
-void run(const Context& context, const HelpCommand& command) {
-    context.console.print(command.text);
-}
-
-void run(const Context& context, const VersionCommand& /*command*/) {
+std::string version_text() {
     const std::string cuda = cuda_build_description();
     const std::string opencl = opencl_build_description();
     const std::string fmt_version =
         fmt::format("{}.{}.{}", FMT_VERSION / 10000, FMT_VERSION / 100 % 100, FMT_VERSION % 100);
-    context.console.print(fmt::format("knn_mpi {}, result format {}", KNN_VERSION, result_format_version));
-    context.console.print(format_table({{"Back ends:"},
-                                        {"  cpu", cpu_description()},
-                                        {"  cuda", cuda.empty() ? "not built in" : cuda},
-                                        {"  opencl", opencl.empty() ? "not built in" : opencl},
-                                        {"Libraries:"},
-                                        {"  MPI", mpi_description()},
-                                        {"  HDF5", hdf5_version()},
-                                        {"  zlib", zlib_version()},
-                                        {"  liblzf", has_lzf() ? "built in" : "not built in"},
-                                        {"  fmt", fmt_version},
-                                        {"  CLI11", option_parser_version()},
-                                        {"  nlohmann-json", json_library_version()}},
-                                       "<<"));
+    const std::string parts = format_table({{"Back ends:"},
+                                            {"  cpu", cpu_description()},
+                                            {"  cuda", cuda.empty() ? "not built in" : cuda},
+                                            {"  opencl", opencl.empty() ? "not built in" : opencl},
+                                            {"Libraries:"},
+                                            {"  MPI", mpi_description()},
+                                            {"  HDF5", hdf5_version()},
+                                            {"  zlib", zlib_version()},
+                                            {"  liblzf", has_lzf() ? "built in" : "not built in"},
+                                            {"  fmt", fmt_version},
+                                            {"  CLI11", option_parser_version()},
+                                            {"  nlohmann-json", json_library_version()},
+                                            {"  toml++", toml_library_version()}},
+                                           "<<");
+    return fmt::format("knn_mpi {}, result format {}\n{}", KNN_VERSION, result_format_version, parts);
 }
 
 }  // namespace knn::cli

@@ -6,6 +6,20 @@
 namespace knn::cli {
 namespace {
 
+constexpr std::string_view devices_usage =
+    R"(Shows each rank's host, back end and device, and why others are unusable.
+
+Usage: knn_mpi devices [options]
+)";
+
+constexpr std::string_view devices_examples = R"(Example:
+  mpirun -n 4 knn_mpi devices --backend cuda
+)";
+
+struct DevicesCommand {
+    SiteOptions placement;
+};
+
 std::string rank_table(const std::vector<Placement>& placements) {
     std::vector<std::vector<std::string>> rows{
         {"rank", "host", "back end", "threads", "memory", "allocated", "device"}};
@@ -35,8 +49,6 @@ void print_section(const Console& console, std::string_view heading, const RankT
     }
 }
 
-}  // namespace
-
 void run(const Context& context, const DevicesCommand& command) {
     const std::vector<Placement> placements = describe_ranks(context.world, command.placement);
     RankTexts usable;
@@ -54,6 +66,15 @@ void run(const Context& context, const DevicesCommand& command) {
     print_section(context.console, "Unusable:", unusable);
     print_section(context.console, "A search would fail:", obstacles);
     print_section(context.console, "Advice:", notes);
+}
+
+}  // namespace
+
+Invocation parse_devices(Parser& parser) {
+    DevicesCommand command;
+    add_placement(parser, command.placement);
+    if (!parser.parse()) return answer(parser.help(devices_usage, devices_examples));
+    return {[command](const Context& context) { run(context, command); }};
 }
 
 }  // namespace knn::cli

@@ -16,6 +16,29 @@
 namespace knn::cli {
 namespace {
 
+constexpr std::string_view export_usage =
+    R"(Writes a result in another tool's format, with that tool's convention for distances.
+
+Usage: knn_mpi export RESULT --format NAME -o OUT [options]
+)";
+
+constexpr std::string_view export_examples = R"(Examples:
+  knn_mpi export result.h5 --format big-ann -o truth.bin
+  knn_mpi export graph.h5 --format anndata -o graph.h5ad
+)";
+
+enum class ExportFormat { ann_benchmarks, big_ann, ivecs, anndata };
+
+struct ExportCommand {
+    std::string result;
+    ExportFormat format = ExportFormat::ann_benchmarks;
+    Arguments train;
+    Arguments query;
+    std::string output;
+    bool overwrite = false;
+    std::optional<int> threads;
+};
+
 /// Its inputs are the result, what the search read, and where the command says that this has moved.
 Destination destination_of(const ExportCommand& command, const ResultHeader& header) {
     Destination destination{command.output, command.overwrite, KNN_VERSION, {command.result}};
@@ -46,8 +69,6 @@ std::string numbering_note(const ResultHeader& header, ExportFormat format) {
     }
     return fmt::format(" Its row 0 is row {} of the whole table.", first_row);
 }
-
-}  // namespace
 
 void run(const Context& context, const ExportCommand& command) {
     const Group& world = context.world;
@@ -80,6 +101,28 @@ void run(const Context& context, const ExportCommand& command) {
     context.console.say(fmt::format("Wrote {}: the neighbours of {}.{}", command.output,
                                     count_of(header.queries(), "query", "queries"),
                                     numbering_note(header, command.format)));
+}
+
+}  // namespace
+
+Invocation parse_export(Parser& parser) {
+    ExportCommand command;
+    add_result(parser, command.result);
+    parser.value("--format", "NAME", "ann-benchmarks, big-ann, ivecs or anndata",
+                 [&](const std::string& name) {
+                     command.format = static_cast<ExportFormat>(
+                         parse_choice("--format", name, {"ann-benchmarks", "big-ann", "ivecs", "anndata"}));
+                 });
+    parser.path("-o,--output", "OUT", command.output, "the file to write");
+    parser.flag("--overwrite", command.overwrite, "replace an existing file");
+    add_moved_inputs(parser, command.train, command.query);
+    add_threads(parser, command.threads);
+    parser.quiet();
+    if (!parser.parse()) return answer(parser.help(export_usage, export_examples));
+    require_result(parser);
+    parser.require("--format", "ann-benchmarks, big-ann, ivecs or anndata");
+    parser.require("-o", "the file to write");
+    return {[command](const Context& context) { run(context, command); }};
 }
 
 }  // namespace knn::cli

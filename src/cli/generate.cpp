@@ -1,16 +1,41 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <set>
 
 #include "cli/commands.hpp"
 #include "cli/ranks.hpp"
+#include "cli/synthetic.hpp"
 #include "cli/values.hpp"
 #include "cli/write_shard.hpp"
 #include "io/output_path.hpp"
 
 namespace knn::cli {
 namespace {
+
+constexpr std::string_view generate_usage =
+    R"(Writes seeded synthetic shards: FOLDER/train.0.h5 and so on, and FOLDER/query.h5.
+The rows are the same whatever the number of shards, ranks and threads.
+
+Usage: knn_mpi generate --rows N --columns N -o FOLDER [options]
+)";
+
+constexpr std::string_view generate_examples = R"(Example:
+  knn_mpi generate --rows 1000000 --columns 128 --queries 1000 --shards 8 -o trial
+  knn_mpi --train 'trial/train.*.h5' --query trial/query.h5 -k 10 -o result.h5
+)";
+
+struct GenerateCommand {
+    std::string folder;
+    int64_t rows = 0;
+    int64_t queries = 0;
+    int64_t shards = 1;
+    Recipe recipe;
+    std::optional<int> threads;
+    bool overwrite = false;
+};
 
 namespace fs = std::filesystem;
 
@@ -74,8 +99,6 @@ void prepare_folder(const GenerateCommand& command, const std::vector<Piece>& pi
     check_free_space(pieces.front().shard.path, bytes);
 }
 
-}  // namespace
-
 void run(const Context& context, const GenerateCommand& command) {
     const Group& world = context.world;
     const std::vector<Piece> pieces = list_pieces(command);
@@ -109,6 +132,47 @@ void run(const Context& context, const GenerateCommand& command) {
         context.console.say(fmt::format("Wrote {}: {}", count_of(command.queries, "query", "queries"),
                                         pieces.back().shard.path));
     }
+}
+
+ElementType parse_type(const std::string& name) {
+    constexpr std::array types{ElementType::float16, ElementType::float32, ElementType::float64,
+                               ElementType::int8,    ElementType::uint8,   ElementType::int16,
+                               ElementType::uint16};
+    std::vector<std::string_view> names(types.size());
+    std::ranges::transform(types, names.begin(), element_name);
+    return types.at(parse_choice("--type", name, names));
+}
+
+Distribution parse_distribution(const std::string& name) {
+    if (name == "clustered") return Distribution::clustered;
+    if (name == "uniform") return Distribution::uniform;
+    throw InputError(fmt::format("unknown --distribution '{}'. Use clustered or uniform.", name));
+}
+
+}  // namespace
+
+Invocation parse_generate(Parser& parser) {
+    GenerateCommand command;
+    Recipe& recipe = command.recipe;
+    parser.path("-o,--output", "FOLDER", command.folder, "made if need be");
+    parser.integer("--rows", command.rows, {}, "training rows, over all shards");
+    parser.integer("--columns", recipe.columns, {1, max_columns}, "values in a row");
+    parser.integer("--queries", command.queries, {.least = 0}, "rows of query.h5 (default: no such file)");
+    parser.integer("--shards", command.shards, {1, 1'000'000}, "files of training rows (default: 1)");
+    parser.value("--type", "NAME", "float16, float32 (default), float64,\nint8, uint8, int16 or uint16",
+                 [&](const std::string& name) { recipe.type = parse_type(name); });
+    parser.value("--distribution", "NAME", "clustered (default) or uniform",
+                 [&](const std::string& name) { recipe.distribution = parse_distribution(name); });
+    parser.integer("--clusters", recipe.clusters, {}, "for clustered data (default: 100)");
+    parser.integer("--seed", recipe.seed, {.least = 0}, "another seed gives other rows (default: 0)");
+    add_threads(parser, command.threads);
+    parser.flag("--overwrite", command.overwrite, "replace existing shards");
+    parser.quiet();
+    if (!parser.parse()) return answer(parser.help(generate_usage, generate_examples));
+    parser.require("--rows", "the number of training rows");
+    parser.require("--columns", "the number of values in a row");
+    parser.require("-o", "the folder for the shards");
+    return {[command](const Context& context) { run(context, command); }};
 }
 
 }  // namespace knn::cli

@@ -93,7 +93,7 @@ Catalogue open_together(const Context& context, const ShardLister& list, const R
     return std::move(*catalogue);
 }
 
-Catalogue open_side(const Context& context, const SearchCommand& command, Side side) {
+Catalogue open_side(const Context& context, const JobOptions& command, Side side) {
     const auto list = [&] {
         return list_shards(side == Side::train ? command.train : command.query, side,
                            command.read_options.columns);

@@ -25,7 +25,7 @@ std::vector<Shard> probe_together(const Group& group, const ShardLister& list, c
 Catalogue open_together(const Context& context, const ShardLister& list, const ReadOptions& options);
 
 /// Collective. The whole table of one side of a search, whatever its row range.
-Catalogue open_side(const Context& context, const SearchCommand& command, Side side);
+Catalogue open_side(const Context& context, const JobOptions& command, Side side);
 
 /// The whole tables of a finished search. Its header says which of their rows it used.
 struct ResultInputs {

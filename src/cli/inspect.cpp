@@ -11,6 +11,22 @@
 namespace knn::cli {
 namespace {
 
+constexpr std::string_view inspect_usage =
+    R"(Shows the shards that sources name, with their row numbers, types and compression.
+
+Usage: knn_mpi inspect SOURCE...
+)";
+
+constexpr std::string_view inspect_examples = R"(Examples:
+  knn_mpi inspect data.h5
+  knn_mpi inspect 'part.*.h5:embedding'
+)";
+
+struct InspectCommand {
+    Arguments sources;
+    ReadOptions read_options;
+};
+
 std::string shard_lines(const std::vector<Shard>& shards) {
     std::vector<std::vector<std::string>> rows{
         {"first row", "rows", "columns", "type", "layout", "compression", "shard"}};
@@ -66,8 +82,6 @@ void print_summary(const Console& console, const Catalogue& catalogue) {
     }
 }
 
-}  // namespace
-
 void run(const Context& context, const InspectCommand& command) {
     ReadOptions options = command.read_options;
     options.allow_unwritten = true;
@@ -93,6 +107,17 @@ void run(const Context& context, const InspectCommand& command) {
         check_distinct(catalogue);
         print_summary(context.console, catalogue);
     });
+}
+
+}  // namespace
+
+Invocation parse_inspect(Parser& parser) {
+    InspectCommand command;
+    parser.sources("SOURCE", command.sources, "PATH[:DATASET], as for --train", "...");
+    add_table_shape(parser, command.read_options);
+    if (!parser.parse()) return answer(parser.help(inspect_usage, inspect_examples));
+    parser.require("SOURCE", "a file or a quoted glob");
+    return {[command](const Context& context) { run(context, command); }};
 }
 
 }  // namespace knn::cli

@@ -20,34 +20,31 @@ ExitCode refuse_launch(const std::string& message) {
     return ExitCode::bad_input;
 }
 
-/// These answer in one process, and so work in an interactive job step, where MPI would wait for other ranks.
-bool needs_ranks(const std::vector<std::string>& arguments) {
-    if (!arguments.empty() && arguments.front() == "inspect") return false;
-    try {
-        const auto command = parse_command_line(arguments).command;
-        return !std::holds_alternative<HelpCommand>(command) &&
-               !std::holds_alternative<VersionCommand>(command);
-    } catch (const InputError&) {
-        return true;  // The ranks agree on who says so.
-    }
+/// Collective. Every rank has parsed for itself, and a pipe or a node's own disk gives them different files.
+void check_invocation(const Group& world, const Invocation& invocation) {
+    const std::string first_text = world.broadcast(invocation.config_text);
+    world.agree([&] {
+        if (invocation.mistake) std::rethrow_exception(invocation.mistake);
+        if (invocation.config_text == first_text) return;
+        throw InputError("--config is not the same for every rank. Give a file that all nodes share.");
+    });
 }
 
-ExitCode run_program(const std::vector<std::string>& arguments) {
+ExitCode run_program(const Arguments& arguments) {
     const Stopwatch stopwatch;
     std::optional<MpiRuntime> runtime;
     Group world;
     try {
-        if (needs_ranks(arguments)) {
+        const Invocation invocation = parse_command_line(arguments);
+        if (invocation.needs_ranks) {
             world = runtime.emplace().world();
             if (const std::optional<std::string> lone = runtime->lone_rank()) return refuse_launch(*lone);
         } else if (!is_first_process()) {
             return ExitCode::done;
         }
-        Invocation invocation;
-        world.agree([&] { invocation = parse_command_line(arguments); });
-        if (!std::holds_alternative<SearchCommand>(invocation.command)) release_stop_signals();
-        const Context context{world, Console(world.is_root(), invocation.quiet), stopwatch};
-        std::visit([&](const auto& command) { run(context, command); }, invocation.command);
+        check_invocation(world, invocation);
+        if (invocation.resumable_output.empty()) release_stop_signals();
+        invocation.run({world, Console(world.is_root(), invocation.quiet), stopwatch});
         return ExitCode::done;
     } catch (const AgreedError& error) {
         const auto print = error.code() == ExitCode::stopped ? print_notice : print_error;

@@ -1,14 +1,12 @@
 #pragma once
 
-// What the command line asks for.
+// Options that several commands take.
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "cli/synthetic.hpp"
+#include "cli/parser.hpp"
 #include "cluster/placement.hpp"
 #include "cluster/plan.hpp"
 #include "core/question.hpp"
@@ -16,25 +14,24 @@
 
 namespace knn::cli {
 
-struct SearchCommand {
-    std::vector<std::string> train;
+/// For a command that compares rows with rows, as the search does. The functions below declare them in
+/// groups.
+struct JobOptions {
+    Arguments train;
     /// Empty if the training rows are the queries.
-    std::vector<std::string> query;
-    int64_t k = 0;
-    Metric metric = Metric::euclidean;
-    /// As given: no length, one for all columns, or one a column.
-    std::vector<double> box;
-    bool include_self = false;
-    ReadOptions read_options;
+    Arguments query;
     /// Not yet checked against the size of their tables.
     std::optional<RowRange> train_rows;
     std::optional<RowRange> query_rows;
+    ReadOptions read_options;
+
+    Metric metric = Metric::euclidean;
+    /// As given: no length, one for all columns, or one a column.
+    std::vector<double> box;
 
     std::string output;
     /// Empty for none.
     std::string report;
-    /// The file that some of these options came from, if any.
-    std::string config;
     bool overwrite = false;
     bool dry_run = false;
     bool resume = false;
@@ -44,89 +41,30 @@ struct SearchCommand {
     SiteOptions placement;
     PlanOverrides overrides;
 
-    /// What it asks of rows with so many columns, not yet checked. A box with no periodic column is none.
-    [[nodiscard]] Question question(int64_t columns) const;
+    /// The file that some of these options came from, if any.
+    std::string config;
 };
 
-struct SelfCheckCommand {
-    SiteOptions placement;
-};
+// In the order of --help, where a command's own options go between the first three.
+void add_inputs(Parser& parser, JobOptions& job);
+void add_metric_and_box(Parser& parser, JobOptions& job);
+/// Which rows and columns of the inputs are read, and how.
+void add_reading(Parser& parser, JobOptions& job);
+/// `description` is that of -o.
+void add_output_and_stopping(Parser& parser, JobOptions& job, const std::string& description);
+void add_resources(Parser& parser, JobOptions& job);
 
-struct DevicesCommand {
-    SiteOptions placement;
-};
+// Parts of those groups.
+void add_placement(Parser& parser, SiteOptions& options);
+void add_threads(Parser& parser, std::optional<int>& threads);
+void add_table_shape(Parser& parser, ReadOptions& options);
+void add_header(Parser& parser, std::optional<bool>& header);
 
-struct InspectCommand {
-    std::vector<std::string> sources;
-    ReadOptions read_options;
-};
-
-struct GenerateCommand {
-    std::string folder;
-    int64_t rows = 0;
-    int64_t queries = 0;
-    int64_t shards = 1;
-    Recipe recipe;
-    std::optional<int> threads;
-    bool overwrite = false;
-};
-
-struct VerifyCommand {
-    std::string result;
-    /// Empty for the inputs that the result names.
-    std::vector<std::string> train;
-    std::vector<std::string> query;
-    int64_t sample = 100;
-    std::optional<int> threads;
-};
-
-enum class Weights { uniform, distance };
-
-struct PredictCommand {
-    std::string result;
-    /// Exactly one of the two has sources.
-    std::vector<std::string> labels;
-    std::vector<std::string> targets;
-    /// Whether they start with headings, if they are text tables. Empty to judge by the first row.
-    std::optional<bool> header;
-    /// Empty for the result's own.
-    std::optional<int64_t> k;
-    Weights weights = Weights::uniform;
-    std::string output;
-    bool overwrite = false;
-    std::optional<int> threads;
-};
-
-enum class ExportFormat { ann_benchmarks, big_ann, ivecs, anndata };
-
-struct ExportCommand {
-    std::string result;
-    ExportFormat format = ExportFormat::ann_benchmarks;
-    /// Empty for the inputs that the result names.
-    std::vector<std::string> train;
-    std::vector<std::string> query;
-    std::string output;
-    bool overwrite = false;
-    std::optional<int> threads;
-};
-
-struct HelpCommand {
-    std::string text;
-};
-
-struct VersionCommand {};
-
-struct Invocation {
-    std::variant<HelpCommand, VersionCommand, SelfCheckCommand, SearchCommand, DevicesCommand, InspectCommand,
-                 GenerateCommand, VerifyCommand, PredictCommand, ExportCommand>
-        command;
-    bool quiet = false;
-};
-
-/// `arguments` leaves out the program's name. Throws InputError.
-Invocation parse_command_line(const std::vector<std::string>& arguments);
-
-/// For --version.
-std::string option_parser_version();
+// For a command that reads a result.
+void add_result(Parser& parser, std::string& result);
+/// `lists` are the command's options that would take a RESULT after them for one more source.
+void require_result(const Parser& parser, const std::string& lists = "any --train or --query");
+/// They stay empty for the inputs that the result names.
+void add_moved_inputs(Parser& parser, Arguments& train, Arguments& query);
 
 }  // namespace knn::cli

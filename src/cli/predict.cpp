@@ -11,6 +11,34 @@
 namespace knn::cli {
 namespace {
 
+constexpr std::string_view predict_usage =
+    R"(Predicts each query's label by a vote of its neighbours, or its targets by their mean.
+
+Usage: knn_mpi predict RESULT (--labels SOURCE... | --targets SOURCE...) -o OUT.h5 [options]
+)";
+
+constexpr std::string_view predict_examples = R"(Examples:
+  knn_mpi predict result.h5 --labels cells.h5ad:obs/cell_type -k 5 -o types.h5
+  knn_mpi predict result.h5 --targets galaxies.csv:redshift --weights distance -o z.h5
+)";
+
+enum class Weights { uniform, distance };
+
+struct PredictCommand {
+    std::string result;
+    /// Exactly one of the two has sources.
+    Arguments labels;
+    Arguments targets;
+    /// Whether they start with headings, if they are text tables. Empty to judge by the first row.
+    std::optional<bool> header;
+    /// Empty for the result's own.
+    std::optional<int64_t> k;
+    Weights weights = Weights::uniform;
+    std::string output;
+    bool overwrite = false;
+    std::optional<int> threads;
+};
+
 /// Returns what was done, in words.
 std::string predict(const PredictCommand& command, int threads, const Console& console) {
     const ResultReader result(command.result);
@@ -41,14 +69,37 @@ std::string predict(const PredictCommand& command, int threads, const Console& c
                        neighbors);
 }
 
-}  // namespace
-
 void run(const Context& context, const PredictCommand& command) {
     const int threads = choose_threads(context.world, command.threads);
     on_root(context.world, [&] {
         const std::string summary = predict(command, threads, context.console);
         context.console.say(fmt::format("Wrote {}: {}.", command.output, summary));
     });
+}
+
+}  // namespace
+
+Invocation parse_predict(Parser& parser) {
+    PredictCommand command;
+    add_result(parser, command.result);
+    parser.sources("--labels", command.labels, "each training row's class: integers or text");
+    parser.sources("--targets", command.targets, "each training row's numbers, to average");
+    add_header(parser, command.header);
+    parser.integer("-k", command.k, {}, "neighbours to use (default: all in the result)");
+    parser.value("--weights", "NAME", "uniform (default) or distance", [&](const std::string& name) {
+        command.weights = static_cast<Weights>(parse_choice("--weights", name, {"uniform", "distance"}));
+    });
+    parser.path("-o,--output", "OUT.h5", command.output, "the file for /predictions");
+    parser.flag("--overwrite", command.overwrite, "replace an existing file");
+    add_threads(parser, command.threads);
+    parser.quiet();
+    if (!parser.parse()) return answer(parser.help(predict_usage, predict_examples));
+    require_result(parser, "--labels or --targets");
+    if (command.labels.empty() == command.targets.empty()) {
+        parser.refuse("give either --labels, to classify, or --targets, to regress");
+    }
+    parser.require("-o", "the file for the predictions");
+    return {[command](const Context& context) { run(context, command); }};
 }
 
 }  // namespace knn::cli

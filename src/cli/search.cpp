@@ -25,6 +25,48 @@
 namespace knn::cli {
 namespace {
 
+/// The other commands go between the braces.
+constexpr std::string_view search_usage =
+    R"(Exact k-nearest-neighbour search, on one computer or a cluster.
+
+Usage:
+  knn_mpi --train SOURCE... [--query SOURCE...] -k K -o OUT.h5 [options]
+  knn_mpi                       check this installation on generated data
+{}
+Each command has its own --help, and runs under mpirun, under srun or alone.
+
+A SOURCE is PATH[:DATASET], where PATH is a file, a folder, a quoted glob, or @LIST,
+a text file of one source a line. Several are one table, with rows numbered from 0.
+Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), .npy, .fvecs, .fbin, or text such as CSV.
+)";
+
+constexpr std::string_view search_examples = R"(Examples:
+  The 10 nearest training rows to each query:
+    knn_mpi --train base.h5:x --query queries.h5:x -k 10 -o result.h5
+
+  Each row's 30 nearest other rows by cosine, over many shards and four GPUs:
+    mpirun -n 4 --bind-to none knn_mpi --train 'part.*.h5:embedding' -k 30 \
+        --metric cosine -o graph.h5
+
+  Each particle's 32 nearest others, in a periodic box of side 100:
+    knn_mpi --train 'snap.*.hdf5:PartType1/Coordinates' -k 32 --box 100 -o near.h5
+
+  How a search would use memory and disk, without running it:
+    knn_mpi --train 'part.*.h5' -k 100 -o result.h5 --memory 8G --dry-run
+
+Exit codes: 0 done, 2 bad usage or input, 75 stopped and resumable, 1 any other failure.
+)";
+
+struct SearchCommand : JobOptions {
+    int64_t k = 0;
+    bool include_self = false;
+
+    /// What it asks of rows with so many columns, not yet checked. A box with no periodic column is none.
+    [[nodiscard]] Question question(int64_t columns) const {
+        return {metric, k, query.empty() && !include_self, box_of(box, columns)};
+    }
+};
+
 /// The files that the search reads besides its shards.
 std::vector<std::string> other_inputs(const SearchCommand& command) {
     std::vector<std::string> files = list_files(command.train);
@@ -150,8 +192,6 @@ bool open_output(const Context& context, const SearchCommand& command, const Res
     return true;
 }
 
-}  // namespace
-
 void run(const Context& context, const SearchCommand& command) {
     const Group& world = context.world;
     const Console& console = context.console;
@@ -223,6 +263,36 @@ void run(const Context& context, const SearchCommand& command) {
     console.say(fmt::format("Wrote {} in {}: /neighbors and /distances, {} x {}", command.output,
                             format_duration(report.seconds.total), format_count(header.queries()),
                             format_count(header.question.k)));
+}
+
+}  // namespace
+
+Invocation parse_search(Parser& parser) {
+    SearchCommand command;
+    bool version = false;
+    parser.flag("--version", version, "show the version, back ends and libraries");
+    parser.config(command.config);
+    add_inputs(parser, command);
+    parser.integer("-k", command.k, {}, "neighbours for each query");
+    add_metric_and_box(parser, command);
+    parser.flag("--include-self", command.include_self, "without --query, let a row be its own neighbour");
+    add_reading(parser, command);
+    add_output_and_stopping(parser, command, "the result, with /neighbors and /distances");
+    add_resources(parser, command);
+    if (!parser.parse())
+        return answer(parser.help(fmt::format(search_usage, list_commands()), search_examples));
+    if (version) return answer(version_text());
+
+    // A job that lost its --train must fail, and not pass as a self-check. The options about checkpoints do
+    // not count, because a batch script may add them to whatever it is given.
+    if (!parser.has_other_than({"--backend", "--device", "--threads", "--memory", "--device-memory",
+                                "--quiet", "--config", "--version", "--resume", "--checkpoint-seconds"})) {
+        return {[command](const Context& context) { run_self_check(context, command.placement); }};
+    }
+    parser.require("--train", "the rows to search");
+    parser.require("-k", "the number of neighbours for each query");
+    parser.require("-o", "the file for the result");
+    return {[command](const Context& context) { run(context, command); }, command.output};
 }
 
 }  // namespace knn::cli

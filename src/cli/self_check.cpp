@@ -14,6 +14,7 @@
 #include "cli/commands.hpp"
 #include "cli/comparison.hpp"
 #include "cli/ranks.hpp"
+#include "cli/synthetic.hpp"
 #include "cli/values.hpp"
 #include "cli/write_shard.hpp"
 #include "cluster/search.hpp"
@@ -175,12 +176,12 @@ bool all_offer_trees(const Group& world, const Backend& backend) {
 
 }  // namespace
 
-void run(const Context& context, const SelfCheckCommand& command) {
+void run_self_check(const Context& context, const SiteOptions& placement) {
     const Group& world = context.world;
     const int64_t train_rows = std::max(least_train_rows, least_rows_a_rank * world.size());
     context.console.say(fmt::format("Self-check: {} generated rows, {} queries, k = {}, on {}",
                                     format_count(train_rows), query_rows, k, count_of(world.size(), "rank")));
-    const PlacedRank rank = place_rank(world, command.placement);
+    const PlacedRank rank = place_rank(world, placement);
     announce_ranks(context, rank.placement);
 
     std::optional<TemporaryFolder> folder;

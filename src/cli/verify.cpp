@@ -17,6 +17,26 @@
 namespace knn::cli {
 namespace {
 
+constexpr std::string_view verify_usage =
+    R"(Recomputes some of a result's queries with the plain float64 search, and compares
+rows and distances bit for bit. Exits 1 if any differs.
+
+Usage: knn_mpi verify RESULT [options]
+)";
+
+constexpr std::string_view verify_examples = R"(Examples:
+  knn_mpi verify result.h5
+  mpirun -n 8 knn_mpi verify result.h5 --sample 1000 --train 'moved/part.*.h5'
+)";
+
+struct VerifyCommand {
+    std::string result;
+    Arguments train;
+    Arguments query;
+    int64_t sample = 100;
+    std::optional<int> threads;
+};
+
 /// One query from each of `sample` equal stretches, so that no part of the result goes unseen. The choice is
 /// the same on every rank and in every run.
 class Sampler {
@@ -69,8 +89,6 @@ Differences check_sample(const Context& context, const ResultReader& result, con
     return all;
 }
 
-}  // namespace
-
 void run(const Context& context, const VerifyCommand& command) {
     const Group& world = context.world;
     std::optional<ResultReader> result;
@@ -95,6 +113,20 @@ void run(const Context& context, const VerifyCommand& command) {
     context.console.say(
         fmt::format("{} has the reference's rows and distances, bit for bit: checked {} of {}.",
                     command.result, format_count(sample), count_of(header.queries(), "query", "queries")));
+}
+
+}  // namespace
+
+Invocation parse_verify(Parser& parser) {
+    VerifyCommand command;
+    add_result(parser, command.result);
+    parser.integer("--sample", command.sample, {}, "the most queries to check (default: 100)");
+    add_moved_inputs(parser, command.train, command.query);
+    add_threads(parser, command.threads);
+    parser.quiet();
+    if (!parser.parse()) return answer(parser.help(verify_usage, verify_examples));
+    require_result(parser);
+    return {[command](const Context& context) { run(context, command); }};
 }
 
 }  // namespace knn::cli

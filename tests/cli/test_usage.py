@@ -1,10 +1,11 @@
 """Help, version, mistakes on the command line, and --config."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from program import BACKEND, CHECKOUT, SEARCH, assert_nearest, error_of, knn, write_rows
+from program import BACKEND, CHECKOUT, ENVIRONMENT, SEARCH, assert_nearest, error_of, knn, words, write_rows
 
 
 @pytest.mark.parametrize("command", ["", "devices", "inspect", "generate", "verify"])
@@ -52,6 +53,8 @@ def test_version_names_back_ends_and_libraries():
         ("--chunk-rows 0", "--chunk-rows"),
         ("--batch-rows 1.5", "--batch-rows"),
         ("--config absent.toml", "absent.toml"),
+        ("--config .", "was not readable"),
+        ("--config /dev/zero", "give a file of options"),
         ("inspect", "SOURCE is missing"),
         ("verify", "RESULT is missing"),
         ("verify a.h5 b.h5", "unexpected argument 'b.h5'"),
@@ -104,16 +107,49 @@ def test_config_gives_options_and_the_command_line_wins(tables):
     assert_nearest("run #1/out.h5", train[300:], query, 2, "manhattan")
 
 
+@pytest.mark.parametrize(("start", "line_end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
+def test_a_config_is_read_however_it_was_saved(start, line_end):
+    lines = ["# zażółć", "train = [", "'a.h5',", "]", "k = 1", 'output = "ś\t1.h5"', ""]
+    Path("job.toml").write_bytes((start + line_end.join(lines)).encode())
+    assert knn("--print-output --config job.toml").stdout == "ś\t1.h5\n"
+
+
 @pytest.mark.parametrize(
     ("setting", "named"),
     [
-        ("metrik = 'cosine'", "job.toml has the unknown key 'metrik'"),
-        ("config = 'job.toml'", "unknown key 'config'"),
-        ("\n[search]", "job.toml, line 2"),
-        ("threads = 'many'", "--threads"),
-        ("quiet = 'perhaps'", "quiet"),
+        (b"metrik = 'cosine'", "has the unknown key 'metrik'"),
+        (b"config = 'job.toml'", "unknown key 'config'"),
+        (b"version = true", "unknown key 'version'"),
+        (b"[search]", "expected a setting"),
+        (b"train = []", "expected a setting"),
+        (b"threads = 'many'", "--threads takes a whole number"),
+        (b"quiet = 'perhaps'", "quiet takes true or false"),
+        (b"overwrite = [false, true]", "takes one value"),
+        (b"k = [1, 2]", "takes one value"),
+        (b"o = 'b.h5'", "Set each key once"),
+        (b"output = 'b.h5'", "set twice"),
+        (b"metric = cosine", "put text in quotes"),
+        (b"report = 1.10", "Put it in quotes"),
+        (rb'train = "C:\data\a.h5"', "paths with /"),
+        (rb"train = 'C:\data\a.h5'", "paths with /"),
+        (rb'train = "runs\train.h5"', "paths with /"),
+        (rb'report = "runs\report.json"', "paths with /"),
+        ("# café".encode("latin-1"), "UTF-8"),
     ],
 )
-def test_mistakes_in_a_config_are_named(tables, setting, named):
-    Path("job.toml").write_text(setting)
-    assert named in error_of(f"{SEARCH} --config job.toml")
+def test_mistakes_in_a_config_are_named_with_their_line(setting, named):
+    Path("job.toml").write_bytes(b"o = 'a.h5'\r\n\r\n" + setting + b"\r\n")
+    message = error_of("--config job.toml")
+    assert message.startswith("job.toml") and "line 3" in message and named in message
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_config_from_a_pipe_must_reach_every_rank(tables, ranks):
+    command = words(f"{SEARCH} --config /dev/stdin", ranks)
+    ended = subprocess.run(
+        command, input=b"metric = 'manhattan'", env=ENVIRONMENT, capture_output=True, timeout=120
+    )
+    if ranks:
+        assert ended.returncode == 2 and b"not the same for every rank" in ended.stderr
+    else:
+        assert_nearest("out.h5", *tables, 5, "manhattan")

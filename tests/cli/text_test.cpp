@@ -1,9 +1,7 @@
 #include <gtest/gtest.h>
 
-#include <sstream>
 #include <vector>
 
-#include "cli/config_text.hpp"
 #include "cli/progress.hpp"
 #include "cli/values.hpp"
 #include "core/error.hpp"
@@ -80,25 +78,6 @@ TEST(Progress, ALogGetsPlainLinesThatThinOut) {
 TEST(Progress, NothingIsShownWhenQuietOrWithoutWork) {
     EXPECT_EQ(ProgressMeter(ProgressStyle::none, "rows").update(1, 2, 60), "");
     EXPECT_EQ(ProgressMeter(ProgressStyle::bar, "rows").update(0, 0, 60), "");
-}
-
-std::string tidy(const std::string& toml) {
-    std::istringstream input(toml);
-    return tidy_config(input, "a.toml");
-}
-
-TEST(Config, LosesCommentsAndBlanksButNotStrings) {
-    EXPECT_EQ(tidy("\xEF\xBB\xBF# title\r\n\r\nk = 3 # three\r\n"), "k=3\n");
-    EXPECT_EQ(tidy("output = 'run #1, \"b\".h5'"), "output='run #1, \"b\".h5'\n");
-    EXPECT_EQ(tidy("train = [ # first\n  \"a b\" ,\n  # \"old\",\n  'c]',\n]\n"), "train=[\"a b\",'c]']\n");
-}
-
-TEST(Config, RefusesWhatItCouldMisread) {
-    for (const char* toml :
-         {"k", "k =", "= 3", "k = 1 2", "[search]", "k = 1\nk = 2", "o = \"a", "o = \"a\\tb\"", "train = [",
-          "train = []", "train = ['a' 'b']", "train = [,]", "train = 'a', 'b'"}) {
-        EXPECT_THROW(tidy(toml), InputError) << toml;
-    }
 }
 
 }  // namespace

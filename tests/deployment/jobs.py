@@ -95,9 +95,13 @@ def submit(options, arguments="", script=SCRIPT, **variables):
 
 
 def stand_in(path, commands):
-    """A program that answers --version, and otherwise runs shell commands."""
+    """A program that answers the batch script's questions, and otherwise runs shell commands."""
     path = Path(path).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'#!/bin/bash\n[[ $1 != --version ]] || exec echo "Open MPI"\n{commands}\n')
+    path.write_text(f"""#!/bin/bash
+        [[ $1 != --version ]] || exec echo "Open MPI"
+        [[ $1 != --print-output ]] || exec {shlex.quote(PROGRAM)} "$@"
+        {commands}
+    """)
     path.chmod(0o755)
     return str(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from jobs import SCRIPT
-from program import knn, random_rows, write_rows
+from program import PROGRAM, random_rows, write_rows
 
 OUTSIDE_A_JOB = {"PATH": os.environ["PATH"]}
 
@@ -17,8 +17,10 @@ def call(commands, *arguments):
     return subprocess.run(command, env=OUTSIDE_A_JOB, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
-def output_of(arguments):
-    return call('search_output "$@"', *shlex.split(arguments))
+def job(arguments, launch="echo"):
+    """What the script prints with this launcher, then its exit code and the output that it found."""
+    site = f"SLURM_JOB_ID=1; prepare_job() {{ program={shlex.quote(PROGRAM)} launch=({launch}); }}"
+    return call(f"""{site}; trap 'echo "$? $output"' EXIT; main "$@" """, *shlex.split(arguments))
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,7 @@ def output_of(arguments):
         ("--output=a=b.h5", ""),
         ("--config c.toml", 'overwrite = true\n  output = "wynik #1 ś.h5" # a comment\n'),
         ("--config=c.toml", "\ufeffo='it is.h5'\r\n"),
-        ("--config c.toml", "# output = 'old.h5'\noutput=bare.h5"),
+        ("--config c.toml", "# output = 'old.h5'\noutput='new.h5'"),
         ("--config c.toml", "output = [\n  'listed.h5',\n]\n"),
         ("-o wins.h5 --config c.toml", 'output = "loses.h5"\n'),
     ],
@@ -38,16 +40,19 @@ def output_of(arguments):
 def test_the_script_and_the_program_agree_on_the_output(arguments, config):
     write_rows("train.h5", random_rows(5, 2, seed=1))
     Path("c.toml").write_bytes(config.encode())
-    arguments = f"--train train.h5 -k 1 --backend cpu {arguments}"
-    knn(arguments)
-    assert set(os.listdir()) - {"train.h5", "c.toml"} == {output_of(arguments)}
+    code, output = job(f"--train train.h5 -k 1 --backend cpu --quiet {arguments}", "env")[:-1].split(" ", 1)
+    assert code == "0" and set(os.listdir()) - {"train.h5", "c.toml"} == {output}
 
 
-@pytest.mark.parametrize(
-    "arguments", ["", "--backend cpu", "predict r.h5 -o p.h5", "--config gone.toml", "-o"]
-)
-def test_only_a_search_has_an_output_to_resume(arguments):
-    assert output_of(arguments) == ""
+@pytest.mark.parametrize("arguments", ["", "--backend cpu", "--help", "predict r.h5 --labels y -o p.h5"])
+def test_only_a_search_is_resumed(arguments):
+    assert job(arguments) == f"{PROGRAM} {arguments}".strip() + "\n0 \n"
+    assert job("--train a -k 1 -o b") == f"{PROGRAM} --resume --train a -k 1 -o b\n0 b\n"
+
+
+@pytest.mark.parametrize("arguments", ["--config gone.toml", "-o"])
+def test_a_mistake_starts_no_ranks(arguments):
+    assert job(arguments) == "2 \n"
 
 
 def test_gpus_are_counted_whatever_their_types_and_neighbours():

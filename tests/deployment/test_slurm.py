@@ -11,7 +11,7 @@ from signal import SIGUSR1
 
 import pytest
 from jobs import SCRIPT, Job, empty_queue, needs_cluster, stand_in, submit  # noqa: F401
-from program import CHECKOUT, PROGRAM, knn, read_rows
+from program import CHECKOUT, PROGRAM, SEARCH, knn, read_rows
 from stopping import preload
 
 pytestmark = needs_cluster
@@ -139,14 +139,14 @@ def stopping_program(before_exit):
 @pytest.mark.parametrize("before_exit", ["rm out.h5.checkpoint", "echo earlier >out.h5.checkpoint"])
 def test_a_job_that_made_no_progress_is_not_requeued(before_exit):
     Path("out.h5.checkpoint").write_text("earlier\n")
-    job = submit("", "-o out.h5", KNN_MPI=stopping_program(before_exit))
+    job = submit("", SEARCH, KNN_MPI=stopping_program(before_exit))
     job.wait_for(Path("started.").exists)
     job.warn_of_time_limit(Path("signalled").exists)
     assert "no progress" in job.finish(code=75)
 
 
 def test_a_stop_that_goes_to_the_ranks_alone_ends_the_job():
-    job = submit("", "-o out.h5", KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
+    job = submit("", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     job.wait_for(Path("started.").exists)
     job.signal_until(Path("signalled").exists)
     job.finish(code=75)
@@ -154,7 +154,7 @@ def test_a_stop_that_goes_to_the_ranks_alone_ends_the_job():
 
 
 def test_one_task_of_an_array_requeues_only_itself():
-    array = submit("--array=0-1", "-o out.h5", KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
+    array = submit("--array=0-1", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     first, last = Job(f"{array.number}_0"), Job(f"{array.number}_1")
     last.wait_for(lambda: Path("started.0").exists() and Path("started.1").exists())
     last.warn_of_time_limit(Path("signalled").exists)

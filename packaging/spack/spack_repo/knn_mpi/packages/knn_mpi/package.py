@@ -22,6 +22,7 @@ class KnnMpi(CMakePackage, CudaPackage):
     depends_on("cmake@3.22:", type="build")
     depends_on("cli11@2.1:", type="build")
     depends_on("nlohmann-json@3.9:", type="build")
+    depends_on("tomlplusplus@3.3:", type="build")
     depends_on("mpi")
     depends_on("hdf5@1.10.7:")
     depends_on("zlib-api")
