@@ -1,5 +1,8 @@
 #include "cli/config.hpp"
 
+// In a debug build toml++ asserts on some typing mistakes, such as [}, which it otherwise reports.
+#define TOML_ASSERT(condition) static_assert(true)
+
 #include <fmt/format.h>
 #include <toml++/toml.h>
 

@@ -122,6 +122,7 @@ def test_a_config_is_read_however_it_was_saved(start, line_end):
         (b"version = true", "unknown key 'version'"),
         (b"[search]", "expected a setting"),
         (b"train = []", "expected a setting"),
+        (b"train = [}", "not TOML"),
         (b"threads = 'many'", "--threads takes a whole number"),
         (b"quiet = 'perhaps'", "quiet takes true or false"),
         (b"overwrite = [false, true]", "takes one value"),
