@@ -1,6 +1,7 @@
 #include "cli/inputs.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <iterator>
@@ -94,11 +95,13 @@ Catalogue open_together(const Context& context, const ShardLister& list, const R
 }
 
 Catalogue open_side(const Context& context, const JobOptions& command, Side side) {
-    const auto list = [&] {
-        return list_shards(side == Side::train ? command.train : command.query, side,
-                           command.read_options.columns);
-    };
-    return open_together(context, list, command.read_options);
+    const std::vector<std::string>& sources = side == Side::train ? command.train : command.query;
+    const ReadOptions& options = command.read_options;
+    Catalogue catalogue = open_together(
+        context, [&] { return list_shards(sources, side, options.columns); }, options);
+    on_root(context.world, [&] { context.console.warn(check_complete(catalogue, sources)); });
+    if (command.metric == Metric::hamming) catalogue.take_as_bits();
+    return catalogue;
 }
 
 ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,
@@ -109,7 +112,9 @@ ResultInputs reopen_inputs(const Context& context, const std::string& result, co
         throw InputError(fmt::format("the queries of {} were its training rows. Leave out --query.", result));
     });
     const auto reopen = [&](const ShardTable& stored, const std::vector<std::string>& moved, Side side) {
-        return std::make_unique<ShardSource>(reopen_side(context, stored, header.read_options, moved, side));
+        Catalogue catalogue = reopen_side(context, stored, header.read_options, moved, side);
+        if (header.question.metric == Metric::hamming) catalogue.take_as_bits();
+        return std::make_unique<ShardSource>(std::move(catalogue));
     };
     ResultInputs inputs{reopen(header.train, moved_train, Side::train)};
     if (header.query) inputs.query = reopen(*header.query, moved_query, Side::query);
@@ -120,8 +125,14 @@ std::string describe_table(const Catalogue& catalogue) {
     const std::vector<Shard>& shards = catalogue.shards();
     const std::string many =
         shards.size() > 1 ? count_of(std::ssize(shards), "shard") + ", starting with " : "";
-    return fmt::format("{} x {} in {}{}", count_of(catalogue.rows(), "row"),
-                       count_of(catalogue.columns(), "column"), many, shards.front().name.text());
+    std::vector<std::string_view> types;
+    for (const Shard& shard : shards) {
+        if (shard.rows > 0 && std::ranges::count(types, shard.stored_type) == 0)
+            types.emplace_back(shard.stored_type);
+    }
+    const std::string type = types.empty() ? "" : fmt::format(" ({})", fmt::join(types, " & "));
+    return fmt::format("{} x {}{} in {}{}", count_of(catalogue.rows(), "row"),
+                       count_of(catalogue.columns(), "column"), type, many, shards.front().name.text());
 }
 
 }  // namespace knn::cli

@@ -24,7 +24,7 @@ std::vector<Shard> probe_together(const Group& group, const ShardLister& list, c
 /// Collective. Also checks the shards against each other, and prints the warnings.
 Catalogue open_together(const Context& context, const ShardLister& list, const ReadOptions& options);
 
-/// Collective. The whole table of one side of a search, whatever its row range.
+/// Collective. The whole table of one side of a search, whatever its row range. It must seem complete.
 Catalogue open_side(const Context& context, const JobOptions& command, Side side);
 
 /// The whole tables of a finished search. Its header says which of their rows it used.
@@ -36,12 +36,12 @@ struct ResultInputs {
 };
 
 /// Collective. Opens the shards that the file `result` names, or else the sources given for a side that has
-/// moved, and refuses those of another size.
+/// moved, and refuses those of another size. Whether they are complete was for the search to judge.
 ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,
                            const std::vector<std::string>& moved_train,
                            const std::vector<std::string>& moved_query);
 
-/// "60,000 rows x 784 columns in 6 shards, starting with /data/train.0.h5:x"
+/// "60,000 rows x 784 columns (uint8) in 6 shards, starting with /data/train.0.h5:x"
 std::string describe_table(const Catalogue& catalogue);
 
 }  // namespace knn::cli

@@ -92,7 +92,8 @@ void run(const Context& context, const InspectCommand& command) {
         if (!choices.has_matrix && options.columns.all()) return {};
         try {
             return list_shards(command.sources, Side::train, options.columns);
-        } catch (const AmbiguousDataset&) {
+        } catch (const AmbiguousDataset& error) {
+            if (other_datasets.empty()) other_datasets = error.what();
             return {};  // Showing the choices is this command's answer.
         }
     };
@@ -105,7 +106,9 @@ void run(const Context& context, const InspectCommand& command) {
         context.console.print(shard_lines(shards));
         const Catalogue catalogue(shards, options);
         check_distinct(catalogue);
+        check_columns(catalogue, catalogue);
         print_summary(context.console, catalogue);
+        context.console.warn(find_omissions(catalogue, command.sources));
     });
 }
 

@@ -201,7 +201,7 @@ void run(const Context& context, const SearchCommand& command) {
     std::optional<ShardSource> query;
     if (!command.query.empty()) query.emplace(open_side(context, command, Side::query));
     const ShardSource& queries = query ? *query : train;
-    on_root(world, [&] { check_column_order(train.catalogue(), queries.catalogue()); });
+    on_root(world, [&] { check_columns(train.catalogue(), queries.catalogue()); });
     const ResultHeader header = make_header(world, command, train, query ? &*query : nullptr);
 
     KnownInputs known(world, train, queries, header, choose_threads(world, command.placement.threads));

@@ -15,7 +15,7 @@ bool is_valid_row(Metric metric, std::span<const double> values) {
 void check_element_types(Metric metric, ElementType train, ElementType queries) {
     if (metric != Metric::hamming || (train == ElementType::uint8 && queries == ElementType::uint8)) return;
     throw InputError(
-        fmt::format("--metric hamming counts bits in uint8 or boolean data, and the {} are of another type. "
+        fmt::format("--metric hamming counts bits in booleans or in bytes, and the {} are of another type. "
                     "Store them as booleans, or eight bits a uint8. On values that are all 0 or 1, --metric "
                     "manhattan gives the same distances.",
                     train != ElementType::uint8 ? "training rows" : "queries"));

@@ -17,8 +17,10 @@ endif()
 # What interprets a user's bytes, and touches no file. The fuzzers link this alone.
 add_library(knn_parsers STATIC
     columns.cpp
+    hdf5/pickle.cpp
     natural_order.cpp
     npy/header.cpp
+    numbering.cpp
     read_options.cpp
     scalar.cpp
     source_text.cpp
@@ -28,6 +30,7 @@ target_link_libraries(knn_parsers PUBLIC knn_core)
 
 add_library(knn_io STATIC
     assemble.cpp
+    blank_rows.cpp
     candidates.cpp
     catalogue.cpp
     convert.cpp
@@ -36,6 +39,7 @@ add_library(knn_io STATIC
     folder.cpp
     foreign.cpp
     format.cpp
+    hdf5/anndata.cpp
     hdf5/array.cpp
     hdf5/attributes.cpp
     hdf5/candidates.cpp
@@ -45,15 +49,18 @@ add_library(knn_io STATIC
     hdf5/library.cpp
     hdf5/library_reader.cpp
     hdf5/lzf.cpp
+    hdf5/netcdf.cpp
     hdf5/packing.cpp
     hdf5/pandas.cpp
     hdf5/probe.cpp
+    hdf5/snapshot.cpp
     hdf5/storage.cpp
     hdf5/tables.cpp
     hdf5/types.cpp
     hdf5/virtual.cpp
     label_shard.cpp
     label_source.cpp
+    matching.cpp
     npy/format.cpp
     output_path.cpp
     partial_file.cpp

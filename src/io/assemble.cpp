@@ -16,6 +16,7 @@ namespace {
 std::string summary(const Shard& shard, std::string StoredArray::*description) {
     std::vector<std::string_view> texts;
     for (const StoredArray& array : shard.arrays) {
+        if (std::ranges::all_of(array.runs, &Run::is_mask)) continue;
         if (std::ranges::count(texts, array.*description) == 0) texts.emplace_back(array.*description);
     }
     return fmt::format("{}", fmt::join(texts, " & "));
@@ -56,6 +57,10 @@ void add_columns(Shard& shard, size_t array, size_t field, RowRange values) {
     }
 }
 
+void add_mask(Shard& shard, size_t array, size_t field, RowRange values) {
+    shard.arrays[array].runs.push_back({field, values, shard.columns - values.size(), true});
+}
+
 void complete(Shard& shard) {
     std::optional<ElementType> type;
     for (const StoredArray& array : shard.arrays) {
@@ -66,7 +71,9 @@ void complete(Shard& shard) {
         }
         shard.rows = array.points;
         shard.unwritten = shard.unwritten || array.unwritten;
+        if (shard.omission.empty()) shard.omission = array.omission;
         for (const Run& run : array.runs) {
+            if (run.is_mask) continue;
             const ElementType own = travel_type(array, run.field);
             type = common_type(type.value_or(own), own);
         }

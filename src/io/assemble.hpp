@@ -14,6 +14,9 @@ StoredArray file_array(const ShardName& name, const InputFile& file, int64_t row
 /// Appends columns to the shard, from one of its arrays.
 void add_columns(Shard& shard, size_t array, size_t field, RowRange values);
 
+/// Says that these values are the mask of the columns that were added last.
+void add_mask(Shard& shard, size_t array, size_t field, RowRange values);
+
 /// After the last add_columns(): checks that the arrays have one length, and describes the whole.
 void complete(Shard& shard);
 

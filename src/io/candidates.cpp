@@ -68,6 +68,31 @@ std::string how_to_choose_labels(const Candidates& all) {
     return fmt::format("It has: {}. Choose one as PATH:DATASET.", describe(only(all, {column, matrix})));
 }
 
+/// What cannot be opened may be the very dataset that is wanted, so no other is chosen in its place.
+void check_all_opened(const std::string& path, const Candidates& all, const std::string& choices) {
+    const auto found = std::ranges::find(all, unopened, &Candidate::kind);
+    if (found == all.end()) return;
+    throw AmbiguousDataset(fmt::format("{} has no default dataset, because {} in it cannot be opened: {}. "
+                                       "Mend that, or name another. {}",
+                                       path, found->dataset, found->stored_type, choices),
+                           path);
+}
+
+/// Nor in place of what has the name of the points, and cannot be searched as it is. AnnData calls them X.
+void check_none_passed_over(const std::string& path, const Candidates& all, const Candidate& chosen,
+                            const std::string& usual) {
+    for (const Candidate& one : only(all, {sparse, other, table})) {
+        if (one.dataset != usual && one.dataset != "X") continue;
+        if (chosen.dataset == one.dataset || chosen.dataset.starts_with(one.dataset + '/')) continue;
+        const char* const what = one.kind == sparse  ? "a sparse matrix"
+                                 : one.kind == table ? "a table of named columns"
+                                                     : "not 2-D";
+        throw AmbiguousDataset(fmt::format("{} has no default dataset, because {} is {}. {}", path,
+                                           one.dataset, what, how_to_choose(all)),
+                               path);
+    }
+}
+
 }  // namespace
 
 std::vector<Candidate> list_candidates(const std::string& path) {
@@ -113,10 +138,14 @@ std::string default_dataset(const std::string& path, Side side, const ColumnChoi
     }
     if (fitting.empty()) fitting = only(all, {matrix});
     if (fitting.empty()) fitting = only(all, {table});
-    if (fitting.size() == 1) return fitting.front().dataset;
 
     std::string usual = side == Side::train ? "train" : "test";
     if (std::ranges::count(fitting, usual, &Candidate::dataset) > 0) return usual;
+    check_all_opened(path, all, how_to_choose(all));
+    if (fitting.size() == 1) {
+        if (columns.names.empty()) check_none_passed_over(path, all, fitting.front(), usual);
+        return fitting.front().dataset;
+    }
     if (!fitting.empty()) {
         throw AmbiguousDataset(
             fmt::format("{} has several datasets to choose from, and none is called {}. {}", path, usual,
@@ -141,6 +170,7 @@ std::vector<ShardName> list_label_shards(std::span<const std::string> arguments)
     std::vector<ShardName> names = expand_sources(arguments);
     fill_datasets(names, [](const std::string& path) {
         const Candidates all = all_candidates(path);
+        check_all_opened(path, all, how_to_choose_labels(all));
         const Candidates fitting = only(all, {column, matrix});
         if (fitting.size() == 1) return fitting.front().dataset;
         throw InputError(

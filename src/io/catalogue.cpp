@@ -8,10 +8,11 @@
 #include <set>
 #include <tuple>
 
+#include "io/blank_rows.hpp"
 #include "io/box.hpp"
-#include "io/columns.hpp"
 #include "io/file.hpp"
 #include "io/format.hpp"
+#include "io/numbering.hpp"
 
 namespace knn {
 namespace {
@@ -73,22 +74,16 @@ std::vector<Reach> reaches_of(const std::vector<Shard>& shards) {
 }
 
 /// A missing group is a mistyped name, unless some shard has the dataset.
-std::vector<std::string> check_missing_groups(const std::vector<Shard>& shards) {
+void check_missing_groups(const std::vector<Shard>& shards) {
     std::map<std::string_view, bool> present;  // whether it is a group
     for (const Shard& shard : shards) {
         if (!shard.lacks_group) present[shard.name.dataset] |= shard.is_group;
     }
-    std::vector<const Shard*> lacking;
     for (const Shard& shard : shards) {
         if (!shard.lacks_group) continue;
         const auto found = present.find(shard.name.dataset);
         if (found == present.end() || (shard.is_group && !found->second)) throw no_such_dataset(shard.name);
-        lacking.push_back(&shard);
     }
-    if (lacking.empty()) return {};
-    const ShardName& first = lacking.front()->name;
-    return {fmt::format("{} lacks the whole group of {}, and counts as empty{}.", first.path, first.dataset,
-                        lacking.size() == 1 ? "" : fmt::format(" ({} shards do)", lacking.size()))};
 }
 
 /// Shards that are saved alike give the same warnings, so one speaks for all.
@@ -103,25 +98,42 @@ void add_shard_warnings(const std::vector<Shard>& shards, std::vector<std::strin
     }
 }
 
-/// Columns are taken by position, so a heading must not move.
-void check_same_order(const Shard& a, const Shard& b) {
-    if (a.headings == b.headings) return;
-    std::set<std::string> names;
-    for (const std::string& heading : a.headings) names.insert(loose_name(heading));
-    for (size_t i = 0; i < std::min(a.headings.size(), b.headings.size()); ++i) {
-        const std::string name = loose_name(b.headings[i]);
-        if (name == loose_name(a.headings[i]) || !names.contains(name)) continue;
-        throw InputError(
-            fmt::format("The column {} is in another place in {} than in {}. Match the columns by name with "
-                        "--columns, among: {}.",
-                        b.headings[i], b.name.text(), a.name.text(), list_names(a.headings)));
+/// Zero is the one mark of missing data that writers also use as data, and that unwritten parts are read as.
+/// No option makes a number of any other.
+void allow_zero(Shard& shard) {
+    for (StoredArray& array : shard.arrays) {
+        for (Field& field : array.fields) {
+            if (std::erase(field.missing.marks, 0.0) == 0) continue;
+            shard.warnings.push_back(
+                fmt::format("{} marks missing data with 0, which --allow-unwritten reads as a number.",
+                            array.name.text()));
+        }
     }
 }
 
-const Shard& first_with_headings(const std::vector<Shard>& shards) {
-    const auto found =
-        std::ranges::find_if(shards, [](const Shard& shard) { return !shard.headings.empty(); });
-    return found == shards.end() ? shards.front() : *found;
+/// Empty if none is.
+std::string absent_file(const Catalogue& catalogue, std::span<const std::string> arguments) {
+    std::map<std::string, NumberedFile> by_path;
+    for (const Shard& shard : catalogue.shards()) {
+        NumberedFile& file =
+            by_path.try_emplace(shard.name.path, NumberedFile{shard.name.path}).first->second;
+        file.declared_files = std::max(file.declared_files, shard.declared_files);
+    }
+    for (const ShardName& name : listed_names(arguments)) {
+        if (const auto file = by_path.find(name.path); file != by_path.end()) file->second.is_listed = true;
+    }
+    std::vector<NumberedFile> files;
+    for (auto& entry : by_path) files.push_back(std::move(entry.second));
+    const std::string found =
+        find_absent_file(files, [](const std::string& path) { return stamp_of(path).has_value(); });
+    if (found.empty()) return "";
+    return found +
+           ". Give all the files. If only these are meant, write their names or their glob into a text file, "
+           "and give that as @LIST.";
+}
+
+std::string with_remedy(const std::string& omission) {
+    return omission + ". Write the rest, or pass --allow-unwritten to search it as it is.";
 }
 
 /// The shard that sets the width. Empty shards are often saved with a careless shape and type.
@@ -148,15 +160,17 @@ Shard probe_shard(const ShardName& name, const ReadOptions& options) {
             "{} has {} columns, and the limit is {}. Store one point a row, or pass --transposed.",
             name.text(), shard.columns, max_columns));
     }
+    if (options.allow_unwritten) allow_zero(shard);
+    if (const std::string blank = find_blank_rows(shard.arrays, {0, shard.rows}); !blank.empty())
+        shard.omission = name.text() + ' ' + blank;
     return shard;
 }
 
 Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
     : shards_(std::move(shards)), options_(std::move(options)), first_rows_{0} {
     if (shards_.empty()) throw InputError("No source was given. Name at least one file.");
-    warnings_ = check_missing_groups(shards_);
+    check_missing_groups(shards_);
     add_shard_warnings(shards_, warnings_);
-    const Shard& headed = first_with_headings(shards_);
     const Shard& leader = leading_shard(shards_);
     columns_ = leader.columns;
     type_ = leader.type;
@@ -170,7 +184,6 @@ Catalogue::Catalogue(std::vector<Shard> shards, ReadOptions options)
                 fmt::format("{} claims {} rows, which is more than can be addressed. Check the file.",
                             shard.name.text(), shard.rows));
         }
-        check_same_order(headed, shard);
         if (shard.rows > 0) type_ = common_type(type_, shard.type);
         first_rows_.push_back(rows() + shard.rows);
     }
@@ -202,8 +215,28 @@ void check_distinct(const Catalogue& catalogue) {
     }
 }
 
-void check_column_order(const Catalogue& train, const Catalogue& queries) {
-    check_same_order(first_with_headings(train.shards()), first_with_headings(queries.shards()));
+std::vector<std::string> find_omissions(const Catalogue& catalogue, std::span<const std::string> arguments) {
+    std::vector<std::string> messages;
+    if (std::string absent = absent_file(catalogue, arguments); !absent.empty())
+        messages.push_back(std::move(absent));
+    for (const Shard& shard : catalogue.shards()) {
+        if (!shard.omission.empty()) messages.push_back(with_remedy(shard.omission));
+    }
+    return messages;
+}
+
+std::vector<std::string> check_complete(const Catalogue& catalogue, std::span<const std::string> arguments) {
+    if (const std::string absent = absent_file(catalogue, arguments); !absent.empty())
+        throw InputError(absent);
+    const std::vector<Shard>& shards = catalogue.shards();
+    const auto has_omission = [](const Shard& shard) { return !shard.omission.empty(); };
+    const auto first = std::ranges::find_if(shards, has_omission);
+    if (first == shards.end()) return {};
+    const auto count = std::ranges::count_if(shards, has_omission);
+    const std::string cause =
+        first->omission + (count == 1 ? "" : fmt::format(" (one of {} shards that seem incomplete)", count));
+    if (!catalogue.options().allow_unwritten) throw InputError(with_remedy(cause));
+    return {cause + ". With --allow-unwritten, it is searched as it is."};
 }
 
 Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& options) {
@@ -212,6 +245,7 @@ Catalogue open_catalogue(std::span<const ShardName> names, const ReadOptions& op
     for (const ShardName& name : names) shards.push_back(probe_shard(name, options));
     Catalogue catalogue(std::move(shards), options);
     check_distinct(catalogue);
+    check_columns(catalogue, catalogue);
     return catalogue;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/error.hpp"
@@ -69,6 +70,22 @@ std::vector<Pick> choose_columns(std::span<const Heading> headings, const Column
                                      headings[pick.heading].name, table, list_names(usable)));
     }
     return picks;
+}
+
+std::vector<std::optional<size_t>> find_masks(std::span<const Heading> headings) {
+    constexpr std::string_view suffix = ".mask";
+    std::map<std::string_view, size_t> masks;  // by the name of what they mask
+    for (size_t i = 0; i < headings.size(); ++i) {
+        const std::string_view name = headings[i].name;
+        if (headings[i].numeric && name.ends_with(suffix))
+            masks[name.substr(0, name.size() - suffix.size())] = i;
+    }
+    std::vector<std::optional<size_t>> found(headings.size());
+    for (size_t i = 0; i < headings.size(); ++i) {
+        const auto mask = masks.find(headings[i].name);
+        if (mask != masks.end() && headings[mask->second].width == headings[i].width) found[i] = mask->second;
+    }
+    return found;
 }
 
 void check_column_range(RowRange range, int64_t columns, const std::string& table) {

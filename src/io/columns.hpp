@@ -2,6 +2,7 @@
 
 // Applies --columns to a table whose columns have names.
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,10 @@ size_t find_heading(std::span<const Heading> headings, const std::string& name, 
 /// A range counts values, those that are not numeric too. Throws InputError if one of those is chosen.
 std::vector<Pick> choose_columns(std::span<const Heading> headings, const ColumnChoice& choice,
                                  const std::string& table);
+
+/// For each heading, the one that holds its mask, if any. astropy calls that NAME.mask, and shows no such
+/// column.
+std::vector<std::optional<size_t>> find_masks(std::span<const Heading> headings);
 
 /// Throws InputError unless a table of `columns` has the whole range.
 void check_column_range(RowRange range, int64_t columns, const std::string& table);

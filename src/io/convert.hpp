@@ -17,7 +17,7 @@ void copy_pieces(const std::byte* from, int64_t from_step, std::byte* to, int64_
 void copy_reversed(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step, int64_t count,
                    int64_t bytes);
 
-/// Of any number. Only integers beyond 2^53 are rounded.
+/// Of any number. Only integers beyond 2^53 may be rounded.
 void load_values(Scalar scalar, const std::byte* from, int64_t step, std::span<double> out);
 
 /// Of an integer or a boolean. A uint64 keeps its bits.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <memory>
+#include <set>
 
 #include "core/units.hpp"
 #include "io/file.hpp"
@@ -24,9 +25,12 @@ std::string within(const std::string& folder, const std::string& path) {
     return path.starts_with('/') ? path : folder + path;
 }
 
+Exists exists_within(const std::string& folder) {
+    return [folder](const std::string& path) { return stamp_of(within(folder, path)).has_value(); };
+}
+
 SourceText parse_within(const std::string& folder, const std::string& source) {
-    return parse_source(source,
-                        [&](const std::string& path) { return stamp_of(within(folder, path)).has_value(); });
+    return parse_source(source, exists_within(folder));
 }
 
 std::string escape_wildcards(const std::string& path) {
@@ -54,7 +58,7 @@ std::vector<std::string> match(const std::string& pattern) {
     }
     std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
     std::ranges::sort(paths, natural_less);
-    return paths;
+    return without_our_files(paths);
 }
 
 void add_file(const std::string& path, const std::string& dataset, std::vector<ShardName>& names) {
@@ -67,7 +71,7 @@ void add_source(const ShardName& source, const std::string& folder, std::vector<
     const std::string path = within(folder, source.path);
     if (stamp_of(path)) {
         add_file(path, source.dataset, names);
-    } else if (const int cause = errno; source.path.find_first_of("*?[") == std::string::npos) {
+    } else if (const int cause = errno; !has_wildcards(source.path)) {
         throw InputError(fmt::format("Cannot open {}: {}. Check the path{}.", path, system_reason(cause),
                                      source.dataset.empty() ? "" : "; the last colon starts the dataset"));
     } else {
@@ -111,9 +115,17 @@ void add_list(const ShardName& list, std::vector<ShardName>& names) {
 
 std::vector<ShardName> expand_sources(std::span<const std::string> arguments) {
     if (arguments.empty()) throw InputError("No source was given. Name at least one file.");
-    check_order(arguments);
+    // A shell that expands a glob passes our own files along with the shards.
+    std::vector<std::string> files;
+    std::ranges::copy_if(arguments, std::back_inserter(files), is_file);
+    std::set<std::string> ours(files.begin(), files.end());
+    for (const std::string& file : files.size() > 1 ? without_our_files(files) : files) ours.erase(file);
+    std::vector<std::string> kept(arguments.begin(), arguments.end());
+    std::erase_if(kept, [&](const std::string& argument) { return ours.contains(argument); });
+
+    check_order(kept, exists_within(""));
     std::vector<ShardName> names;
-    for (const std::string& argument : arguments) {
+    for (const std::string& argument : kept) {
         const SourceText source = parse_within("", argument);
         if (source.is_list) {
             add_list(source.name, names);
@@ -121,6 +133,12 @@ std::vector<ShardName> expand_sources(std::span<const std::string> arguments) {
             add_source(source.name, "", names);
         }
     }
+    return names;
+}
+
+std::vector<ShardName> listed_names(std::span<const std::string> arguments) {
+    std::vector<ShardName> names;
+    for (const std::string& list : list_files(arguments)) add_list({list, ""}, names);
     return names;
 }
 

@@ -73,7 +73,16 @@ std::string shard_family(const std::string& path) {
         if (file.head(npy::signature.size()) == npy::signature) return ".npy";
         if (!hdf5::has_signature(file)) return "";
     }
-    return hdf5::is_our_output(path) ? "" : "HDF5";
+    return hdf5::maker_of(path) == hdf5::Maker::other ? "HDF5" : "";
+}
+
+bool is_our_output(const std::string& path) {
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(path, ignored)) return false;
+    const InputFile file(path);
+    if (hdf5::has_signature(file)) return hdf5::maker_of(path) == hdf5::Maker::us;
+    const std::string start = file.head(64);
+    return start.starts_with('{') && start.find("\"knn_mpi_version\"") != std::string::npos;
 }
 
 }  // namespace knn

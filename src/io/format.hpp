@@ -27,6 +27,12 @@ public:
     /// Describes the shard, and throws unless every row can be read truly.
     [[nodiscard]] virtual Shard probe(const ShardName& name, const ReadOptions& options) const = 0;
 
+    /// What the chosen columns measure, such as genes, where the file lists that beside a matrix.
+    [[nodiscard]] virtual std::vector<std::string> variable_names(const ShardName& /*name*/,
+                                                                  const ReadOptions& /*options*/) const {
+        return {};
+    }
+
     [[nodiscard]] virtual LabelShard open_labels(const ShardName& name,
                                                  const LabelOptions& /*options*/) const {
         return stored_labels(probe(name, {}));
@@ -38,6 +44,10 @@ const Format& format_of(const std::string& path);
 
 /// The format of a file in a folder, as a word for messages. Empty if it is no shard.
 std::string shard_family(const std::string& path);
+
+/// Whether it is a result, a report or a file of predictions, or any other file that we wrote from a result
+/// and that holds no points.
+bool is_our_output(const std::string& path);
 
 /// In lower case, with its dot.
 std::string extension_of(const std::string& path);

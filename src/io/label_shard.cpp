@@ -14,6 +14,7 @@ ValueKind kind_of(const Shard& shard) {
     bool has_uint64 = false;
     for (const StoredArray& array : shard.arrays) {
         for (const Run& run : array.runs) {
+            if (run.is_mask) continue;
             const Scalar scalar = value_scalar(array, run.field);
             if (scalar.is_text()) return ValueKind::text;
             if (scalar.kind == Scalar::Kind::real || array.packing.scaled) return ValueKind::real;

@@ -22,6 +22,8 @@ struct Candidate {
         group,   ///< of datasets that can serve as columns
         column,  ///< 1-D or text: labels, but no points
         sparse,
+        other,     ///< numbers of more than two dimensions
+        unopened,  ///< `stored_type` says why
     };
 
     std::string dataset;
@@ -32,7 +34,8 @@ struct Candidate {
     std::vector<std::string> names;  ///< of its columns
 };
 
-/// No DATASET was given, and the file has several candidates but no default. The message lists them.
+/// No DATASET was given, and the file has several candidates but no default, or one that cannot be
+/// opened. The message lists them.
 class AmbiguousDataset : public InputError {
 public:
     AmbiguousDataset(const std::string& message, std::string path)
@@ -64,6 +67,9 @@ std::vector<Candidate> list_candidates(const std::string& path);
 
 /// The files that `@LIST` arguments name. They are inputs too, which no output may replace.
 std::vector<std::string> list_files(std::span<const std::string> arguments);
+
+/// The part of expand_sources() that comes from `@LIST` arguments.
+std::vector<ShardName> listed_names(std::span<const std::string> arguments);
 
 /// The inverse of ShardName::text(), for the entries of a result. Nothing is expanded or reordered.
 std::vector<ShardName> parse_stored_names(std::span<const std::string> entries);

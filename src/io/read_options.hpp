@@ -22,7 +22,7 @@ struct ColumnChoice {
 
 /// The options that affect how inputs are read. A result stores them.
 struct ReadOptions {
-    /// Unwritten parts of a dataset are meant, and read as its fill value.
+    /// Unwritten parts of a dataset, and what looks like them, are meant. They are read as its fill value.
     bool allow_unwritten = false;
     ColumnChoice columns;
     /// Whether the first row of a text table holds headings. Empty to judge by the row itself.

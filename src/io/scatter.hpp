@@ -5,6 +5,7 @@
 
 #include <cstddef>
 
+#include "core/error.hpp"
 #include "io/shard.hpp"
 
 namespace knn {
@@ -40,14 +41,19 @@ public:
     [[nodiscard]] std::byte* direct() const { return verbatim_ ? out_ : nullptr; }
 
     /// Takes what it needs of the block. Several threads may call it at once, with blocks that do not
-    /// overlap. Throws InputError for a value that is marked as missing.
+    /// overlap. Throws InputError for a value that is missing, or an integer that the target would round.
     void place(const Block& block) const;
 
 private:
     struct Line;
 
+    [[nodiscard]] std::byte* place_of(const Run& run, int64_t point, int64_t value) const;
     void convert(const Line& line) const;
-    void check_marks(const Line& line, std::span<const double> values) const;
+    /// Every missing number, in any format and however it is marked, is found here.
+    void check_present(const Line& line, std::span<const double> values) const;
+    void check_unrounded(const Line& line, std::span<const double> values) const;
+    [[nodiscard]] InputError refusal(const Line& line, int64_t index, std::string_view value,
+                                     std::string_view rest) const;
 
     const StoredArray* array_;
     Scalar target_;

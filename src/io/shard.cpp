@@ -18,21 +18,21 @@ void visit_fields(Coder& coder, T& value) {
     } else if constexpr (std::is_same_v<Plain, Origin>) {
         each(value.path, value.stamp, value.serves, value.object, value.box, value.whole_box);
     } else if constexpr (std::is_same_v<Plain, Field>) {
-        each(value.name, value.scalar, value.offset, value.count);
-    } else if constexpr (std::is_same_v<Plain, Packing>) {
-        each(value.as_unsigned, value.missing_marks, value.scaled, value.in_float32, value.scale,
-             value.offset);
+        each(value.name, value.scalar, value.offset, value.count, value.missing, value.fill);
+    } else if constexpr (std::is_same_v<Plain, Missing>) {
+        each(value.marks, value.least, value.most);
     } else if constexpr (std::is_same_v<Plain, csv::Blocks>) {
         each(value.encoding, value.separator, value.cells, value.starts);
     } else if constexpr (std::is_same_v<Plain, StoredArray>) {
         each(value.name, value.points, value.across, value.transposed, value.cell_bytes, value.fields,
-             value.packing, value.runs, value.unwritten, value.stored_type, value.layout, value.compression,
-             value.method, value.offset, value.width_prefix, value.storage_chunk_bytes, value.storage_chunks,
-             value.band_bytes, value.text, value.origins);
+             value.packing, value.runs, value.unwritten, value.omission, value.stored_type, value.layout,
+             value.compression, value.method, value.offset, value.width_prefix, value.storage_chunk_bytes,
+             value.storage_chunks, value.band_bytes, value.grain, value.text, value.origins);
     } else {
         each(value.name, value.rows, value.columns, value.type, value.lacks_group, value.is_group,
-             value.one_dimensional, value.unwritten, value.headings, value.stored_type, value.layout,
-             value.compression, value.warnings, value.arrays);
+             value.one_dimensional, value.unwritten, value.omission, value.declared_files, value.headings,
+             value.variables_digest, value.stored_type, value.layout, value.compression, value.warnings,
+             value.arrays);
     }
 }
 

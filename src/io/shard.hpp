@@ -24,8 +24,14 @@ struct Shard {
     bool is_group = false;                    ///< DATASET is a group itself, or would have to be one
     bool one_dimensional = false;
     bool unwritten = false;  ///< wholly or partly; only under allow_unwritten
-    /// The names of its columns, where it has names and all of them are taken as they come.
+    /// Why it may hold less than it was meant to, although all of it can be read: the start of a message.
+    std::string omission;
+    /// How many files the whole table has, by this one's own account; 0 if it does not say.
+    int64_t declared_files = 0;
+    /// The names of all its columns, where it has names and the columns are taken by position.
     std::vector<std::string> headings;
+    /// Of Format::variable_names(), which are too many to travel; 0 if it has none.
+    uint64_t variables_digest = 0;
 
     // For people.
     std::string stored_type;  ///< "float32", "int64, big-endian", "bool"

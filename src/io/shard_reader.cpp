@@ -19,6 +19,14 @@ ReaderMemory array_memory(const StoredArray& array, bool verbatim) {
 
 }  // namespace
 
+std::unique_ptr<ArrayReader> open_array_reader(const StoredArray& array) {
+    if (array.method == ReadMethod::raw)
+        return open_raw_reader(array, std::make_shared<InputFile>(array.origins.back().path));
+    if (array.method == ReadMethod::inflate) return hdf5::open_inflate_reader(array);
+    if (array.method == ReadMethod::library) return hdf5::open_library_reader(array);
+    return csv::open_reader(array);
+}
+
 ShardReader::ShardReader(Shard shard) : shard_(std::move(shard)) {
     // A group may have more columns than a process has descriptors.
     std::map<std::string, std::shared_ptr<const InputFile>> files;
@@ -27,12 +35,8 @@ ShardReader::ShardReader(Shard shard) : shard_(std::move(shard)) {
             std::shared_ptr<const InputFile>& file = files[array.origins.back().path];
             if (!file) file = std::make_shared<InputFile>(array.origins.back().path);
             readers_.push_back(open_raw_reader(array, file));
-        } else if (array.method == ReadMethod::inflate) {
-            readers_.push_back(hdf5::open_inflate_reader(array));
-        } else if (array.method == ReadMethod::library) {
-            readers_.push_back(hdf5::open_library_reader(array));
         } else {
-            readers_.push_back(csv::open_reader(array));
+            readers_.push_back(open_array_reader(array));
         }
     }
 }

@@ -24,6 +24,9 @@ private:
     std::vector<std::unique_ptr<ArrayReader>> readers_;
 };
 
+/// The reader of one array on its own.
+std::unique_ptr<ArrayReader> open_array_reader(const StoredArray& array);
+
 /// For reading a shard in its own type.
 ReaderMemory reader_memory(const Shard& shard);
 

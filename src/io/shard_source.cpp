@@ -193,7 +193,7 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
 
     for (const Segment& segment : segments) {
         const Shard& shard = shards[segment.shard];
-        if (shard.type == type()) continue;
+        if (element_bytes(shard.type) == element_bytes(type())) continue;
         const auto convert = type() == ElementType::float64 ? widen_in_place<double> : widen_in_place<float>;
         convert(segment.out, segment.rows.size() * columns(), shard.type, threads);
     }

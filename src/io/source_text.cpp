@@ -42,6 +42,10 @@ ShardName parse_stored_name(const std::string& entry, const Exists& exists) {
     return split_at(entry, entry.rfind(':'));
 }
 
+bool has_wildcards(std::string_view path) {
+    return path.find_first_of("*?[") != std::string_view::npos;
+}
+
 std::vector<std::string> list_lines(std::string_view text) {
     constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
     constexpr std::string_view blanks = " \t\r\n";
@@ -55,10 +59,13 @@ std::vector<std::string> list_lines(std::string_view text) {
     return lines;
 }
 
-void check_order(std::span<const std::string> arguments) {
-    std::map<std::string, std::string> latest;
+void check_order(std::span<const std::string> arguments, const Exists& exists) {
+    std::map<std::pair<std::string, std::string>, std::string> latest;
     for (const std::string& argument : arguments) {
-        std::string& before = latest[without_numbers(argument)];
+        const SourceText source = parse_source(argument, exists);
+        // A list, or a glob that is still one, is not what a shell made of a glob.
+        if (source.is_list || (has_wildcards(source.name.path) && !exists(source.name.path))) continue;
+        std::string& before = latest[{without_numbers(source.name.path), source.name.dataset}];
         if (natural_less(argument, before)) {
             throw InputError(fmt::format(
                 "{} comes before {}, which is not their natural order; a shell expands a glob that way. "

@@ -25,10 +25,12 @@ SourceText parse_source(const std::string& source, const Exists& exists);
 /// The inverse of ShardName::text(), whose dataset may have colons too.
 ShardName parse_stored_name(const std::string& entry, const Exists& exists);
 
+bool has_wildcards(std::string_view path);
+
 /// The lines that are not blank, without the spaces around them.
 std::vector<std::string> list_lines(std::string_view text);
 
-/// Refuses arguments that differ only in their digits and are out of natural order.
-void check_order(std::span<const std::string> arguments);
+/// Refuses paths that differ only in their digits, name the same dataset, and are out of natural order.
+void check_order(std::span<const std::string> arguments, const Exists& exists);
 
 }  // namespace knn

@@ -4,7 +4,9 @@
 // number, or a record of fields. *Points* run along its first axis, or its second if it is transposed, and
 // the other axis runs *across* them.
 
+#include <array>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -26,7 +28,8 @@ struct FileStamp {
     bool operator==(const FileStamp&) const = default;
 };
 
-/// A file that an array depends on: its own, a virtual source, the target of a link, or external storage.
+/// A file that an array depends on: its own, a virtual source, one that a link leads through, or external
+/// storage.
 struct Origin {
     std::string path;
     FileStamp stamp;
@@ -46,12 +49,24 @@ enum class ReadMethod {
     text,     ///< CSV
 };
 
+/// The stored values that mean "no data".
+struct Missing {
+    std::vector<double> marks;
+    /// So does every value outside these limits.
+    double least = -std::numeric_limits<double>::infinity();
+    double most = std::numeric_limits<double>::infinity();
+
+    bool operator==(const Missing&) const = default;
+};
+
 /// Values of one type within a cell, as the reader delivers it.
 struct Field {
     std::string name;  ///< empty where the cell is one number
     Scalar scalar;
     int64_t offset = 0;
     int64_t count = 1;
+    Missing missing;
+    double fill = 0;  ///< what is found where nothing was written
 
     bool operator==(const Field&) const = default;
 };
@@ -59,7 +74,6 @@ struct Field {
 /// What netCDF's attributes make of a stored number.
 struct Packing {
     bool as_unsigned = false;
-    std::vector<double> missing_marks;  ///< stored values that mean "no data"
     bool scaled = false;
     bool in_float32 = false;  ///< the product and the sum are each rounded to it
     double scale = 1;
@@ -73,6 +87,8 @@ struct Run {
     size_t field = 0;
     RowRange values;     ///< within the field of a record; otherwise across the points
     int64_t column = 0;  ///< of the first
+    /// The values are not the columns' own: each that is not zero says that its column's value is missing.
+    bool is_mask = false;
 
     bool operator==(const Run&) const = default;
 };
@@ -87,6 +103,7 @@ struct StoredArray {
     Packing packing;
     std::vector<Run> runs;
     bool unwritten = false;  ///< wholly or partly; only under allow_unwritten
+    std::string omission;    ///< as in Shard
 
     // For people.
     std::string stored_type;
@@ -100,6 +117,8 @@ struct StoredArray {
     int64_t storage_chunk_bytes = 0;  ///< of one decoded storage chunk; 0 if nothing is decoded
     int64_t storage_chunks = 0;
     int64_t band_bytes = 0;  ///< of the decoded storage chunks that one point passes through
+    /// The least extent of a storage chunk on each stored axis, filtered or not; 0 if there are none.
+    std::array<int64_t, 2> grain{};
     csv::Blocks text;
     std::vector<Origin> origins;
 

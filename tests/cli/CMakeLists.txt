@@ -20,7 +20,8 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-set(areas commands usage sources csv search ranges box methods resume changes faults other_files errors export predict opencl)
+set(areas commands usage sources dialects incomplete csv search ranges box methods
+          resume changes faults other_files errors export predict opencl)
 # These test scripts, docs and what a killed process leaves behind, where a sanitizer has little to find.
 if(NOT KNN_SANITIZE)
     list(APPEND areas kills scripts scaling results_page)

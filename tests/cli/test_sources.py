@@ -2,12 +2,26 @@
 
 import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from program import BACKEND, CHECKOUT, assert_nearest, error_of, knn, random_rows, read_rows, write_rows
+from program import (
+    BACKEND,
+    CHECKOUT,
+    ENVIRONMENT,
+    SANITIZED,
+    assert_nearest,
+    error_of,
+    knn,
+    random_rows,
+    read_rows,
+    words,
+    write_rows,
+)
 
 ROWS = random_rows(90, 6, seed=3)
 JOIN = f"-k 3 -o out.h5 --overwrite --backend {BACKEND}"
@@ -227,7 +241,8 @@ def test_groups_of_columns():
     assert_reads("'[01].h5' --columns y,x", ROWS[:, [1, 0]])
     assert_reads("'[01].h5:/' --columns z", ROWS[:, 5:])
     write_rows("2.h5", ROWS[:, 0], "stars/x")
-    assert_reads("'[012].h5:gas' --columns x,v,y", ROWS[:, :5], ranks=2)
+    assert "2.h5 lacks the whole group" in refusal("'[012].h5:gas' --columns x,v,y")
+    assert_reads("'[012].h5:gas' --columns x,v,y --allow-unwritten", ROWS[:, :5], ranks=2)
     assert "one length" in refusal("0.h5:gas --columns x,short")
     assert "short, v, x, y" in refusal("0.h5:gas")
     assert "no names" in refusal("0.h5:gas/v --columns x")
@@ -297,3 +312,36 @@ def test_verify_keeps_to_the_row_ranges(ranks):
     with h5py.File("out.h5", "a") as file:
         file["neighbors"][2, 0] = 0
     assert "query 47" in error_of("verify out.h5", ranks, code=1)
+
+
+def peak_mebibytes(arguments):
+    """Measured from a small process, because a child starts with the peak of its parent."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", script, *words(f"{arguments} --overwrite --quiet")]
+    return int(subprocess.run(command, env=ENVIRONMENT, check=True, capture_output=True).stdout) / 1024
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer takes memory of its own")
+def test_tiny_storage_chunks_take_little_memory():
+    rows = random_rows(40000, 2, seed=5)
+    write_rows("a.h5", rows, "whole")
+    write_rows("a.h5", rows[:9], "few")
+    with h5py.File("a.h5", "a") as file:
+        tiny = file.create_dataset("tiny", rows.shape, "f4", chunks=(1, 2))
+        text = file.create_dataset("text", (len(rows),), "S1", chunks=(1,))
+        for first in range(0, len(rows), 1000):
+            tiny[first : first + 1000] = rows[first : first + 1000]
+            text[first : first + 1000] = np.full(1000, b"a")
+        layout = h5py.VirtualLayout(rows.shape, "f4")
+        layout[:] = h5py.VirtualSource(tiny)
+        file.create_virtual_dataset("virtual", layout)
+    search = "--query a.h5:few -k 3 -o out.h5 --backend cpu --train"
+    # HDF5 takes over 200 MiB to read that many at once.
+    most = peak_mebibytes(f"{search} a.h5:whole") + 40
+    for name in ["tiny", "virtual"]:
+        assert peak_mebibytes(f"{search} a.h5:{name}") < most
+        assert_nearest("out.h5", rows, rows[:9], 3)
+    assert peak_mebibytes("predict out.h5 --labels a.h5:text -o y.h5") < most

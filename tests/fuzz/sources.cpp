@@ -30,7 +30,7 @@ void knn::fuzz::parse(std::string_view input) {
         require(natural_less(argument, other) + natural_less(other, argument) + (argument == other) == 1,
                 "the order is total");
     }
-    check_order(arguments);
+    check_order(arguments, exists);
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

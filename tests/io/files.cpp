@@ -119,7 +119,9 @@ std::string read_text(const std::string& path) {
 }
 
 Catalogue catalogue_of(const Strings& sources, const ReadOptions& options) {
-    return open_catalogue(list_shards(sources, Side::train, options.columns), options);
+    Catalogue catalogue = open_catalogue(list_shards(sources, Side::train, options.columns), options);
+    check_complete(catalogue, sources);
+    return catalogue;
 }
 
 Values read_values(const RowSource& source, RowRange rows, int threads) {

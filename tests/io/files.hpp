@@ -66,6 +66,7 @@ void set_attribute(const std::string& path, const char* object, const char* name
 void write_text(const std::string& path, const std::string& text);
 std::string read_text(const std::string& path);
 
+/// With the checks of a search.
 Catalogue catalogue_of(const Strings& sources, const ReadOptions& options = {});
 Values read_values(const RowSource& source, RowRange rows, int threads = 1);
 Values values_of(const Strings& sources, const ReadOptions& options = {});

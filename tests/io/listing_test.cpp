@@ -2,9 +2,11 @@
 
 #include "io/listing.hpp"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "io/natural_order.hpp"
+#include "io/numbering.hpp"
 #include "tests/io/files.hpp"
 
 namespace knn::io_test {
@@ -62,6 +64,104 @@ TEST_F(Listing, AShellsOrderIsRefusedAndAListForcesIt) {
     EXPECT_EQ(listed({"p2.h5", "p10.h5"}).size(), 2U);
     write_text("list", "p10.h5\np2.h5");
     EXPECT_EQ(listed({"@list"}), (Strings{"p10.h5:x", "p2.h5:x"}));
+}
+
+TEST_F(Listing, OnlyWhatAShellCouldHaveSortedMustBeInOrder) {
+    for (const char* name : {"a1.h5", "b10.h5", "b2.h5"}) save(name);
+    EXPECT_EQ(listed({"a*.h5:Type1/x", "a*.h5:Type0/x"}), (Strings{"a1.h5:Type1/x", "a1.h5:Type0/x"}));
+    EXPECT_EQ(listed({"a1.h5:x1", "a1.h5:x0"}), (Strings{"a1.h5:x1", "a1.h5:x0"}));
+    EXPECT_EQ(listed({"b2*", "b1*"}), (Strings{"b2.h5:x", "b10.h5:x"}));
+    EXPECT_TRUE(is_refused({"b10.h5:x", "b2.h5:x"}, {"natural order"}));
+}
+
+/// What is said of the files that a pattern gives for each number.
+std::string absent_among(const std::vector<std::pair<std::string, std::vector<int>>>& families) {
+    std::vector<NumberedFile> files;
+    for (const auto& [pattern, numbers] : families) {
+        for (const int number : numbers) files.push_back({fmt::format(fmt::runtime(pattern), number)});
+    }
+    return find_absent_file(files, [](const std::string&) { return false; });
+}
+
+TEST(Numbering, AnEvidentGapIsNamed) {
+    const std::vector<std::tuple<std::string, std::vector<int>, std::string>> cases{
+        {"/run7/p.{}.h5", {0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11}, "/run7/p.7.h5"},
+        {"/p.{}", {0, 2}, "/p.1"},
+        {"/p{:03}.npy", {1, 2, 4}, "/p003.npy"},
+        {"/p{:02}.npy", {8, 9, 11}, "/p10.npy"},
+        {"/rank{}/x.h5", {0, 1, 3}, "/rank2/x.h5"},
+        {"/rank{0}/x{0}.h5", {0, 1, 3}, "/rank2/"},
+        {"/from_{}.fbin", {0, 5000, 15000}, "/from_10000.fbin"},
+        {"/to_{}.fbin", {5000, 10000, 15000, 25000, 26345}, "/to_20000.fbin"},
+        {"/p.{}.h5", {0, 1, 2, 3, 90, 91}, "/p.4.h5"},
+        {"/x-{:05}-of-00003.h5", {0, 1}, "/x-00002-of-00003.h5"},
+        {"/x-{:05}-of-00003.h5", {2, 3}, "/x-00001-of-00003.h5"},
+        {"/x_{}of3.h5", {1, 2}, "/x_0of3.h5 or /x_3of3.h5"},
+        {"/x-{}-of-12.h5", {0}, "one of 12 files"}};
+    for (const auto& [pattern, numbers, absent] : cases) {
+        const std::string said = absent_among({{pattern, numbers}});
+        EXPECT_NE(said.find(absent), std::string::npos) << pattern << ": " << said;
+    }
+    EXPECT_NE(absent_among({{"/a0/p{}", {0, 1, 2}}, {"/a1/p{}", {0, 2, 3}}}).find("/a1/p1"),
+              std::string::npos);
+    EXPECT_NE(absent_among({{"/a0/p{}", {0, 1, 2}}, {"/a1/p{}", {1, 2}}}).find("/a1/p0"), std::string::npos);
+}
+
+TEST(Numbering, OtherNumbersHaveNoGap) {
+    const std::vector<std::pair<std::string, std::vector<int>>> cases{
+        {"/p.{}.h5", {7}},
+        {"/p.{}.h5", {8, 9, 10}},
+        {"/p.{}.h5", {1, 2, 10}},
+        {"/p.{}.h5", {2, 10}},
+        {"/y{}.h5", {1990, 2000, 2003}},
+        {"/y{}.h5", {1990, 1991, 1992, 1993, 1995}},
+        {"/y{}.h5", {1980, 1990, 2000, 2020}},
+        {"/{}.nc", {20200130, 20200131, 20200201}},
+        {"/t{:04}.nc", {0, 30, 100, 130, 200}},
+        {"/step{}.h5", {0, 10, 20, 30}},
+        {"/to_{}.npy", {1000, 2000, 2500}},
+        {"/to_{}.npy", {100, 200, 300, 350}},
+        {"/size{}.npy", {1, 2, 4, 8, 16}},
+        {"/x-{:05}-of-00003.h5", {0, 1, 2}},
+        {"/x-{:05}-of-00003.h5", {1, 2, 3}}};
+    for (const auto& family : cases)
+        EXPECT_EQ(absent_among({family}), "") << family.first << family.second.back();
+    // One numbering may be spread over folders, and a later number may count something else.
+    EXPECT_EQ(absent_among({{"/a/p{}", {0, 1, 3}}, {"/b/p{}", {2, 4}}}), "");
+    EXPECT_EQ(absent_among({{"/a/p{}-of-3", {0, 2}}, {"/b/p{}-of-3", {1}}}), "");
+    EXPECT_EQ(absent_among({{"/p0_rows{}", {11}}, {"/p1_rows{}", {12}}, {"/p2_rows{}", {14}}}), "");
+}
+
+TEST_F(Listing, AGapIsRefusedHoweverTheShardsAreNamedUnlessTheyAreListed) {
+    fs::create_directory("d");
+    for (const char* name : {"d/p0.h5", "d/p1.h5", "d/p3.h5", "extra.h5"}) save(name);
+    write_text("extra", "extra.h5");
+    for (const Strings& sources :
+         {Strings{"d"}, {"d/p*.h5"}, {"d/p0.h5", "d/p1.h5", "d/p3.h5"}, {"d", "@extra"}})
+        EXPECT_TRUE(is_refused(sources, {"d/p2.h5", "@LIST"}, {.allow_unwritten = true})) << sources.front();
+    write_text("meant", "d/p*.h5");
+    EXPECT_EQ(catalogue_of({"@meant"}).rows(), 12);
+}
+
+TEST_F(Listing, ANumberedFolderWithoutItsFileIsAGap) {
+    for (const char* folder : {"r0", "r1", "r2"}) fs::create_directory(folder);
+    for (const char* name : {"r0/x.h5", "r1/x.h5"}) save(name);
+    EXPECT_TRUE(is_refused({"r*/x.h5"}, {"r2/x.h5"}));
+    save("r2/x.h5");
+    EXPECT_EQ(catalogue_of({"r*/x.h5"}).rows(), 12);
+}
+
+TEST_F(Listing, AShardThatIsNotReadyIsNotSkipped) {
+    fs::create_directory("d");
+    for (const char* name : {"d/p0.h5", "d/p1.h5"}) save(name);
+    write_text("d/p1.h5.md5", "0");
+    EXPECT_EQ(listed({"d"}).size(), 2U);
+    for (const char* name : {"d/p2.h5.gz", "d/p2.h5.partial"}) {
+        write_text(name, "0");
+        EXPECT_TRUE(is_refused({"d"}, {name, "named like the shards"}));
+        EXPECT_TRUE(is_refused({"d/p?.h5", name}, {name}));
+        fs::remove(name);
+    }
 }
 
 TEST_F(Listing, AListsPathsAreRelativeToIt) {
@@ -134,6 +234,26 @@ TEST_F(Listing, TheDefaultDatasetIsTheOnlyCandidateOrTheSidesOwn) {
     EXPECT_EQ(listed({"ann.h5"}, Side::query), Strings{"ann.h5:test"});
 }
 
+TEST_F(Listing, NoDefaultIsChosenInPlaceOfWhatCannotBeSearched) {
+    const auto link = [](const char* path, const char* target, const char* object, const char* name) {
+        edit(path,
+             [&](hid_t file) { H5Lcreate_external(target, object, file, name, H5P_DEFAULT, H5P_DEFAULT); });
+    };
+    save("a.h5", {.name = "test"});
+    link("a.h5", "gone.h5", "x", "points");
+    EXPECT_TRUE(is_refused({"a.h5"}, {"points", "link", "test (4 x 3"}));
+    EXPECT_TRUE(fails([] { list_label_shards(Strings{"a.h5"}); }, {"points", "link"}));
+    EXPECT_EQ(listed({"a.h5"}, Side::query), Strings{"a.h5:test"});
+
+    save("images.h5", {.name = "train", .shape = {4, 2, 2}});
+    save("images.h5", {.name = "one_hot"});
+    EXPECT_TRUE(is_refused({"images.h5"}, {"train is not 2-D", "one_hot"}));
+
+    save("outer.h5");
+    link("outer.h5", "images.h5", "/", "more");
+    EXPECT_TRUE(is_refused({"outer.h5"}, {"several datasets", "more/one_hot"}));
+}
+
 TEST_F(Listing, TheDefaultDatasetIsChosenOnce) {
     save("1.h5");
     save("2.h5", {.name = "y"});
@@ -166,17 +286,21 @@ TEST_F(Assembly, ShardsMayBeUnevenOrEmpty) {
     EXPECT_TRUE(source.locate(4).starts_with("row 4 of /") && source.locate(4).ends_with("/1.h5:x"));
     EXPECT_TRUE(source.locate(5).starts_with("row 0 of /"));
     EXPECT_TRUE(source.locate(5).ends_with("/3.h5:x (row 5 of all the shards)"));
-    EXPECT_EQ(catalogue_of({"0.h5", "2.h5"}).columns(), 3);
+    write_text("list", "0.h5\n2.h5");
+    EXPECT_EQ(catalogue_of({"@list"}).columns(), 3);
 }
 
-TEST_F(Assembly, AShardWithoutTheGroupIsEmptyWithAWarning) {
+TEST_F(Assembly, AShardWithoutTheGroupIsEmptyOnlyInASnapshot) {
     save("0.h5", {.name = "stars/position"});
     save("1.h5", {.name = "gas/position"});
     save("2.h5", {.name = "gas/mass"});
-    const Catalogue catalogue = catalogue_of({"[01].h5:gas/position"});
-    EXPECT_EQ(catalogue.rows(), 4);
-    ASSERT_EQ(catalogue.warnings().size(), 1U);
-    EXPECT_NE(catalogue.warnings()[0].find("0.h5"), std::string::npos);
+    EXPECT_TRUE(is_refused({"[01].h5:gas/position"}, {"0.h5 lacks the whole group", "--allow-unwritten"}));
+    EXPECT_EQ(catalogue_of({"[01].h5:gas/position"}, {.allow_unwritten = true}).rows(), 4);
+    save("0.h5", {.name = "Header/unused"});
+    set_attribute("0.h5", "Header", "NumFiles", 2);
+    save("1.h5", {.name = "Header/unused"});
+    set_attribute("1.h5", "Header", "NumFiles", 2);
+    EXPECT_EQ(catalogue_of({"[01].h5:gas/position"}).rows(), 4);
     EXPECT_TRUE(is_refused({"*.h5:gas/position"}, {"2.h5 has no dataset gas/position"}));
     EXPECT_TRUE(is_refused({"*.h5:dust/position"}, {"no dataset dust/position", "stars/position"}));
 }

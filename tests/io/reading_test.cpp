@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/units.hpp"
+#include "io/label_source.hpp"
 #include "tests/io/files.hpp"
 
 namespace knn::io_test {
@@ -250,6 +251,37 @@ TEST_F(Reading, InputsAreNeitherLockedNorChanged) {
     EXPECT_EQ(values_of({"v.h5"}), counting(12));
     EXPECT_EQ(file_system().lock_calls, 0);
     EXPECT_TRUE(read_text("a.h5") + read_text("v.h5") == before);
+}
+
+TEST_F(Reading, TinyStorageChunksAreReadAFewAtATime) {
+    for (const std::vector<hsize_t>& chunk : {std::vector<hsize_t>{1, 300}, {1, 1}, {7, 1}, {2, 3}}) {
+        for (const bool compressed : {false, true}) {
+            fs::remove("a.h5");
+            const std::vector<hsize_t> shape{chunk[1] == 300 ? 600U : 11U, 300};
+            save("a.h5",
+                 {.shape = shape, .chunk = chunk, .creation = compressed ? H5Pset_fletcher32 : nullptr});
+            expect_counting(ShardSource(catalogue_of({"a.h5"})));
+        }
+    }
+}
+
+TEST_F(Reading, EveryFileInAChainOfLinksIsAnInput) {
+    const auto link = [](const char* path, const char* target) {
+        edit(path, [&](hid_t file) { H5Lcreate_external(target, "x", file, "x", H5P_DEFAULT, H5P_DEFAULT); });
+    };
+    fs::create_directory("far");
+    save("far/d.h5");
+    link("far/c.h5", "d.h5");
+    link("b.h5", "far/c.h5");
+    link("a.h5", "b.h5");
+    save_virtual("v.h5", 4, {{"a.h5"}});
+    Strings files;
+    for (const char* name : {"a.h5", "b.h5", "far/c.h5", "far/d.h5"}) files.push_back(fs::absolute(name));
+    EXPECT_EQ(catalogue_of({"a.h5"}).files(), files);
+    EXPECT_EQ(LabelSource(Strings{"a.h5"}, 4).files(), files);
+    files.push_back(fs::absolute("v.h5"));
+    EXPECT_EQ(catalogue_of({"v.h5"}).files(), files);
+    EXPECT_EQ(values_of({"v.h5"}), counting(12));
 }
 
 TEST_F(Reading, AnExternalLinkLeadsToTheOtherFile) {

@@ -100,7 +100,69 @@ TEST_F(Storage, AValueMarkedAsMissingIsAnError) {
     EXPECT_EQ(values_of({"a.h5"}), counting(12));
     set_attribute("a.h5", "x", "_FillValue", 7);
     EXPECT_TRUE(fails([] { values_of({"a.h5"}); }, {"row 2 of", "fill value 7 in column 1"}));
+    EXPECT_TRUE(fails([] { values_of({"a.h5"}, allow); }, {"fill value 7"}));
+    set_attribute("a.h5", "x", "_FillValue", 0);
+    EXPECT_TRUE(fails([] { values_of({"a.h5"}); }, {"fill value 0", "--allow-unwritten"}));
     EXPECT_EQ(values_of({"a.h5"}, allow), counting(12));
+    EXPECT_EQ(catalogue_of({"a.h5"}, allow).warnings().size(), 1U);
+}
+
+TEST_F(Storage, AValueOutsideTheValidRangeIsMissing) {
+    for (const Dataset& dataset : each_method()) {
+        fs::remove("a.h5");
+        save("a.h5", dataset);
+        set_attribute("a.h5", "x", "valid_min", 0);
+        set_attribute("a.h5", "x", "valid_max", 2699);
+        EXPECT_EQ(values_of({"a.h5"}), counting(2700));
+        set_attribute("a.h5", "x", "valid_max", 2698);
+        EXPECT_TRUE(fails([] { values_of({"a.h5"}, allow); }, {"row 899 of", "2699, outside", "column 2"}));
+        set_attribute("a.h5", "x", "valid_min", 1);
+        const ShardSource source(catalogue_of({"a.h5"}));
+        EXPECT_TRUE(fails([&] { read_values(source, {0, 1}); }, {"row 0 of", "column 0"}));
+        EXPECT_EQ(read_values(source, {1, 899}), counting(2694, 3));
+    }
+}
+
+TEST_F(Storage, FloatsArePackedOnlyInNetcdf) {
+    save("a.h5", {.shape = {1, 2}, .first = 2});
+    set_attribute("a.h5", "x", "scale_factor", 0.5);
+    set_attribute("a.h5", "x", "add_offset", 1);
+    EXPECT_EQ(values_of({"a.h5"}), (Values{2, 3}));
+    set_attribute("a.h5", "x", "_Netcdf4Coordinates", 0);
+    EXPECT_EQ(values_of({"a.h5"}), (Values{2, 2.5}));
+}
+
+TEST_F(Storage, ALongBlankTailNeedsPermission) {
+    const auto early = [](hid_t list) { H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY); };
+    const auto early_gzip = [&](hid_t list) {
+        early(list);
+        gzip(list);
+    };
+    const auto sevens = [](hid_t list) {
+        const float fill = 7;
+        H5Pset_fill_value(list, H5T_NATIVE_FLOAT, &fill);
+    };
+    for (Dataset dataset : {Dataset{},
+                            {.type = H5T_STD_I16BE},
+                            {.creation = sevens},
+                            {.chunk = {70, 3}, .creation = early},
+                            {.chunk = {70, 3}, .creation = early_gzip}}) {
+        dataset.shape = {300, 8};
+        for (const int64_t written : {1, 268, 269}) {
+            fs::remove("a.h5");
+            dataset.written_rows = written;
+            save("a.h5", dataset);
+            EXPECT_EQ(catalogue_of({"a.h5"}, allow).rows(), 300);
+            if (written == 269) {
+                EXPECT_EQ(catalogue_of({"a.h5"}).rows(), 300);
+            } else {
+                EXPECT_TRUE(is_refused(
+                    {"a.h5"}, {"ends in " + std::to_string(300 - written) + " rows", "--allow-unwritten"}));
+            }
+        }
+    }
+    save("tiny.h5", {.shape = {60, 3}, .written_rows = 1});
+    EXPECT_EQ(catalogue_of({"tiny.h5"}).rows(), 60);
 }
 
 TEST_F(Storage, AShardThatShrinksMidRunIsAnError) {
@@ -206,6 +268,19 @@ TEST_F(Virtual, RowsReachedTwiceAreRefused) {
     EXPECT_TRUE(is_refused({"front.h5", "middle.h5"}, {"twice"}));
     EXPECT_TRUE(is_refused({"a.h5", "outer.h5:v"}, {"twice"}));
     EXPECT_TRUE(is_refused({"double.h5"}, {"twice"}));
+}
+
+TEST_F(Virtual, ASourceIsJudgedAsAShardWouldBe) {
+    save("a.h5", {.shape = {200, 3}, .written_rows = 50});
+    save("b.h5", {.type = H5T_NATIVE_INT16});
+    save_virtual("all.h5", 204, {{.file = "a.h5", .rows = 200}, {"b.h5", 200}});
+    save_virtual("written.h5", 54, {{.file = "a.h5", .rows = 50}, {"b.h5", 50}});
+    EXPECT_TRUE(is_refused({"all.h5"}, {"a.h5:x (a virtual source", "ends in 150 rows"}));
+    EXPECT_EQ(values_of({"written.h5"}).size(), 162U);
+    set_attribute("a.h5", "x", "_FillValue", 100);
+    EXPECT_TRUE(fails([] { values_of({"written.h5"}); }, {"row 33 of", "fill value 100"}));
+    set_attribute("b.h5", "x", "scale_factor", 2);
+    EXPECT_TRUE(is_refused({"written.h5"}, {"b.h5", "packed"}));
 }
 
 TEST_F(Virtual, ASourceThatVanishesMidRunIsAnError) {

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 
-#include "io/file.hpp"
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/chunk_decoder.hpp"
+#include "io/hdf5/netcdf.hpp"
 #include "io/hdf5/storage.hpp"
 
 namespace knn::hdf5 {
@@ -51,12 +51,24 @@ bool add_fields(hid_t dataset, const std::vector<std::string>& names, StoredArra
         const Member& member = *std::ranges::find(members, name, &Member::name);
         const StoredType& stored = member.number.value();
         array.fields.push_back({name, stored.scalar, member.offset, member.count});
-        array.stored_type =
-            array.stored_type.empty() || array.stored_type == stored.name ? stored.name : "mixed";
+        if (!name.ends_with(".mask") || array.stored_type.empty()) {
+            array.stored_type =
+                array.stored_type.empty() || array.stored_type == stored.name ? stored.name : "mixed";
+        }
         is_plain = is_plain && stored.is_plain &&
                    member.offset + member.count * stored.scalar.bytes <= array.cell_bytes;
     }
     return is_plain;
+}
+
+/// A fill value that is no number, or that marks missing data, is refused by its row when it is read.
+void read_fill(hid_t creation, Field& field, const Checker& check) {
+    H5D_fill_value_t status{};
+    check(H5Pfill_value_defined(creation, &status));
+    double fill = 0;
+    if (status != H5D_FILL_VALUE_USER_DEFINED || H5Pget_fill_value(creation, H5T_NATIVE_DOUBLE, &fill) < 0)
+        return;
+    if (std::isfinite(fill) && std::ranges::count(field.missing.marks, fill) == 0) field.fill = fill;
 }
 
 /// The library delivers the fields side by side, in our byte order.
@@ -142,20 +154,25 @@ StoredArray open_array(hid_t dataset, const ShardName& name, const std::vector<s
         array.fields = {{"", stored.scalar}};
         array.stored_type = stored.name;
         is_plain = stored.is_plain;
-        read_packing(dataset, options, array);
     } else {
         is_plain = add_fields(dataset, fields, array, check);
     }
+    read_packing(dataset, array);
+    if (fields.empty()) read_fill(creation.id(), array.fields.front(), check);
 
     const RowRange points{0, array.points};
     const Box extent = outline.is_placeholder ? Box{points} : dataset_extent(dataset, check);
-    check_storage({dataset, check, extent, true, points, 0}, options, array);
+    check_storage({name, dataset, check, extent, true, points, 0}, options, array);
     for (Origin& origin : array.origins) {
         // Two fields of one table are different points.
         if (!fields.empty() && !origin.object.empty()) origin.object += fields.front();
     }
-    if (array.origins.front().path != name.path) {
-        array.origins.insert(array.origins.begin(), {name.path, InputFile(name.path).stamp(), points});
+    if (const Box shown = outline.is_placeholder ? extent : shown_extent(dataset, check); shown != extent) {
+        const size_t axis = shown.front() == extent.front() ? 1 : 0;
+        array.omission = fmt::format(
+            "{} was written for only {} of the {} steps of its unlimited dimension, and netCDF shows the "
+            "rest as missing",
+            name.text(), extent[axis].size(), shown[axis].size());
     }
     if (array.points == 0) return array;
     array.method = is_plain && !array.unwritten ? fastest_method(creation.id(), check) : ReadMethod::library;

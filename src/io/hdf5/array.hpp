@@ -43,7 +43,11 @@ std::vector<Member> members_of(hid_t dataset, const Checker& check);
 StoredArray open_array(hid_t dataset, const ShardName& name, const std::vector<std::string>& fields,
                        bool turned, const ReadOptions& options);
 
-/// Adds the meaning of netCDF's attributes to an array of plain numbers.
-void read_packing(hid_t dataset, const ReadOptions& options, StoredArray& array);
+/// Gives an array that has its fields the meaning of the dataset's attributes: how values are packed, and
+/// which are missing.
+void read_packing(hid_t dataset, StoredArray& array);
+
+/// The strings that mean "no data" in a dataset of text.
+std::vector<std::string> missing_texts(hid_t dataset, const Checker& check);
 
 }  // namespace knn::hdf5

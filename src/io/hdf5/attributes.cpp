@@ -35,14 +35,19 @@ bool has_attribute(hid_t object, const std::string& name) {
     return H5Aexists(object, name.c_str()) > 0;
 }
 
-std::string text_attribute(hid_t object, const std::string& name, const Checker& check) {
-    if (!has_attribute(object, name)) return "";
+std::vector<std::string> texts_attribute(hid_t object, const std::string& name, const Checker& check) {
+    if (!has_attribute(object, name)) return {};
     const Handle attribute = check.own(H5Aopen(object, name.c_str(), H5P_DEFAULT));
     const Handle type = check.own(H5Aget_type(attribute.id()));
-    const Handle space = check.own(H5Aget_space(attribute.id()));
-    if (H5Tget_class(type.id()) != H5T_STRING || H5Sget_simple_extent_npoints(space.id()) != 1) return "";
-    return fetch_strings(type.id(), 1, [&](void* out) { check(H5Aread(attribute.id(), type.id(), out)); })
-        .at(0);
+    const int64_t count = H5Sget_simple_extent_npoints(check.own(H5Aget_space(attribute.id())).id());
+    if (H5Tget_class(type.id()) != H5T_STRING || count <= 0) return {};
+    return fetch_strings(type.id(), count,
+                         [&](void* out) { check(H5Aread(attribute.id(), type.id(), out)); });
+}
+
+std::string text_attribute(hid_t object, const std::string& name, const Checker& check) {
+    std::vector<std::string> texts = texts_attribute(object, name, check);
+    return texts.size() == 1 ? std::move(texts.front()) : "";
 }
 
 std::vector<double> number_attribute(hid_t object, const char* name, const Checker& check) {
@@ -57,7 +62,7 @@ std::vector<double> number_attribute(hid_t object, const char* name, const Check
 }
 
 std::vector<std::string> read_strings(hid_t dataset, const std::string& field, RowRange rows,
-                                      const Checker& check) {
+                                      const Checker& check, std::array<int64_t, 2> grain) {
     Box box = dataset_extent(dataset, check);
     box.at(0) = rows;
     if (volume(box) == 0) return {};
@@ -71,13 +76,10 @@ std::vector<std::string> read_strings(hid_t dataset, const std::string& field, R
         wanted = check.own(H5Tcreate(H5T_COMPOUND, H5Tget_size(member.id())));
         check(H5Tinsert(wanted.id(), field.c_str(), 0, member.id()));
     }
-    const BoxSelection selection(dataset, box, check);
     const auto count =
         static_cast<int64_t>(volume(box) * (H5Tget_size(wanted.id()) / H5Tget_size(string.id())));
-    return fetch_strings(string.id(), count, [&](void* out) {
-        check(H5Dread(dataset, wanted.id(), selection.in_memory.id(), selection.in_file.id(), H5P_DEFAULT,
-                      out));
-    });
+    return fetch_strings(string.id(), count,
+                         [&](void* out) { read_box(dataset, wanted.id(), box, grain, out, check); });
 }
 
 }  // namespace knn::hdf5

@@ -11,8 +11,10 @@ namespace knn::hdf5 {
 /// At the start of the file, or after a user block.
 bool has_signature(const InputFile& file);
 
-/// Whether the file is a result, or what predict made of one.
-bool is_our_output(const std::string& path);
+/// Who wrote a file. We write results, and what predict and export make of them; one export has the points
+/// too.
+enum class Maker { other, us, us_with_points };
+Maker maker_of(const std::string& path);
 
 const Format& format();
 std::vector<Candidate> find_candidates(const std::string& path);

@@ -14,10 +14,16 @@ namespace {
 constexpr int64_t max_kept_bytes = 256 * mebibyte;
 /// Threads that fill narrower strips of the same rows fight over cache lines.
 constexpr int64_t strip_bytes = 256;
+/// A task takes memory too, so tiny storage chunks share one.
+constexpr int64_t least_task_bytes = 64 * kibibyte;
+/// What keeping a storage chunk takes besides its values.
+constexpr int64_t keeping_bytes = 192;
 
 /// How many storage chunks of a band are kept when a read ends inside it.
 int64_t kept_chunks(const StoredArray& array) {
-    return std::max<int64_t>(std::min(array.band_bytes, max_kept_bytes) / array.storage_chunk_bytes, 1);
+    return std::max<int64_t>(std::min(array.band_bytes / array.storage_chunk_bytes,
+                                      max_kept_bytes / (array.storage_chunk_bytes + keeping_bytes)),
+                             1);
 }
 
 /// A storage chunk that several reads share. The first to need it decodes it.
@@ -33,7 +39,7 @@ public:
     explicit InflateReader(const StoredArray& array)
         : array_(array), check_(array.name.text()), most_kept_(kept_chunks(array)) {
         const Lock lock;
-        file_ = open_file(array.name.path);
+        file_ = open_chunked_file(array.name.path);
         dataset_ = check_.own(open_dataset(file_.id(), array.name.dataset).release());
         const Handle creation = check_.own(H5Dget_create_plist(dataset_.id()));
         filters_ = filters_of(creation.id(), check_);
@@ -49,14 +55,21 @@ public:
         // Every read needs the same storage chunks of a band.
         const int64_t skipped = scatter.across().begin / chunk_across_;
         const int64_t needed = divide_up(scatter.across().end, chunk_across_) - skipped;
-        const int64_t per_task =
-            std::clamp<int64_t>(bands.size() * needed / (int64_t{2} * threads), 1,
-                                divide_up(strip_bytes, chunk_across_ * array_.cell_bytes));
+        const int64_t least_chunks = divide_up(least_task_bytes, array_.storage_chunk_bytes);
+        const int64_t per_task = std::clamp<int64_t>(
+            bands.size() * needed / (int64_t{2} * threads), 1,
+            std::max(least_chunks, divide_up(strip_bytes, chunk_across_ * array_.cell_bytes)));
+        const int64_t bands_per_task = std::max<int64_t>(std::min(per_task, least_chunks) / needed, 1);
         std::vector<ReadTask> tasks;
         const std::lock_guard lock(mutex_);
         const int64_t old_band = std::exchange(kept_band_, bands.end - 1);
         const SharedChunks old_chunks = std::exchange(kept_, {});
-        for (int64_t band = bands.begin; band < bands.end; ++band) {
+        for (RowRange some{bands.begin, bands.begin}; some.end < bands.end;) {
+            // A band whose storage chunks may be shared with another read comes alone.
+            const int64_t band = some.end;
+            int64_t end = std::min(band + bands_per_task, bands.end - 1);
+            if (band < old_band) end = std::min(end, old_band);
+            some = {band, band == old_band ? band + 1 : std::max(end, band + 1)};
             SharedChunks shared = band == old_band ? old_chunks : SharedChunks();
             if (points.end < std::min(array_.points, (band + 1) * chunk_points_)) {
                 while (std::ssize(shared) < std::min(needed, most_kept_)) {
@@ -64,16 +77,13 @@ public:
                 }
                 kept_ = shared;
             }
-            shared.resize(needed);
 
             for (int64_t first = 0; first < needed; first += per_task) {
-                SharedChunks strip(shared.begin() + first,
-                                   shared.begin() + std::min(needed, first + per_task));
-                tasks.emplace_back([this, scatter, band, start = skipped + first, strip = std::move(strip)] {
-                    for (int64_t i = 0; i < std::ssize(strip); ++i) {
-                        read_chunk(scatter, band * chunk_points_, (start + i) * chunk_across_,
-                                   strip[i].get());
-                    }
+                const RowRange strip{skipped + first, skipped + std::min(needed, first + per_task)};
+                SharedChunks own(shared.begin() + std::min(first, std::ssize(shared)),
+                                 shared.begin() + std::min(first + per_task, std::ssize(shared)));
+                tasks.emplace_back([this, scatter, some, strip, own = std::move(own)] {
+                    read_chunks(scatter, some, strip, own);
                 });
             }
         }
@@ -106,6 +116,17 @@ private:
                 check_.subject(), first_row, first_column));
         }
         return std::move(*decoded);
+    }
+
+    /// `shared` holds the leading storage chunks of the strip, as far as another read needs them too.
+    void read_chunks(const Scatter& scatter, RowRange bands, RowRange strip,
+                     const SharedChunks& shared) const {
+        for (int64_t band = bands.begin; band < bands.end; ++band) {
+            for (int64_t i = 0; i < strip.size(); ++i) {
+                read_chunk(scatter, band * chunk_points_, (strip.begin + i) * chunk_across_,
+                           i < std::ssize(shared) ? shared[i].get() : nullptr);
+            }
+        }
     }
 
     void read_chunk(const Scatter& scatter, int64_t point, int64_t across, SharedChunk* shared) const {
@@ -145,7 +166,7 @@ std::unique_ptr<ArrayReader> open_inflate_reader(const StoredArray& array) {
 ReaderMemory inflate_reader_memory(const StoredArray& array) {
     // Each filter has an input and an output, and zlib a window.
     return {.open_bytes = open_file_bytes,
-            .kept_bytes = kept_chunks(array) * array.storage_chunk_bytes,
+            .kept_bytes = kept_chunks(array) * (array.storage_chunk_bytes + keeping_bytes),
             .task_bytes = 2 * array.storage_chunk_bytes + array.storage_chunk_bytes / 512 + 64 * kibibyte,
             .tasks = array.storage_chunks};
 }

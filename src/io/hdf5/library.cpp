@@ -37,6 +37,22 @@ Handle lockless_access(const Checker& check) {
     return access;
 }
 
+Handle open_read_only(const std::string& path, const Handle& access) {
+    register_lzf();
+    Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
+    if (file.valid()) return file;
+
+    const std::string reason = last_reason();
+    const InputFile plain(path);  // It has the better message for a file that is gone or forbidden.
+    if (reason.find("truncated") != std::string::npos) {
+        throw InputError(fmt::format("{} is truncated: it ends after {} bytes. Copy or write it again.", path,
+                                     plain.stamp().bytes));
+    }
+    throw InputError(fmt::format(
+        "{} is truncated, damaged, still being written, or too new for HDF5 {} ({}). Copy or write it again.",
+        path, hdf5_version(), reason));
+}
+
 }  // namespace
 
 Lock::Lock() : guard_(library_mutex()) {
@@ -90,20 +106,19 @@ bool has_signature(const InputFile& file) {
 }
 
 Handle open_file(const std::string& path) {
-    register_lzf();
-    const Handle access = lockless_access(Checker(path));
-    Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id()));
-    if (file.valid()) return file;
+    return open_read_only(path, lockless_access(Checker(path)));
+}
 
-    const std::string reason = last_reason();
-    const InputFile plain(path);  // It has the better message for a file that is gone or forbidden.
-    if (reason.find("truncated") != std::string::npos) {
-        throw InputError(fmt::format("{} is truncated: it ends after {} bytes. Copy or write it again.", path,
-                                     plain.stamp().bytes));
-    }
-    throw InputError(fmt::format(
-        "{} is truncated, damaged, still being written, or too new for HDF5 {} ({}). Copy or write it again.",
-        path, hdf5_version(), reason));
+Handle open_chunked_file(const std::string& path) {
+    const Checker check(path);
+    const Handle access = lockless_access(check);
+    H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    check(H5Pget_mdc_config(access.id(), &cache));
+    // The cache counts the index of storage chunks as it lies in the file. In memory it is ten times that.
+    cache.set_initial_size = true;
+    cache.min_size = cache.initial_size = cache.max_size = open_file_bytes / 16;
+    check(H5Pset_mdc_config(access.id(), &cache));
+    return open_read_only(path, access);
 }
 
 Handle create_file(const std::string& path, const Checker& check) {
@@ -122,6 +137,15 @@ Handle reopen_file(const std::string& path, const Checker& check) {
 
 Handle open_dataset(hid_t file, const std::string& name, hid_t access) {
     return Handle(H5Dopen2(file, name.c_str(), access));
+}
+
+std::string why_unopened(hid_t group, const std::string& name) {
+    const Handle object(H5Oopen(group, name.c_str(), H5P_DEFAULT));
+    const std::string reason = last_reason();
+    H5L_info_t link{};
+    if (H5Lget_info(group, name.c_str(), &link, H5P_DEFAULT) >= 0 && link.type != H5L_TYPE_HARD)
+        return fmt::format("it is a link whose target is missing or unreadable ({})", reason);
+    return fmt::format("it is damaged, or too new for HDF5 {} ({})", hdf5_version(), reason);
 }
 
 Box extent_of(hid_t space, const Checker& check) {
@@ -153,6 +177,39 @@ BoxSelection::BoxSelection(hid_t dataset, const Box& box, const Checker& check)
     }
     in_memory = check.own(H5Screate_simple(static_cast<int>(box.size()), count.data(), nullptr));
     check(H5Sselect_hyperslab(in_file.id(), H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+}
+
+void read_box(hid_t dataset, hid_t type, const Box& box, std::array<int64_t, 2> grain, void* out,
+              const Checker& check) {
+    const BoxSelection selection(dataset, box, check);
+    const RowRange rows = box.front();
+    const RowRange columns = box.size() > 1 ? box[1] : RowRange{0, 1};
+    if (rows.empty() || columns.empty()) return;
+    if (grain[0] == 0) grain = {rows.end, columns.end};
+    const int64_t chunks_across =
+        std::min(divide_up(columns.end, grain[1]) - columns.begin / grain[1], chunks_at_once);
+    // Pieces end where storage chunks do, so that none is decoded twice.
+    const auto piece_end = [](int64_t begin, int64_t end, int64_t length, int64_t chunks) {
+        const int64_t beyond = begin / length + chunks;
+        return beyond > end / length ? end : beyond * length;
+    };
+    const auto select = [&](hid_t space, RowRange some_rows, RowRange some_columns, int64_t top,
+                            int64_t left) {
+        const std::array start{static_cast<hsize_t>(some_rows.begin - top),
+                               static_cast<hsize_t>(some_columns.begin - left)};
+        const std::array count{static_cast<hsize_t>(some_rows.size()),
+                               static_cast<hsize_t>(some_columns.size())};
+        check(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+    };
+    for (RowRange band{rows.begin, rows.begin}; band.end < rows.end;) {
+        band = {band.end, piece_end(band.end, rows.end, grain[0], chunks_at_once / chunks_across)};
+        for (RowRange strip{columns.begin, columns.begin}; strip.end < columns.end;) {
+            strip = {strip.end, piece_end(strip.end, columns.end, grain[1], chunks_across)};
+            select(selection.in_file.id(), band, strip, 0, 0);
+            select(selection.in_memory.id(), band, strip, rows.begin, columns.begin);
+            check(H5Dread(dataset, type, selection.in_memory.id(), selection.in_file.id(), H5P_DEFAULT, out));
+        }
+    }
 }
 
 bool lacks_group(hid_t file, const std::string& dataset) {

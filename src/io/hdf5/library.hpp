@@ -5,6 +5,7 @@
 
 #include <hdf5.h>
 
+#include <array>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -17,6 +18,11 @@ namespace knn::hdf5 {
 
 /// What an open file and dataset take inside the library, at most.
 inline constexpr int64_t open_file_bytes = mebibyte;
+
+/// One call of H5Dread() takes kilobytes for every storage chunk that it touches, so read_box() touches only
+/// so many.
+inline constexpr int64_t chunks_at_once = 256;
+inline constexpr int64_t read_box_bytes = chunks_at_once * 8 * kibibyte;
 
 /// Serialises the library, which is rarely built thread-safe, and silences it. A thread may nest locks.
 class Lock {
@@ -75,6 +81,10 @@ private:
 /// Read-only and without file locks. Throws InputError.
 Handle open_file(const std::string& path);
 
+/// The same, for reading through storage chunks. It keeps the file, and its virtual sources, within
+/// open_file_bytes however many of those there are.
+Handle open_chunked_file(const std::string& path);
+
 /// Empties the file. It has the earliest format, no file lock and no timestamps.
 Handle create_file(const std::string& path, const Checker& check);
 
@@ -83,6 +93,9 @@ Handle reopen_file(const std::string& path, const Checker& check);
 
 /// Invalid if nothing is there, or no dataset.
 Handle open_dataset(hid_t file, const std::string& name, hid_t access = H5P_DEFAULT);
+
+/// Why the object that a link names cannot be opened, for a message.
+std::string why_unopened(hid_t group, const std::string& name);
 
 /// The whole of a dataspace.
 Box extent_of(hid_t space, const Checker& check);
@@ -104,6 +117,10 @@ struct RowSelection : BoxSelection {
     RowSelection(hid_t dataset, RowRange rows, int64_t columns, const Checker& check)
         : BoxSelection(dataset, {rows, {0, columns}}, check) {}
 };
+
+/// Reads a box of a dataset of one or two axes into a buffer of that shape. `grain` is as in StoredArray.
+void read_box(hid_t dataset, hid_t type, const Box& box, std::array<int64_t, 2> grain, void* out,
+              const Checker& check);
 
 /// Whether one of the groups on the way to the dataset is absent.
 bool lacks_group(hid_t file, const std::string& dataset);

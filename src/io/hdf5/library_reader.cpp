@@ -20,10 +20,22 @@ int64_t cache_bytes(const StoredArray& array) {
     return std::max(std::min(array.band_bytes, max_cache_bytes), array.storage_chunk_bytes);
 }
 
+/// The cache is direct-mapped, by chunk coordinates that are each padded to a power of two.
+int64_t cache_slots(const StoredArray& array) {
+    if (array.storage_chunk_bytes == 0) return 0;
+    return std::min<int64_t>(4 * (cache_bytes(array) / array.storage_chunk_bytes) + 1, 65537);
+}
+
+/// Of one dataset that is being read.
+int64_t open_dataset_bytes(const StoredArray& array) {
+    constexpr int64_t slot_bytes = 512;
+    return cache_bytes(array) + cache_slots(array) * slot_bytes + open_file_bytes;
+}
+
 /// A virtual dataset keeps each source that it has read open, with a cache, and silently reads fill values
 /// once it runs out of descriptors. So it is opened anew after this many sources.
 int64_t sources_at_once(const StoredArray& array) {
-    const int64_t affordable = 16 * mebibyte / (cache_bytes(array) + open_file_bytes);
+    const int64_t affordable = 16 * mebibyte / open_dataset_bytes(array);
     return std::max<int64_t>(std::min(affordable, std::ssize(array.origins) - 1), 1);
 }
 
@@ -38,13 +50,10 @@ public:
         stretch_ends_.push_back(array.points);
 
         const Lock lock;
-        file_ = open_file(array.name.path);
+        file_ = array.grain[0] > 0 ? open_chunked_file(array.name.path) : open_file(array.name.path);
         access_ = check_.own(H5Pcreate(H5P_DATASET_ACCESS));
-        if (const int64_t bytes = cache_bytes(array); bytes > 0) {
-            // The cache is direct-mapped, by chunk coordinates that are each padded to a power of two.
-            const int64_t slots = std::min<int64_t>(4 * (bytes / array.storage_chunk_bytes) + 1, 65537);
-            check_(H5Pset_chunk_cache(access_.id(), slots, bytes, 1));
-        }
+        if (cache_bytes(array) > 0)
+            check_(H5Pset_chunk_cache(access_.id(), cache_slots(array), cache_bytes(array), 1));
     }
 
     std::vector<ReadTask> plan(const Scatter& scatter, int /*threads*/) override {
@@ -87,9 +96,7 @@ private:
             open_stretch_end_ = stretch_end;
         }
         box.resize(dataset_extent(dataset_.id(), check_).size());
-        const BoxSelection selection(dataset_.id(), box, check_);
-        check_(H5Dread(dataset_.id(), cell_type().id(), selection.in_memory.id(), selection.in_file.id(),
-                       H5P_DEFAULT, out));
+        read_box(dataset_.id(), cell_type().id(), box, array_.grain, out, check_);
     }
 
     [[nodiscard]] Handle cell_type() const {
@@ -136,8 +143,9 @@ ReaderMemory library_reader_memory(const StoredArray& array, bool verbatim) {
     const int64_t slab =
         verbatim ? 0 : std::max(slab_bytes, std::min(array.across, max_columns) * array.cell_bytes);
     return {.open_bytes = open_file_bytes,
-            .kept_bytes = sources_at_once(array) * (cache_bytes(array) + open_file_bytes),
-            .task_bytes = 3 * array.storage_chunk_bytes + conversion_buffer_bytes + slab,
+            .kept_bytes = sources_at_once(array) * open_dataset_bytes(array),
+            .task_bytes = 3 * array.storage_chunk_bytes + conversion_buffer_bytes + slab +
+                          (array.grain[0] > 0 ? read_box_bytes : 0),
             .tasks = 1};
 }
 

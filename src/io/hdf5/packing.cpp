@@ -1,7 +1,8 @@
-// The part of array.hpp that knows netCDF's conventions.
+// The part of array.hpp that knows what attributes make of stored values: netCDF's conventions, and R's.
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -9,39 +10,79 @@
 #include "io/columns.hpp"
 #include "io/hdf5/array.hpp"
 #include "io/hdf5/attributes.hpp"
+#include "io/hdf5/netcdf.hpp"
 
 namespace knn::hdf5 {
 namespace {
 
-/// What netCDF puts where nothing was written, in a variable with no _FillValue. Bytes have no such mark.
-std::vector<double> default_fill(hid_t dataset, Scalar scalar, const Checker& check) {
-    const Handle creation = check.own(H5Dget_create_plist(dataset));
-    H5D_fill_value_t status{};
-    check(H5Pfill_value_defined(creation.id(), &status));
-    if (status != H5D_FILL_VALUE_USER_DEFINED || scalar.bytes == 1) return {};
-    const bool is_netcdf = has_attribute(dataset, "_Netcdf4Coordinates") ||
-                           has_attribute(dataset, "_Netcdf4Dimid") ||
-                           H5Aexists_by_name(dataset, "/", "_NCProperties", H5P_DEFAULT) > 0;
-    if (!is_netcdf) return {};
-    double fill = 0;
-    check(H5Pget_fill_value(creation.id(), H5T_NATIVE_DOUBLE, &fill));
-    return {fill};
+/// netCDF's own, then that of Bioconductor's files.
+constexpr std::array mark_attributes{"_FillValue", "missing_value", "missing-value-placeholder"};
+
+double least_signed(Scalar scalar) {
+    return -std::ldexp(1, static_cast<int>(8 * scalar.bytes - 1));
 }
 
-std::vector<double> missing_marks(hid_t dataset, Scalar scalar, bool as_unsigned, const Checker& check) {
-    std::vector<double> marks = number_attribute(dataset, "_FillValue", check);
-    if (marks.empty()) marks = default_fill(dataset, scalar, check);
-    for (const double mark : number_attribute(dataset, "missing_value", check)) marks.push_back(mark);
-    // The search refuses what is not finite in any case.
-    std::erase_if(marks, [](double mark) { return !std::isfinite(mark); });
-    for (double& mark : marks) {
+/// What netCDF writes for a missing value, in a variable with no _FillValue. Bytes have no such mark.
+std::vector<double> default_fill(Scalar scalar) {
+    if (scalar.bytes == 1) return {};
+    if (scalar.kind == Scalar::Kind::real) return {0x1.ep122};
+    // The 64-bit ones lie a step further in, which float64 does not tell apart.
+    return {scalar.kind == Scalar::Kind::signed_integer ? least_signed(scalar) + 1
+                                                        : -2 * least_signed(scalar) - 1};
+}
+
+/// R's NA is the least integer. Most of R's writers leave no trace of themselves, so an int32 of that value
+/// is trusted only where another tool has left one: MATLAB, PyTables or netCDF.
+bool has_r_na(hid_t dataset, Scalar scalar, const Checker& check) {
+    if (scalar.kind != Scalar::Kind::signed_integer) return false;
+    if (scalar.bytes == 1) return text_attribute(dataset, "storage.mode", check) == "logical";
+    if (scalar.bytes >= 4 && has_attribute(dataset, "rhdf5-NA.OK")) return true;
+    return scalar.bytes == 4 && !has_attribute(dataset, "MATLAB_class") && !has_attribute(dataset, "CLASS") &&
+           !is_netcdf(dataset, check);
+}
+
+/// The numbers of an attribute, as the stored values that they stand for.
+std::vector<double> stored_numbers(hid_t dataset, const char* name, Scalar scalar, const Checker& check) {
+    std::vector<double> numbers = number_attribute(dataset, name, check);
+    for (double& number : numbers) {
         if (scalar.element() == ElementType::float32 &&
-            std::fabs(mark) <= std::numeric_limits<float>::max()) {
-            mark = static_cast<float>(mark);
-        }
-        if (as_unsigned && mark < 0) mark += std::ldexp(1, static_cast<int>(8 * scalar.bytes));
+            std::fabs(number) <= std::numeric_limits<float>::max())
+            number = static_cast<float>(number);
     }
-    return marks;
+    return numbers;
+}
+
+Missing missing_values(hid_t dataset, Scalar scalar, bool as_unsigned, const Checker& check) {
+    Missing missing;
+    for (const char* name : mark_attributes)
+        std::ranges::copy(stored_numbers(dataset, name, scalar, check), std::back_inserter(missing.marks));
+    if (!has_attribute(dataset, "_FillValue") && is_netcdf(dataset, check))
+        std::ranges::copy(default_fill(scalar), std::back_inserter(missing.marks));
+    if (missing.marks.empty() && !as_unsigned && has_r_na(dataset, scalar, check))
+        missing.marks = {least_signed(scalar)};
+    // The search refuses what is not finite in any case.
+    std::erase_if(missing.marks, [](double mark) { return !std::isfinite(mark); });
+
+    const auto read_limits = [&](const char* name, std::initializer_list<double*> limits) {
+        const std::vector<double> numbers = stored_numbers(dataset, name, scalar, check);
+        // netCDF's own reader passes over limits that are no values of the stored type.
+        const auto fits = [&](double one) {
+            return scalar.kind == Scalar::Kind::real ? !std::isnan(one) : one == std::trunc(one);
+        };
+        if (numbers.size() != limits.size() || !std::ranges::all_of(numbers, fits)) return;
+        for (auto number = numbers.begin(); double* limit : limits) *limit = *number++;
+    };
+    read_limits("valid_min", {&missing.least});
+    read_limits("valid_max", {&missing.most});
+    read_limits("valid_range", {&missing.least, &missing.most});
+
+    const auto wrap = [&](double& number) {
+        if (as_unsigned && number < 0) number -= 2 * least_signed(scalar);
+    };
+    std::ranges::for_each(missing.marks, wrap);
+    wrap(missing.least);
+    wrap(missing.most);
+    return missing;
 }
 
 /// Leaves `value` if the attribute is absent. Returns the size of its type, or else 0.
@@ -60,14 +101,21 @@ size_t read_factor(hid_t dataset, const char* name, double& value, const Checker
 
 }  // namespace
 
-void read_packing(hid_t dataset, const ReadOptions& options, StoredArray& array) {
+void read_packing(hid_t dataset, StoredArray& array) {
     const Checker check(array.name.text());
+    if (array.has_records()) {
+        for (Field& field : array.fields) {
+            if (has_r_na(dataset, field.scalar, check)) field.missing.marks = {least_signed(field.scalar)};
+        }
+        return;
+    }
     const Scalar scalar = array.fields.front().scalar;
     Packing& packing = array.packing;
     packing.as_unsigned = scalar.kind == Scalar::Kind::signed_integer &&
                           loose_name(text_attribute(dataset, "_Unsigned", check)) == "true";
-    if (!options.allow_unwritten)
-        packing.missing_marks = missing_marks(dataset, scalar, packing.as_unsigned, check);
+    array.fields.front().missing = missing_values(dataset, scalar, packing.as_unsigned, check);
+    // Outside netCDF, floats are not packed, and a scale_factor is something else, such as the universe's.
+    if (scalar.kind == Scalar::Kind::real && !is_netcdf(dataset, check)) return;
 
     const size_t scale_bytes = read_factor(dataset, "scale_factor", packing.scale, check);
     const size_t offset_bytes = read_factor(dataset, "add_offset", packing.offset, check);
@@ -77,6 +125,15 @@ void read_packing(hid_t dataset, const ReadOptions& options, StoredArray& array)
         std::max(scale_bytes, offset_bytes) == sizeof(float) && scalar.element() != ElementType::float64;
     if (packing.as_unsigned) array.stored_type += ", unsigned";
     if (packing.scaled) array.stored_type += ", packed";
+}
+
+std::vector<std::string> missing_texts(hid_t dataset, const Checker& check) {
+    std::vector<std::string> marks;
+    for (const char* name : mark_attributes)
+        std::ranges::move(texts_attribute(dataset, name, check), std::back_inserter(marks));
+    if (marks.empty() && is_netcdf(dataset, check)) marks.emplace_back();
+    if (has_attribute(dataset, "as.na")) marks.emplace_back("NA");
+    return marks;
 }
 
 }  // namespace knn::hdf5

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <set>
 
 #include "core/error.hpp"
 #include "io/file.hpp"
@@ -66,6 +67,33 @@ bool has_every_chunk(const Need& need, const std::vector<int64_t>& chunk) {
     }
 }
 
+/// A virtual source may have other axes than the array, and may be read in strides.
+void refine_grain(const Need& need, const std::vector<int64_t>& chunk, StoredArray& array) {
+    std::array<int64_t, 2> grain{chunk.front(), 1};
+    for (size_t axis = 1; axis < chunk.size(); ++axis)
+        grain[1] = std::min(grain[1] * chunk[axis], int64_t{1} << 30);
+    if (chunk.size() == 1 && array.across > 1 &&
+        (need.box.front().size() == need.serves.size()) == array.transposed)
+        std::swap(grain[0], grain[1]);
+    if (!need.whole_box) grain[0] = 1;
+    if (array.grain[0] == 0) array.grain = grain;
+    array.grain = {std::min(array.grain[0], grain[0]), std::min(array.grain[1], grain[1])};
+}
+
+/// The files that hold the external links on the way to the dataset.
+std::vector<std::string> files_with_links(const Need& need) {
+    std::vector<std::string> paths;
+    const auto note = [](const char* parent, const char*, const char*, const char*, unsigned*, hid_t,
+                         void* all) -> herr_t {
+        static_cast<std::vector<std::string>*>(all)->emplace_back(parent);
+        return 0;
+    };
+    const Handle access = need.check.own(H5Pcreate(H5P_LINK_ACCESS));
+    need.check(H5Pset_elink_cb(access.id(), note, &paths));
+    need.check(H5Oexists_by_name(open_file(need.name.path).id(), need.name.dataset.c_str(), access.id()));
+    return paths;
+}
+
 void check_chunked(const Need& need, hid_t creation, const ReadOptions& options, StoredArray& array) {
     const Checker& check = need.check;
     const std::vector<Filter> filters = filters_of(creation, check);
@@ -74,6 +102,7 @@ void check_chunked(const Need& need, hid_t creation, const ReadOptions& options,
     const Handle space = check.own(H5Dget_space(need.dataset));
     const Box extent = extent_of(space.id(), check);
     const std::vector<int64_t> chunk = storage_chunk_shape(creation, check);
+    refine_grain(need, chunk, array);
     // In floating point, because a header can claim any shape.
     double chunks = 1;
     auto chunk_bytes = static_cast<double>(value_bytes(need));
@@ -197,6 +226,10 @@ void report_unwritten(const Need& need, const std::string& how, const ReadOption
 
 void check_storage(const Need& need, const ReadOptions& options, StoredArray& array) {
     const Checker& check = need.check;
+    std::set<std::string> links;
+    for (const std::string& link : files_with_links(need)) links.insert(absolute_path(link));
+    for (const std::string& link : links)
+        array.origins.push_back({link, InputFile(link).stamp(), need.serves});
     // Behind an external link, this is not the file that was opened.
     const std::string path = absolute_path(
         fetch_name([&](char* out, size_t size) { return H5Fget_name(need.dataset, out, size); }, check));

@@ -28,6 +28,7 @@ std::vector<int64_t> storage_chunk_shape(hid_t creation, const Checker& check);
 
 /// The part of a dataset that an array needs: its own, or a virtual source at any depth.
 struct Need {
+    ShardName name;  ///< by which it was opened
     hid_t dataset;
     Checker check;  ///< names the dataset
     Box box;
@@ -36,8 +37,8 @@ struct Need {
     int depth;        ///< how many virtual datasets lie above
 };
 
-/// Throws InputError for what is missing. Adds to the array's origins, and sets its `unwritten` and the sizes
-/// of its storage chunks.
+/// Throws InputError for what is missing. Adds to the array's origins, and sets its `unwritten`, its
+/// `omission` and the sizes of its storage chunks.
 void check_storage(const Need& need, const ReadOptions& options, StoredArray& array);
 
 /// check_storage() for the sources of a virtual dataset that lies in the file `path`.

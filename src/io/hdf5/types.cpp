@@ -19,9 +19,8 @@ bool is_boolean_enum(hid_t type) {
 StoredType classify_integer(hid_t type) {
     const size_t bytes = H5Tget_size(type);
     const bool is_signed = H5Tget_sign(type) != H5T_SGN_NONE;
-    Scalar scalar{is_signed ? Scalar::Kind::signed_integer : Scalar::Kind::unsigned_integer,
-                  static_cast<int64_t>(std::bit_ceil(bytes))};
-    if (bytes > sizeof(int64_t)) scalar = scalar_of(ElementType::float64);
+    const Scalar scalar{is_signed ? Scalar::Kind::signed_integer : Scalar::Kind::unsigned_integer,
+                        static_cast<int64_t>(std::bit_ceil(bytes))};
     return {scalar, fmt::format("{}int{}", is_signed ? "" : "u", 8 * bytes)};
 }
 
@@ -48,7 +47,8 @@ std::optional<StoredType> classify(hid_t type, const Checker& check) {
     if ((kind == H5T_ENUM && is_boolean_enum(type)) || (kind == H5T_BITFIELD && bytes == 1)) {
         return StoredType{{Scalar::Kind::boolean, 1}, "bool", true};
     }
-    if (kind != H5T_INTEGER && kind != H5T_FLOAT) return std::nullopt;
+    // The library would round wider integers, or clip them, without a word.
+    if ((kind != H5T_INTEGER || bytes > sizeof(int64_t)) && kind != H5T_FLOAT) return std::nullopt;
 
     StoredType stored = kind == H5T_FLOAT ? classify_float(type, check) : classify_integer(type);
     stored.scalar.big_endian = bytes > 1 && H5Tget_order(type) == H5T_ORDER_BE;

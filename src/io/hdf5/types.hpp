@@ -16,7 +16,7 @@ struct StoredType {
     bool is_plain = false;  ///< the stored bytes are as `scalar` says
 };
 
-/// Empty unless the type is a number or a boolean.
+/// Empty unless the type is a float, an integer of up to 64 bits, or a boolean.
 std::optional<StoredType> classify(hid_t type, const Checker& check);
 
 /// The type of an element in memory.

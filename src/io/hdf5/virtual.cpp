@@ -8,7 +8,9 @@
 #include <sstream>
 
 #include "core/error.hpp"
+#include "io/blank_rows.hpp"
 #include "io/file.hpp"
+#include "io/hdf5/array.hpp"
 #include "io/hdf5/storage.hpp"
 
 namespace knn::hdf5 {
@@ -113,6 +115,38 @@ struct Mapping {
     uint64_t values;
 };
 
+/// HDF5 passes on a source's stored values, and none of what its attributes say of them.
+void adopt_meaning(const Need& source, const Outline& outline, StoredArray& array) {
+    StoredArray own{.name = source.name, .fields = {{"", outline.number.value().scalar}}};
+    read_packing(source.dataset, own);
+    if ((own.packing.scaled || own.packing.as_unsigned) && own.packing != array.packing) {
+        throw InputError(
+            fmt::format("{} is packed, with attributes that the virtual dataset does not share. Name its "
+                        "sources directly, with a quoted glob.",
+                        source.check.subject()));
+    }
+    const Missing& added = own.fields.front().missing;
+    Missing& all = array.fields.front().missing;
+    for (const double mark : added.marks) {
+        if (std::ranges::count(all.marks, mark) == 0) all.marks.push_back(mark);
+    }
+    all.least = std::max(all.least, added.least);
+    all.most = std::min(all.most, added.most);
+}
+
+/// A source that gives whole rows is a shard in all but name, and its writer may have died like any other.
+void check_for_blank_rows(const Need& source, const Outline& outline, StoredArray& array) {
+    const size_t axis = array.transposed ? 1 : 0;
+    const Handle creation = source.check.own(H5Dget_create_plist(source.dataset));
+    if (outline.rank != 2 || source.box[1 - axis].size() != array.across || !array.omission.empty() ||
+        H5Pget_layout(creation.id()) == H5D_VIRTUAL)
+        return;
+    const StoredArray own = open_array(source.dataset, source.name, {}, array.transposed != outline.is_matlab,
+                                       {.allow_unwritten = true});
+    if (const std::string blank = find_blank_rows({&own, 1}, source.box[axis]); !blank.empty())
+        array.omission = fmt::format("{} {}", source.check.subject(), blank);
+}
+
 void check_source(const Need& need, const Mapping& mapping, const std::string& path,
                   const ReadOptions& options, StoredArray& array) {
     const Handle file = open_file(path);
@@ -137,7 +171,12 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
         need.whole_box && contains(need.box, mapping.target) && volume(box) == mapping.values;
     const RowRange own = array.transposed ? mapping.target.back() : mapping.target.front();
     const RowRange serves = need.depth == 0 ? own : need.serves;
-    check_storage({dataset.id(), check, box, whole_box, serves, need.depth + 1}, options, array);
+    const Need source{{path, mapping.dataset}, dataset.id(), check, box, whole_box, serves, need.depth + 1};
+    check_storage(source, options, array);
+    const Outline outline = outline_of(dataset.id(), check);
+    if (array.fields.empty() || array.has_records() || !outline.number) return;
+    adopt_meaning(source, outline, array);
+    check_for_blank_rows(source, outline, array);
 }
 
 }  // namespace

@@ -15,24 +15,37 @@ Shard record_shard(StoredArray array, const Header& header, const ReadOptions& o
     Shard shard{.name = array.name};
     check_upright(shard.name, options);
     array.fields = header.fields;
-    std::vector<Heading> headings;
+    std::vector<Heading> all;
     for (const Field& field : array.fields) {
-        headings.push_back(
+        all.push_back(
             {field.name, field.count, field.scalar.is_number() || (allow_text && field.scalar.is_text())});
+    }
+    const std::vector<std::optional<size_t>> masks = find_masks(all);
+    std::vector<Heading> headings;
+    std::vector<size_t> fields;  // of the headings
+    for (size_t field = 0; field < all.size(); ++field) {
+        if (all[field].name.ends_with(".mask") && std::ranges::count(masks, std::optional(field)) > 0)
+            continue;
+        headings.push_back(all[field]);
+        fields.push_back(field);
     }
     if (shard.name.dataset.empty()) {
         require_choice(headings, options.columns, shard.name.text());
+        if (options.columns.names.empty()) shard.headings = names_of(headings);
     } else {
         const size_t index = find_heading(headings, shard.name.dataset, shard.name.path);
-        array.fields = {header.fields[index]};
+        fields = {size_t{fields[index]}};
         headings = {Heading(headings[index])};
         shard.one_dimensional = headings.front().width == 1 && options.columns.all();
     }
     shard.arrays.push_back(std::move(array));
     std::string types;
     for (const Pick& pick : choose_columns(headings, options.columns, shard.name.text())) {
-        add_columns(shard, 0, pick.heading, pick.values);
-        const std::string type = shard.arrays[0].fields[pick.heading].scalar.name();
+        const size_t field = fields[pick.heading];
+        add_columns(shard, 0, field, pick.values);
+        if (masks[field] && header.fields[*masks[field]].scalar.is_number())
+            add_mask(shard, 0, *masks[field], pick.values);
+        const std::string type = header.fields[field].scalar.name();
         types = types.empty() || types == type ? type : "mixed";
     }
     shard.arrays[0].stored_type = types;
