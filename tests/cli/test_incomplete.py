@@ -134,7 +134,8 @@ def test_headings_must_be_the_same_in_every_shard():
     for name in ["xyz", "xzy", "xyw"]:
         np.save(f"{name}.npy", ROWS[:, :3].copy().view([(letter, "f4") for letter in name])[:, 0])
         Path(f"{name}.csv").write_text(",".join(name) + "\n1,2,3\n4,5,6\n7,8,9\n1,1,1\n")
-    assert "another place" in refusal("xyz.npy --query xzy.npy --columns 0:2")
+    for kind in ["npy", "csv"]:
+        assert "another place" in refusal(f"xyz.{kind} --query xzy.{kind} --columns 0:2")
     assert "--columns 0:3" in refusal("xyz.csv xyw.csv")
     knn(f"--train xyz.csv xyw.csv --columns 0:3 {JOIN}")
 

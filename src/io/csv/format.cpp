@@ -41,8 +41,8 @@ public:
         array.layout = table.heading ? "text with headings" : "text";
         array.text = std::move(table.blocks);
         Shard shard = matrix_shard(std::move(array), options.transposed ? options.columns : ColumnChoice{});
-        if (table.heading && !options.transposed && options.columns.all() && name.dataset.empty())
-            shard.headings = names_of(table.headings);
+        if (table.heading && !options.transposed && options.columns.names.empty() && name.dataset.empty())
+            shard.headings = std::move(table.all_names);
         return shard;
     }
 

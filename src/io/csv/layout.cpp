@@ -89,6 +89,7 @@ public:
             table_.headings.push_back({names_[i].empty() ? std::to_string(cells.size()) : names_[i]});
             cells.push_back(i);
         }
+        table_.all_names = names_of(table_.headings);
         for (const ColumnChoice& choice : request_.choices) narrow(choice);
         if (!request_.choices.empty() || cells.size() == 1) return;
         if (table_.declared_rows && !request_.use) return narrow({RowRange{1, std::ssize(cells)}});

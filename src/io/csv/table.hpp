@@ -16,9 +16,10 @@ struct Request {
 
 struct Table {
     Blocks blocks;
-    std::vector<Heading> headings;    ///< of the chosen columns; 0, 1, 2 and so on if the file has none
-    size_t width = 1;                 ///< cells in a row; empty ones may follow
-    bool starts_with_number = false;  ///< as most rows do
+    std::vector<Heading> headings;       ///< of the chosen columns; 0, 1, 2 and so on if the file has none
+    std::vector<std::string> all_names;  ///< the headings before any columns were chosen
+    size_t width = 1;                    ///< cells in a row; empty ones may follow
+    bool starts_with_number = false;     ///< as most rows do
     std::optional<Record> heading;
     Record first;                          ///< the data starts here
     std::optional<int64_t> declared_rows;  ///< by the count line of word vectors
