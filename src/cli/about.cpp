@@ -9,8 +9,8 @@
 #include "cli/config.hpp"
 #include "cli/report.hpp"
 #include "cluster/comm/runtime.hpp"
-#include "io/result_header.hpp"
-#include "io/versions.hpp"
+#include "storage/hdf5/versions.hpp"
+#include "storage/result/result_header.hpp"
 
 namespace knn::cli {
 

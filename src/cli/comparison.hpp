@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/neighbor.hpp"
-#include "io/result_reader.hpp"
+#include "storage/result/result_reader.hpp"
 
 namespace knn::cli {
 

@@ -1,6 +1,6 @@
 // Rank 0 does the work, which is bound by reading and writing.
 
-#include "io/export/export.hpp"
+#include "storage/export/export.hpp"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@
 #include "cli/ranks.hpp"
 #include "cli/values.hpp"
 #include "cluster/search.hpp"
-#include "io/listing.hpp"
+#include "storage/input/listing.hpp"
 
 namespace knn::cli {
 namespace {

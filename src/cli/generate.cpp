@@ -10,7 +10,7 @@
 #include "cli/synthetic.hpp"
 #include "cli/values.hpp"
 #include "cli/write_shard.hpp"
-#include "io/output_path.hpp"
+#include "storage/file/output_path.hpp"
 
 namespace knn::cli {
 namespace {

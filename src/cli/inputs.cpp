@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "cli/values.hpp"
-#include "io/listing.hpp"
+#include "storage/input/listing.hpp"
 
 namespace knn::cli {
 namespace {

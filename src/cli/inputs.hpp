@@ -10,9 +10,9 @@
 
 #include "cli/commands.hpp"
 #include "core/validate.hpp"
-#include "io/catalogue.hpp"
-#include "io/result_header.hpp"
-#include "io/shard_source.hpp"
+#include "storage/input/catalogue.hpp"
+#include "storage/input/shard_source.hpp"
+#include "storage/result/result_header.hpp"
 
 namespace knn::cli {
 

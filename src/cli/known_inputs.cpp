@@ -7,8 +7,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/signals.hpp"
-#include "io/box.hpp"
-#include "io/resume/stamps.hpp"
+#include "storage/checkpoint/stamps.hpp"
+#include "storage/hdf5/box.hpp"
 
 namespace knn::cli {
 namespace {

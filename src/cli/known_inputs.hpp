@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "cluster/comm/group.hpp"
-#include "io/resume/checkpoint.hpp"
-#include "io/resume/digest.hpp"
-#include "io/shard_source.hpp"
+#include "storage/checkpoint/checkpoint.hpp"
+#include "storage/checkpoint/digest.hpp"
+#include "storage/input/shard_source.hpp"
 
 namespace knn::cli {
 

@@ -1,6 +1,6 @@
 // Rank 0 does the work, which is bound by reading one file and writing another.
 
-#include "predict/predict.hpp"
+#include "storage/predict/predict.hpp"
 
 #include <fmt/format.h>
 

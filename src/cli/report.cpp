@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
-#include "io/output_path.hpp"
-#include "io/partial_file.hpp"
+#include "storage/file/output_path.hpp"
+#include "storage/file/partial_file.hpp"
 
 namespace knn::cli {
 namespace {

@@ -15,12 +15,12 @@
 #include "cli/signals.hpp"
 #include "cli/values.hpp"
 #include "cluster/work.hpp"
-#include "io/listing.hpp"
-#include "io/output_path.hpp"
-#include "io/resume/fingerprint.hpp"
-#include "io/resume/search_output.hpp"
-#include "io/resume/stamps.hpp"
-#include "io/shard_source.hpp"
+#include "storage/checkpoint/fingerprint.hpp"
+#include "storage/checkpoint/search_output.hpp"
+#include "storage/checkpoint/stamps.hpp"
+#include "storage/file/output_path.hpp"
+#include "storage/input/listing.hpp"
+#include "storage/input/shard_source.hpp"
 
 namespace knn::cli {
 namespace {

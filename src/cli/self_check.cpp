@@ -19,8 +19,8 @@
 #include "cli/write_shard.hpp"
 #include "cluster/search.hpp"
 #include "core/reference.hpp"
-#include "io/result_writer.hpp"
-#include "io/shard_source.hpp"
+#include "storage/input/shard_source.hpp"
+#include "storage/result/result_writer.hpp"
 
 namespace knn::cli {
 namespace {

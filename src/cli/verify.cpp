@@ -11,8 +11,8 @@
 #include "cli/recompute.hpp"
 #include "cli/values.hpp"
 #include "cluster/search.hpp"
-#include "io/listing.hpp"
-#include "io/shard_source.hpp"
+#include "storage/input/listing.hpp"
+#include "storage/input/shard_source.hpp"
 
 namespace knn::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "core/row_source.hpp"
-#include "io/shard_writer.hpp"
+#include "storage/result/shard_writer.hpp"
 
 namespace knn::cli {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstring>
 
-#include "io/csv/table.hpp"
+#include "storage/input/csv/table.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 void knn::fuzz::parse(std::string_view input) {

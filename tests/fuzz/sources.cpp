@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "io/natural_order.hpp"
-#include "io/read_options.hpp"
-#include "io/source_text.hpp"
+#include "storage/file/natural_order.hpp"
+#include "storage/input/read_options.hpp"
+#include "storage/input/source_text.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 void knn::fuzz::parse(std::string_view input) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "io/vectors/header.hpp"
+#include "storage/input/vectors/header.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 void knn::fuzz::parse(std::string_view input) {

@@ -12,7 +12,7 @@ int64_t end_of(Extent extent) {
     return extent.offset + extent.bytes;
 }
 
-std::byte* bytes_of(std::string& text) {
+std::byte* data_of(std::string& text) {
     return reinterpret_cast<std::byte*>(text.data());
 }
 
@@ -96,14 +96,14 @@ std::string Group::broadcast_from(int root, std::string text) const {
     size_t length = text.size();
     broadcast_from(root, std::as_writable_bytes(std::span(&length, 1)));
     text.resize(length);
-    broadcast_from(root, {bytes_of(text), length});
+    broadcast_from(root, {data_of(text), length});
     return text;
 }
 
 std::vector<std::string> Group::gather(const std::string& text) const {
     const std::vector<Extent> parts = packed(all_gather_values<int64_t>(std::ssize(text)));
     std::string whole = is_root() ? room_for(parts) : "";
-    gather(reinterpret_cast<const std::byte*>(text.data()), bytes_of(whole), parts);
+    gather(reinterpret_cast<const std::byte*>(text.data()), data_of(whole), parts);
     return is_root() ? split(whole, parts) : std::vector<std::string>();
 }
 
@@ -111,7 +111,7 @@ std::vector<std::string> Group::all_gather(const std::string& text) const {
     const std::vector<Extent> parts = packed(all_gather_values<int64_t>(std::ssize(text)));
     std::string whole = room_for(parts);
     std::ranges::copy(text, whole.begin() + parts[rank_].offset);
-    all_gather_in_place(bytes_of(whole), parts);
+    all_gather_in_place(data_of(whole), parts);
     return split(whole, parts);
 }
 

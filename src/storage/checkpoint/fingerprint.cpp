@@ -1,0 +1,111 @@
+#include "storage/checkpoint/fingerprint.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "core/units.hpp"
+#include "storage/file/checksum.hpp"
+
+namespace knn {
+namespace {
+
+constexpr int64_t side_sample_bytes = 4 * mebibyte;
+/// Each may cost a seek, or inflating a storage chunk.
+constexpr int64_t side_sample_blocks = 8;
+
+uint32_t crc32_of_text(const std::string& text) {
+    return crc32_of(std::as_bytes(std::span(text)));
+}
+
+std::string range_text(RowRange range) {
+    return fmt::format("{}:{}", range.begin, range.end);
+}
+
+/// The last word, which a search without a box lacks. Messages show it, so many lengths become a checksum.
+std::string box_word(std::span<const double> box) {
+    constexpr size_t most_spelled = 16;
+    if (box.empty()) return "";
+    if (std::ranges::count(box, box.front()) == std::ssize(box)) box = box.first(1);
+    if (box.size() > most_spelled) return fmt::format(" box=lengths:{:08x}", crc32_of(std::as_bytes(box)));
+    return fmt::format(" box={}", fmt::join(box.begin(), box.end(), ","));
+}
+
+std::istringstream words_of(const std::string& fingerprint) {
+    const bool has_box = fingerprint.find(" box=") != std::string::npos;
+    return std::istringstream(has_box ? fingerprint : fingerprint + " box=none");
+}
+
+}  // namespace
+
+int64_t sample_shard(const ShardSource& source, size_t shard, RowRange used) {
+    const Catalogue& catalogue = source.catalogue();
+    const RowRange whole = catalogue.range_of(shard);
+    if (whole.empty()) return 0;
+    uint32_t crc =
+        crc32_of_text(fmt::format("{} {}", whole.size(), element_name(catalogue.shards()[shard].type)));
+    const RowRange rows{std::max(whole.begin, used.begin), std::min(whole.end, used.end)};
+    if (rows.empty()) return crc;
+
+    const int64_t shards = std::ssize(catalogue.shards());
+    const int64_t wanted =
+        std::clamp<int64_t>(side_sample_bytes / shards / source.row_bytes(), 1, rows.size());
+    const int64_t blocks =
+        wanted == rows.size() ? 1 : std::min(wanted, divide_up(side_sample_blocks, shards));
+    std::vector<std::byte> buffer;
+    for (int64_t block = 0; block < blocks; ++block) {
+        // The rows that are left out go evenly between the blocks, so the first and last rows are sampled.
+        const RowRange taken = even_part({0, wanted}, blocks, block);
+        const int64_t skipped =
+            block == 0 ? 0 : even_part({0, rows.size() - wanted}, blocks - 1, block - 1).end;
+        buffer.resize(taken.size() * source.row_bytes());
+        source.read({rows.begin + skipped + taken.begin, rows.begin + skipped + taken.end}, buffer.data(), 1);
+        crc = crc32_of(buffer, crc);
+    }
+    return crc;
+}
+
+std::string side_fingerprint(const ShardSource& source, std::span<const int64_t> samples) {
+    return fmt::format("{}x{}:{:08x}", source.rows(), source.columns(), crc32_of(std::as_bytes(samples)));
+}
+
+std::string search_fingerprint(const ResultHeader& header, const std::string& train,
+                               const std::string& query) {
+    const ColumnChoice& columns = header.read_options.columns;
+    // Names may hold spaces.
+    const std::string chosen = columns.all()   ? "all"
+                               : columns.range ? range_text(*columns.range)
+                                               : fmt::format("names:{:08x}", crc32_of_text(columns.text()));
+    const char* const includes_self = header.query ? "unused" : header.question.exclude_self ? "off" : "on";
+    return fmt::format(
+        "metric={} k={} columns={} transposed={} train={} query={} include-self={} train-rows={} "
+        "query-rows={}{}",
+        metric_name(header.question.metric), header.question.k, chosen,
+        header.read_options.transposed ? "on" : "off", train, query.empty() ? "train" : query, includes_self,
+        range_text(header.train_range()), range_text(header.query_range()), box_word(header.question.box));
+}
+
+std::string describe_change(const std::string& before, const std::string& now) {
+    std::istringstream old_words = words_of(before);
+    std::istringstream new_words = words_of(now);
+    std::string change;
+    for (std::string old_word, new_word; old_words >> old_word && new_words >> new_word;) {
+        if (old_word == new_word) continue;
+        const std::string name = new_word.substr(0, new_word.find('='));
+        if (!old_word.starts_with(name + '=')) break;
+        if (name != "train" && name != "query") {
+            return fmt::format("{}{} was {} and is now {}", name == "k" ? "-" : "--", name,
+                               old_word.substr(name.size() + 1), new_word.substr(name.size() + 1));
+        }
+        if (!change.empty()) continue;
+        change = fmt::format("the {} have changed, in their values, shape, type or order of shards",
+                             name == "train" ? "training rows" : "queries");
+        // Another shape explains another range of rows, and another range explains another sample.
+        if (!old_word.starts_with(new_word.substr(0, new_word.find(':')) + ':')) break;
+    }
+    return change.empty() ? "its options have changed" : change;
+}
+
+}  // namespace knn

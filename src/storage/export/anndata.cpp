@@ -1,0 +1,164 @@
+// An .h5ad file that holds a neighbour graph where scanpy looks for one.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "storage/export/conventions.hpp"
+#include "storage/export/export.hpp"
+#include "storage/export/hdf5_output.hpp"
+#include "storage/export/list_stream.hpp"
+
+namespace knn {
+namespace {
+
+/// An observation's name, the heap entry that holds it, and its place in the row pointers.
+constexpr double bytes_per_row = 64;
+
+void check_graph(const ResultReader& result) {
+    require_metric(
+        result, "anndata",
+        {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::manhattan, Metric::chebyshev});
+    const ResultHeader& header = result.header();
+    if (header.query && *header.query != header.train) {
+        throw InputError(fmt::format(
+            "{} is no self-join, and AnnData holds a graph among one set of rows. Search without --query.",
+            result.path()));
+    }
+    const RowRange train = header.train_range();
+    const RowRange queries = header.query_range();
+    if (train != queries) {
+        throw InputError(fmt::format(
+            "{} searched rows {}:{} for queries {}:{}, and AnnData holds a graph among one set of rows. "
+            "Search with equal --train-rows and --query-rows, or with neither.",
+            result.path(), train.begin, train.end, queries.begin, queries.end));
+    }
+    if (header.question.k == 1 && !header.question.exclude_self) {
+        throw InputError(fmt::format(
+            "{} lists only each row itself, which AnnData's graph leaves out. Search with a larger -k.",
+            result.path()));
+    }
+}
+
+/// Adds elements, each marked with its encoding.
+class Elements {
+public:
+    explicit Elements(Hdf5Output& file) : file_(file) { mark("/", "anndata", "0.1.0"); }
+
+    void add_dictionary(const std::string& name) {
+        file_.add_group(name);
+        mark(name, "dict", "0.1.0");
+    }
+
+    /// It has no columns. NAME/_index is still to be filled.
+    void add_frame(const std::string& name, int64_t rows) {
+        file_.add_group(name);
+        mark(name, "dataframe", "0.2.0");
+        file_.set_attribute(name, "_index", "_index");
+        file_.set_attribute(name, "column-order", std::vector<int64_t>());
+        file_.add_array(name + "/_index", ArrayType::text, {rows});
+        mark(name + "/_index", "string-array", "0.2.0");
+    }
+
+    /// NAME/data, NAME/indices and NAME/indptr are still to be filled.
+    void add_square_matrix(const std::string& name, int64_t rows, int64_t entries) {
+        file_.add_group(name);
+        mark(name, "csr_matrix", "0.1.0");
+        file_.set_attribute(name, "shape", std::vector{rows, rows});
+        const ArrayType index = std::max(rows, entries) > INT32_MAX ? ArrayType::int64 : ArrayType::int32;
+        file_.add_array(name + "/data", ArrayType::float64, {entries});
+        file_.add_array(name + "/indices", index, {entries});
+        file_.add_array(name + "/indptr", index, {rows + 1});
+    }
+
+    void add_text(const std::string& name, const std::string& value) {
+        file_.add_array(name, ArrayType::text, {});
+        file_.append(name, std::span(&value, 1));
+        mark(name, "string", "0.2.0");
+    }
+
+    void add_number(const std::string& name, const int64_t value) {
+        file_.add_array(name, ArrayType::int64, {});
+        file_.append(name, std::span(&value, 1));
+        mark(name, "numeric-scalar", "0.2.0");
+    }
+
+    void add_numbers(const std::string& name, std::span<const double> values) {
+        file_.add_array(name, ArrayType::float64, {std::ssize(values)});
+        file_.append(name, values);
+        mark(name, "array", "0.2.0");
+    }
+
+private:
+    void mark(const std::string& name, const std::string& encoding, const std::string& version) {
+        file_.set_attribute(name, "encoding-type", encoding);
+        file_.set_attribute(name, "encoding-version", version);
+    }
+
+    Hdf5Output& file_;
+};
+
+/// Everything but the content of the graph and the names of its rows. `degree` is the entries in a row.
+void lay_out(const ResultHeader& header, int64_t degree, Hdf5Output& file) {
+    Elements elements(file);
+    elements.add_frame("obs", header.queries());
+    elements.add_frame("var", 0);
+    for (const char* name :
+         {"layers", "obsm", "obsp", "varm", "varp", "uns", "uns/neighbors", "uns/neighbors/params"}) {
+        elements.add_dictionary(name);
+    }
+    elements.add_square_matrix("obsp/distances", header.queries(), header.queries() * degree);
+    elements.add_text("uns/neighbors/distances_key", "distances");
+    elements.add_text("uns/neighbors/connectivities_key", "connectivities");
+    const Metric metric = header.question.metric;
+    elements.add_text("uns/neighbors/params/metric",
+                      std::string(metric_name(metric == Metric::sqeuclidean ? Metric::euclidean : metric)));
+    // scanpy fails without this key. It names the way from distances to connectivities, and this is its
+    // default.
+    elements.add_text("uns/neighbors/params/method", "umap");
+    elements.add_number("uns/neighbors/params/n_neighbors", degree + 1);
+    if (header.question.is_periodic()) elements.add_numbers("uns/neighbors/params/box", header.question.box);
+}
+
+}  // namespace
+
+void export_anndata(const ResultReader& result, const Destination& destination) {
+    check_graph(result);
+    const ResultHeader& header = result.header();
+    const int64_t k = header.question.k;
+    const int64_t degree = header.question.exclude_self ? k : k - 1;
+    const int64_t first_row = header.train_range().begin;
+
+    Hdf5Output file(destination,
+                    12 * entries_of(header) + bytes_per_row * static_cast<double>(header.queries()));
+    lay_out(header, degree, file);
+    file.append("obsp/distances/indptr", std::vector<int64_t>{0});
+    for_each_batch(result, [&](RowRange range, const StoredLists& lists) {
+        std::vector<std::string> names;
+        std::vector<int64_t> ends;
+        std::vector<int64_t> columns;
+        std::vector<double> distances;
+        for (int64_t list = range.begin; list < range.end; ++list) {
+            names.push_back(std::to_string(first_row + list));
+            ends.push_back((list + 1) * degree);
+            // Entries stay in order of distance, as scanpy expects. Duplicates can crowd a row out of its own
+            // list, which then loses its last entry instead.
+            const int64_t begin = (list - range.begin) * k;
+            for (int64_t i = begin, kept = 0; i < begin + k && kept < degree; ++i) {
+                if (lists.neighbors[i] == first_row + list) continue;
+                columns.push_back(lists.neighbors[i] - first_row);
+                distances.push_back(unsquared_distance(header.question.metric, lists.distances[i]));
+                ++kept;
+            }
+        }
+        file.append("obs/_index", names);
+        file.append("obsp/distances/indptr", ends);
+        file.append("obsp/distances/indices", columns);
+        file.append("obsp/distances/data", distances);
+        destination.report(share_of(range.end, header.queries()));
+    });
+    file.commit();
+}
+
+}  // namespace knn

@@ -1,0 +1,25 @@
+#pragma once
+
+// A result in other tools' formats, which docs/results.md describes. Each function streams, and throws
+// InputError for what its format cannot hold.
+
+#include "storage/export/destination.hpp"
+#include "storage/input/shard_source.hpp"
+#include "storage/result/result_reader.hpp"
+
+namespace knn {
+
+void export_big_ann(const ResultReader& result, const Destination& destination);
+
+void export_ivecs(const ResultReader& result, const Destination& destination);
+
+void export_anndata(const ResultReader& result, const Destination& destination);
+
+/// The refusals of export_ann_benchmarks() that need no input to be opened.
+void check_ann_benchmarks(const ResultReader& result);
+
+/// `train` and `queries` are the search's whole tables, and suit its question.
+void export_ann_benchmarks(const ResultReader& result, const ShardSource& train, const ShardSource& queries,
+                           int threads, const Destination& destination);
+
+}  // namespace knn

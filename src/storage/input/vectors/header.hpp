@@ -1,0 +1,32 @@
+#pragma once
+
+// The vector files of nearest-neighbour benchmarks. In .fvecs and its kin every row starts with its width, as
+// an int32. .fbin and its kin start with the rows and the columns, as two uint32 or two uint64.
+// Nothing here touches a file.
+
+#include <string>
+#include <string_view>
+
+#include "storage/input/scalar.hpp"
+
+namespace knn::vectors {
+
+/// Enough for parse_header().
+inline constexpr int64_t header_bytes = 16;
+
+struct Header {
+    Scalar scalar;
+    int64_t rows = 0;
+    int64_t columns = 0;
+    int64_t data_offset = 0;
+    bool width_prefix = false;
+};
+
+/// `extension` is in lower case, with its dot.
+bool knows(std::string_view extension);
+
+/// `start` is the file's first bytes. Throws InputError unless the rows end exactly where the file does.
+Header parse_header(std::string_view extension, std::string_view start, int64_t file_bytes,
+                    const std::string& path);
+
+}  // namespace knn::vectors

@@ -1,0 +1,34 @@
+#pragma once
+
+// Predictions from a result's lists; docs/results.md describes the file. Labels and lists are each read once,
+// and only the distinct classes must fit in memory. Bad input throws InputError.
+
+#include "core/units.hpp"
+#include "storage/export/destination.hpp"
+#include "storage/input/label_source.hpp"
+#include "storage/result/result_reader.hpp"
+
+namespace knn {
+
+inline constexpr int64_t max_classes = int64_t{1} << 20;
+
+struct PredictOptions {
+    /// The neighbours that count, from the nearest on.
+    int64_t k = 1;
+    bool weigh_by_distance = false;
+    int threads = 1;
+    /// Labels or targets that take more go through a temporary file beside the output.
+    int64_t store_bytes = 256 * mebibyte;
+};
+
+/// The refusals that need no labels to be opened.
+void check_prediction(const ResultReader& result, const PredictOptions& options);
+
+/// `labels` has a row for each row of the whole training table. Returns the number of classes.
+int64_t classify(const ResultReader& result, const LabelSource& labels, const PredictOptions& options,
+                 const Destination& destination);
+
+void regress(const ResultReader& result, const LabelSource& targets, const PredictOptions& options,
+             const Destination& destination);
+
+}  // namespace knn
