@@ -24,6 +24,9 @@ enum class Type {
     float64
 };
 
+/// Which rows a query may have as neighbours: any, those of its own group, or those of the other groups.
+enum class Grouping { any, same, other };
+
 /// Describes a table with one point in each row. It owns nothing.
 struct Rows {
     /// The first value of the first row.
@@ -46,6 +49,9 @@ struct Rows {
     /// from `first` on. It is called on any thread, but once at a time. What it throws ends the call that
     /// needed it.
     std::function<void(int64_t first, int64_t count, void* out)> read;
+
+    /// Null, or each row's group, in the host's memory. They are copied.
+    const int32_t* groups = nullptr;
 };
 
 /// Adjacent rows of a built-in type, in the host's memory.

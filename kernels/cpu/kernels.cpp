@@ -53,6 +53,7 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
 #include "kernels/cpu/bits.inl"
 
+#include "kernels/cpu/gauge.inl"
 #include "kernels/cpu/screen.inl"
 #include "kernels/cpu/walk.inl"
 
@@ -70,6 +71,7 @@ void append_kernels(std::vector<Kernels>& all) {
                     .screen = screen,
                     .split_bits = split_bits,
                     .walk = walk,
+                    .gather = gather,
                     .dot = float_filter<Metric::inner_product>(1),
                     .squared_difference = float_filter<Metric::euclidean>(1.6),
                     .absolute_difference = float_filter<Metric::manhattan>(2),

@@ -16,8 +16,7 @@
 #include "core/neighbor.hpp"
 #include "core/rows.hpp"
 #include "core/validate.hpp"
-#include "kernels/tree/measure.hpp"
-#include "kernels/tree/tree.hpp"
+#include "kernels/tree/range_walk.hpp"
 
 namespace knn::cpu {
 
@@ -72,10 +71,20 @@ struct WalkJob {
     const double* point;
     /// As in ScanRequest.
     Neighbor limit;
-    Admission admission;
+    const Admission& admission;
     int64_t query;
     /// Sorted, before and after.
     std::span<Neighbor> list;
+};
+
+/// The same, for every row within a radius.
+struct GatherJob {
+    const tree::Gathering& gathering;
+    const tree::WideTree& tree;
+    const double* point;
+    int query;
+    tree::Trail& trail;
+    unsigned steps;
 };
 
 struct Kernels {
@@ -100,6 +109,8 @@ struct Kernels {
 
     /// Merges the tree's rows into the list, and returns the number whose keys it computed.
     int64_t (*walk)(const WalkJob& job);
+    /// As tree::RangeWalker::advance().
+    int64_t (*gather)(const GatherJob& job);
 
     /// Absent where there are no vectors.
     std::optional<Filter> byte_dot;

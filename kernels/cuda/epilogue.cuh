@@ -83,7 +83,7 @@ public:
     /// `first_position` is that of the warp's first training row.
     template <int size>
     __device__ void search(const int (&sums)[size], Watch<type> (&watches)[2], int first_position,
-                           const Queries& queries) {
+                           const Queries& queries, const Train& train) {
         constexpr int groups = size / detail::group_size;
         unsigned promising = 0;
 #pragma unroll
@@ -107,7 +107,7 @@ public:
             const int group = __ffs(static_cast<int>(promising)) - 1;
             detail::copy_group<0, groups>(sums, group, held_);
             position_ = first_position + 32 * (group / 2) + 2 * static_cast<int>(threadIdx.x % 4);
-            reserve(group % 2 != 0 ? watches[1] : watches[0], queries);
+            reserve(group % 2 != 0 ? watches[1] : watches[0], queries, train);
         }
         __syncwarp();
     }
@@ -118,11 +118,21 @@ public:
     }
 
 private:
-    __device__ void reserve(Watch<type> watched, const Queries& queries) {
+    __device__ void reserve(Watch<type> watched, const Queries& queries, const Train& train) {
         query_ = watched.query;
         if (query_ < 0) return;
 #pragma unroll
         for (int i = 0; i < detail::group_size; ++i) hits_ |= watched.passes(held_[i]) ? 1U << i : 0;
+        // A query's own group may be nearest, and hits that are not wanted would flood its candidates.
+        if (queries.admission.is_grouped()) {
+            const int own = queries.admission.query_groups[query_];
+#pragma unroll
+            for (int i = 0; i < detail::group_size; i += 2) {
+                const int2 two = __ldg(reinterpret_cast<const int2*>(train.groups + position_ + 4 * i));
+                hits_ &= ~((queries.admission.admits_group(own, two.x) ? 0 : 1U << i) |
+                           (queries.admission.admits_group(own, two.y) ? 0 : 2U << i));
+            }
+        }
         if (hits_ != 0) index_ = atomicAdd(&queries.counts[query_], __popc(hits_));
     }
 

@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(threads, 1)
         for (int i = 0; i < 2; ++i) {
             for (Watch<type>& watched : watches[i]) watched.aim(watched.terms(work.queries), tile_terms);
             HitFinder<type> finder;
-            finder.search(sums[i], watches[i], first_position, work.queries);
+            finder.search(sums[i], watches[i], first_position, work.queries, work.train);
             finder.flush(watches[i], work.queries);
         }
     }

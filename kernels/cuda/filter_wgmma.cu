@@ -221,7 +221,7 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
             if (left == 1 && layout.queries_stay && lane == 0)
                 ptx::barrier_arrive(pipeline.queries_emptied());
 
-            finder.search(sums, watches, tile * tile_rows, work.queries);
+            finder.search(sums, watches, tile * tile_rows, work.queries, work.train);
         }
         finder.flush(watches, work.queries);
     }

@@ -54,6 +54,9 @@ cudaError_t prepare_train(Launch launch, Space space, Train train, int first_slo
 void prepare_queries(Launch launch, Space space, Queries queries, Operand operand, QuerySet set,
                      float min_scale, Tally* tally);
 
+/// Fills Train::groups for these positions, from those by slot.
+void place_groups(Launch launch, Train train, const int32_t* by_slot, int first, int count);
+
 /// Copies the operand rows of a set next to each other.
 void gather_queries(Launch launch, Operand all, QuerySet set, Operand gathered);
 
@@ -92,5 +95,9 @@ inline constexpr int merge_piece = 2048;
 
 void merge_candidates(Launch launch, Space space, Queries queries, QuerySet set, int64_t row_offset,
                       int min_count, int begin, int end);
+
+/// Moves candidates to `pairs`, as far as there is room. A pair's index is its slot.
+void collect_candidates(Launch launch, Queries queries, QuerySet set, Pair* pairs, int64_t room,
+                        Tally* tally);
 
 }  // namespace knn::cuda

@@ -84,6 +84,8 @@ struct Train {
     RoundedRow* rounded = nullptr;
     int* slots = nullptr;  ///< by position; −1 where a tile is padded
     CutTerms* tile_terms = nullptr;
+    /// Filled for a grouped scan. Admission has them by slot.
+    int32_t* groups = nullptr;
     /// A slot plus this is the row number, for all rows that are being scanned.
     int64_t row_offset = 0;
 };

@@ -1,4 +1,4 @@
-// The sorted lists of the k best: emptying them, and merging re-ranked candidates in.
+// Where re-ranked candidates go: into the sorted lists of the k best, or on their way to a collector.
 
 #include "kernels/cuda/thresholds.cuh"
 
@@ -113,7 +113,32 @@ __global__ void __launch_bounds__(threads)
     }
 }
 
+/// A warp takes a query.
+__global__ void collect_kernel(const __grid_constant__ Queries queries, QuerySet set, Pair* pairs,
+                               int64_t room, Tally* tally) {
+    for (int member = blockIdx.x; member < set.count; member += gridDim.x) {
+        const int query = set[member];
+        const int count = queries.counts[query];
+        if (count == 0) continue;
+        const auto own = static_cast<long long>(threadIdx.x == 0 ? atomicAdd(&tally->collected, count) : 0);
+        const int64_t place = __shfl_sync(~0U, own, 0);
+        const auto left = static_cast<int>(std::clamp<int64_t>(place + count - room, 0, count));
+        for (int i = left + static_cast<int>(threadIdx.x); i < count; i += 32) {
+            const int64_t at = queries.first_candidate(query) + i;
+            pairs[place + i - left] = {queries.values[at].key, query,
+                                       static_cast<uint32_t>(queries.places[at])};
+        }
+        if (threadIdx.x == 0) queries.counts[query] = queries.settled_counts[query] = left;
+    }
+}
+
 }  // namespace
+
+void collect_candidates(Launch launch, Queries queries, QuerySet set, Pair* pairs, int64_t room,
+                        Tally* tally) {
+    collect_kernel<<<resident_blocks(launch, set, 32), 32, 0, launch.stream>>>(queries, set, pairs, room,
+                                                                               tally);
+}
 
 void reset_lists(Launch launch, Space space, Queries queries, QuerySet set, bool has_limits) {
     constexpr int threads = 256;

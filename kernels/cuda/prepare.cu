@@ -261,6 +261,12 @@ cudaError_t sort_by_length(PrepareScratch& scratch, int* sorted_slots, int rows,
                                            0, 32, stream);
 }
 
+__global__ void place_groups_kernel(Train train, const int32_t* by_slot, int first) {
+    const auto position = static_cast<int>(first + blockIdx.x * blockDim.x + threadIdx.x);
+    const int slot = train.slots[position];
+    train.groups[position] = slot >= 0 ? by_slot[slot] : 0;
+}
+
 }  // namespace
 
 cudaError_t query_sort_bytes(int rows, size_t& bytes) {
@@ -286,6 +292,10 @@ void prepare_queries(Launch launch, Space space, Queries queries, Operand operan
                      float min_scale, Tally* tally) {
     prepare_queries_kernel<<<blocks_for(set.count, query_multiple), threads, 0, launch.stream>>>(
         space, queries, operand, set.first, set.first + set.count, min_scale, tally);
+}
+
+void place_groups(Launch launch, Train train, const int32_t* by_slot, int first, int count) {
+    place_groups_kernel<<<count / tile_rows, tile_rows, 0, launch.stream>>>(train, by_slot, first);
 }
 
 void gather_queries(Launch launch, Operand all, QuerySet set, Operand gathered) {

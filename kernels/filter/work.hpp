@@ -56,6 +56,8 @@ struct Tally {
     unsigned long long reranked_pairs = 0;
     long long first_invalid_query = no_invalid_row;
     long long first_invalid_train_row = no_invalid_row;
+    /// The candidates that the last collection found, whether or not it had room for them.
+    unsigned long long collected = 0;
 };
 
 }  // namespace knn::device

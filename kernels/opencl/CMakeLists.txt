@@ -9,9 +9,9 @@ function(join_kernels variable)
     set(${variable} "${literals}" PARENT_SCOPE)
 endfunction()
 
-join_kernels(FLOAT32_KERNELS admission.cl layout.cl certificate.cl filter.cl settle.cl)
+join_kernels(FLOAT32_KERNELS layout.cl certificate.cl filter.cl settle.cl)
 join_kernels(FLOAT64_KERNELS distance.cl prepare.cl lists.cl)
-join_kernels(TREE_KERNELS admission.cl tree.cl)
+join_kernels(TREE_KERNELS tree.cl)
 configure_file(text.cpp.in text.cpp @ONLY)
 
 add_library(knn_opencl_kernels STATIC "${CMAKE_CURRENT_BINARY_DIR}/text.cpp")

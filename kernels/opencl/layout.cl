@@ -5,7 +5,7 @@
 
 typedef struct {
     long row_offset;
-    Admission admission;
+    long first_own_row;
     ulong frame_scale;  // the bits of a float64
     int metric;
     int score;
@@ -31,7 +31,7 @@ typedef struct {
     int min_count;
     int begin;
     int end;
-    int padding;
+    int grouping;
 } Parameters;
 
 // Counters of 64 bits are two words, since 64-bit atomic functions are optional.
@@ -52,11 +52,18 @@ typedef struct {
     const Parameters p, global Tally *tally, global uint *train_operand, global float4 *train_rounded,      \
         global float4 *train_terms, global uint *query_operand, global float4 *query_rounded,               \
         global float *thresholds, global float4 *query_terms, global int *counts, global int *settled_counts, \
-        global int *places, global uint2 *values, global int *rosters, global uchar *centre,                \
+        global int *places, global uint2 *values, global int *rosters, global int *train_groups,            \
+        global int *query_groups, global uchar *centre,                                                     \
         global uchar *train_rows, global uchar *train_factors, global uchar *query_rows,                    \
         global uchar *query_factors, global uchar *key_maps, global uchar *limits, global uchar *lists
 
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+// As in src/core/admission.hpp.
+bool admits(Parameters p, global const int* query_groups, global const int* train_groups, int query, int slot) {
+    if (p.first_own_row >= 0 && p.row_offset + slot == p.first_own_row + query) return false;
+    return p.grouping == ANY_GROUP || (query_groups[query] == train_groups[slot]) == (p.grouping == SAME_GROUP);
+}
 
 int query_of(Parameters p, global const int* rosters, int member) {
     return p.roster < 0 ? p.first + member : rosters[(long)p.roster + p.first + member];

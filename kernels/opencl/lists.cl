@@ -62,7 +62,8 @@ GROUP_KERNEL exact_scan(ARGUMENTS) {
     const Neighbor entry = {key_of(p.metric, point_of(p, query_rows, p.query_type, query_factors, query),
                                    point_of(p, train_rows, p.train_type, train_factors, slot)),
                             p.row_offset + slot};
-    if (!precedes(entry, ((global const Neighbor*)limits)[query]) || !admits(p.admission, query, entry.row)) return;
+    if (!precedes(entry, ((global const Neighbor*)limits)[query])) return;
+    if (!admits(p, query_groups, train_groups, query, slot)) return;
     const long candidate = (long)query * p.capacity + atomic_inc(&counts[query]);
     places[candidate] = slot;
     values[candidate] = as_uint2(entry.key);

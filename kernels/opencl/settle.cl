@@ -32,7 +32,7 @@ GROUP_KERNEL settle(ARGUMENTS) {
         if (i >= settled) {
             float2 bounds = score_bounds(p, rounded, train_rounded[own_places[i]], as_float(own_values[i].x));
             bounds.y = fmin(bounds.y, INFINITY);  // NaN proves nothing
-            if (!admits(p.admission, query, p.row_offset + own_places[i])) {
+            if (!admits(p, query_groups, train_groups, query, own_places[i])) {
                 own_places[i] = -1;
                 bounds.y = INFINITY;
             }

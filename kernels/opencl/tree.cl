@@ -9,7 +9,7 @@ typedef struct {
     long first_slot;
     long first_node;
     long first_row;
-    Admission admission;
+    long first_own_row;
     int rows;
     int first_leaf;
     int metric;
@@ -181,7 +181,8 @@ INLINE void search_leaf(Walk* w) {
         const double key = key_of(w, w->points + (long)first * w->p.columns + w->at.next, false);
         if (key > w->bar.key) continue;
         const Entry entry = {key, w->p.first_row + w->indexes[first + w->at.next]};
-        if (sorts_before(entry, w->bar) && admits(w->p.admission, w->number, entry.row)) replace_top(w, entry);
+        const bool is_own = w->p.first_own_row >= 0 && entry.row == w->p.first_own_row + w->number;
+        if (sorts_before(entry, w->bar) && !is_own) replace_top(w, entry);
     }
     if (w->at.next == rows) go_back(&w->at);
 }

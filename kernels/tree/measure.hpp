@@ -70,6 +70,27 @@ KNN_HOST_DEVICE double add_interval(const Measure& measure, int column, double p
     }
 }
 
+/// What add_value() would give for the worst value in [low, high], or one that is worse still.
+template <Form form>
+KNN_HOST_DEVICE double add_far_side(const Measure& measure, int column, double partial, double query,
+                                    double low, double high) {
+    const Metric metric = measure.arithmetic<form>();
+    if (metric == Metric::inner_product) return accumulate(metric, partial, query, query < 0 ? high : low);
+    double most = std::fmax(query - low, high - query);
+    if constexpr (form == Form::periodic) {
+        const double least = std::fmax(std::fmax(query - high, low - query), 0.0);
+        most = std::fmin(most, std::fmax(measure.periods[column] - least, most - measure.periods[column]));
+    }
+    return accumulate(metric, partial, most, 0);
+}
+
+/// A row's key, given key_of_total(). `values` are its columns, `stride` apart.
+KNN_HOST_DEVICE inline double whole_key(const Measure& measure, double key, const double* query,
+                                        const double* values, int64_t stride) {
+    if (measure.metric != Metric::great_circle || key <= right_angle_key) return key;
+    return far_key(key, query[0] + values[0], query[1] + values[stride], query[2] + values[2 * stride]);
+}
+
 /// For a walk that is compiled for no particular number of columns.
 inline constexpr int any_width = 0;
 

@@ -8,6 +8,7 @@
 #include "core/elements.hpp"
 #include "core/validate.hpp"
 #include "kernels/tree/building.hpp"
+#include "kernels/tree/range_walk.hpp"
 #include "kernels/tree/warp_walk.hpp"
 
 namespace knn::tree {
@@ -27,6 +28,8 @@ inline constexpr size_t most_lots = 32;
 struct Tally {
     unsigned long long first_invalid_row = all_valid;
     Effort efforts[most_lots];
+    /// See Gathering.
+    unsigned long long taken = 0;
 
     KNN_HOST_DEVICE void note_invalid(unsigned long long row) {
 #ifdef __CUDA_ARCH__
@@ -150,8 +153,52 @@ struct ClearLists {
     KNN_HOST_DEVICE void operator()(int64_t item) const { lists[item] = no_neighbor(); }
 };
 
-using Step =
-    std::variant<LoadValues, Normalise, StartOrder, ChooseCuts, MakeKeys, FillLeaves, FillNodes, ClearLists>;
+/// An item is a position in the queries' order. Its query goes some way through the tree.
+template <Form form, int width>
+struct Gather {
+    WarpTree tree;
+    Gathering gathering;
+    const double* points;
+    const uint32_t* order;
+    /// One a query.
+    Trail* trails;
+    bool is_start;
+    unsigned steps;
+    Effort* effort;
+
+    KNN_HOST_DEVICE void operator()(int64_t item) const {
+        const int64_t query = order[item];
+        Trail trail = is_start ? Trail{} : trails[query];
+        if (trail.position == Trail::end) return;
+        const double* point = points + query * tree.columns;
+        double held[width == any_width ? 1 : width];
+        for (int column = 0; column < width; ++column) held[column] = point[column];
+        PlainGauge<WarpTree, form, width> gauge{gathering.measure, tree, width == any_width ? point : held};
+        const unsigned pairs =
+            RangeWalker(gathering, tree, gauge, point, static_cast<int>(query)).advance(trail, steps);
+        trails[query] = trail;
+        if (pairs > 0) add_atomically<unsigned long long>(&effort->pairs, pairs);
+        if (trail.position != Trail::end) add_atomically<unsigned long long>(&effort->unfinished, 1);
+    }
+};
+
+using Step = std::variant<LoadValues, Normalise, StartOrder, ChooseCuts, MakeKeys, FillLeaves, FillNodes,
+                          ClearLists, MarkTight<WarpTree>, StartSets<WarpTree>, ReportRoots<WarpTree>,
+                          Gather<Form::squares, 2>, Gather<Form::squares, 3>, Gather<Form::periodic, 3>,
+                          Gather<Form::periodic, any_width>, Gather<Form::general, any_width>>;
+
+/// The Gather that suits the measure, with these members after the first two.
+template <typename... Members>
+Step gather_step(const WarpTree& tree, const Gathering& gathering, Members... members) {
+    const Form form = gathering.measure.form();
+    if (form == Form::squares && tree.columns == 2)
+        return Gather<Form::squares, 2>{tree, gathering, members...};
+    if (form == Form::squares && tree.columns == 3)
+        return Gather<Form::squares, 3>{tree, gathering, members...};
+    if (form != Form::periodic) return Gather<Form::general, any_width>{tree, gathering, members...};
+    if (tree.columns == 3) return Gather<Form::periodic, 3>{tree, gathering, members...};
+    return Gather<Form::periodic, any_width>{tree, gathering, members...};
+}
 
 /// An item is a position in the queries' order, and takes a whole warp. Its query goes some way through the
 /// tree.

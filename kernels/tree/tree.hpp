@@ -8,6 +8,7 @@
 //
 // The order affects only the speed. A search relies on nothing but the boxes, which are exact.
 
+#include <bit>
 #include <cstdint>
 
 #include "core/units.hpp"
@@ -32,6 +33,8 @@ template <int LeafRows, int Fan>
 struct Tree {
     static constexpr int leaf_rows = LeafRows;
     static constexpr int fan = Fan;
+    static constexpr int leaf_shift = std::countr_zero(unsigned{LeafRows});
+    static constexpr int fan_shift = std::countr_zero(unsigned{Fan});
     /// Below a group of leaves.
     static constexpr int group_rows = leaf_rows * fan;
 
@@ -81,6 +84,12 @@ struct Tree {
         return tree;
     }
 
+    /// A node of the top group has room for 2 to this power of rows.
+    [[nodiscard]] KNN_HOST_DEVICE int top_shift() const {
+        int shift = leaf_shift;
+        for (int node = first_leaf; node > 0; node = node / fan - 1) shift += fan_shift;
+        return shift;
+    }
     [[nodiscard]] KNN_HOST_DEVICE int rows_in(int leaf) const {
         const int left = rows - leaf * leaf_rows;
         return left < leaf_rows ? left : leaf_rows;

@@ -123,10 +123,12 @@ private:
         const double* values = tree_.values(leaf, 0);
         return per_lane([&](int lane) {
             const int64_t row = tree_.first_row + tree_.indexes[leaf * warp_lanes + lane];
-            const double found = key([&](double partial, int column) {
+            double found = key([&](double partial, int column) {
                 return add_value<form>(measure_, column, partial, query(column),
                                        padded(values + lane + int64_t{column} * warp_lanes, column));
             });
+            if constexpr (form == Form::squares && width == 4)
+                found = whole_key(measure_, found, seeker_.point, values + lane, warp_lanes);
             return lane < tree_.rows_in(leaf) && seeker_.admission.admits(seeker_.query, row)
                        ? Neighbor{found, row}
                        : no_neighbor();

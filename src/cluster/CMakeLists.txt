@@ -2,6 +2,7 @@ add_library(knn_cluster STATIC
     comm/group.cpp
     cost_model.cpp
     division.cpp
+    journey.cpp
     list_exchange.cpp
     lookout.cpp
     pipeline.cpp

@@ -360,7 +360,7 @@ Batch Pipeline::batch_rows(const Step& step, RowRange queries) {
 
 ScanOutcome Pipeline::call_backend(const ScanRequest& request, RowRange rows) {
     const PhaseTimer timer("scan", &report_.seconds.scan);
-    const ScanOutcome outcome = rows_.scan(plan_.shape.question.metric, request, rows, queries_);
+    const ScanOutcome outcome = rows_.scan(plan_.shape.question, request, rows, queries_);
     report_.pairs.reranked += outcome.reranked_pairs;
     report_.seconds.read_wait += outcome.read_wait_seconds;
     report_.longest_launch_seconds = std::max(report_.longest_launch_seconds, outcome.longest_launch_seconds);

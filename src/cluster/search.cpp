@@ -67,7 +67,7 @@ void combine(const Group& group, SearchReport& report) {
 void check_question(const RowSource& train, const RowSource& queries, const Question& question,
                     const RowSelection& selection) {
     check_sides(question.metric, train, queries);
-    check_box(question, train.columns());
+    check_geometry(question, train.columns());
     check_range("--train-rows", selection.train, train);
     check_range("--query-rows", selection.queries, queries);
     if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");

@@ -6,8 +6,10 @@ add_library(knn_core STATIC
     buffer.cpp
     environment.cpp
     frame.cpp
+    lens.cpp
     merge.cpp
     metric.cpp
+    question.cpp
     reference.cpp
     rows.cpp
     strided.cpp

@@ -8,7 +8,8 @@
 //   2. Column j goes by accumulate() into partial sum j % distance_lanes. Sums start at +0, and columns
 //      arrive in ascending order. A column that is zero on both sides changes no key, so padding is free.
 //   3. For width = 8, 4, 2, 1: partial[i] = combine(partial[i], partial[i + width]), for i < width.
-//   4. key_of_total(partial[0]) is the key by which rows are ordered.
+//   4. key_of_total(partial[0]) is the key by which rows are ordered. On the sphere, far_key() replaces a
+//   large one.
 //   5. distance_of_key() is what the result file stores.
 
 #include <bit>
@@ -17,6 +18,7 @@
 
 #include "core/host_device.hpp"
 #include "core/metric.hpp"
+#include "core/sphere.hpp"
 
 namespace knn {
 
@@ -72,6 +74,7 @@ KNN_HOST_DEVICE inline double key_of_total(Metric metric, double total) {
 }
 
 KNN_HOST_DEVICE inline double distance_of_key(Metric metric, double key) {
+    if (metric == Metric::great_circle) return angle_of_key(key);
     return metric == Metric::euclidean ? std::sqrt(key) : key;
 }
 

@@ -8,8 +8,9 @@
 namespace knn {
 namespace {
 
-constexpr std::array<std::string_view, all_metrics.size()> names{
-    "euclidean", "sqeuclidean", "cosine", "inner-product", "manhattan", "chebyshev", "hamming"};
+constexpr std::array<std::string_view, all_metrics.size() + 2> names{
+    "euclidean", "sqeuclidean", "cosine",      "inner-product", "manhattan",
+    "chebyshev", "hamming",     "correlation", "great-circle"};
 
 }  // namespace
 
@@ -18,8 +19,8 @@ std::string_view metric_name(Metric metric) {
 }
 
 Metric parse_metric(std::string_view name) {
-    for (const Metric metric : all_metrics) {
-        if (metric_name(metric) == name) return metric;
+    for (size_t metric = 0; metric < names.size(); ++metric) {
+        if (names.at(metric) == name) return static_cast<Metric>(metric);
     }
     throw InputError(fmt::format("unknown metric '{}'. Use one of: {}.", name, fmt::join(names, ", ")));
 }

@@ -8,8 +8,19 @@
 
 namespace knn {
 
-enum class Metric { euclidean, sqeuclidean, cosine, inner_product, manhattan, chebyshev, hamming };
+enum class Metric {
+    euclidean,
+    sqeuclidean,
+    cosine,
+    inner_product,
+    manhattan,
+    chebyshev,
+    hamming,
+    correlation,
+    great_circle
+};
 
+/// Those that are measured on the rows as they are. A Lens prepares rows for the last two.
 inline constexpr std::array all_metrics{Metric::euclidean,     Metric::sqeuclidean, Metric::cosine,
                                         Metric::inner_product, Metric::manhattan,   Metric::chebyshev,
                                         Metric::hamming};
@@ -25,7 +36,12 @@ KNN_HOST_DEVICE constexpr bool is_euclidean(Metric metric) {
 
 /// Whether its key is a sum of squared differences.
 KNN_HOST_DEVICE constexpr bool sums_squares(Metric metric) {
-    return is_euclidean(metric) || metric == Metric::cosine;
+    return is_euclidean(metric) || metric == Metric::cosine || metric == Metric::great_circle;
+}
+
+/// What back ends measure on the rows of a Lens.
+constexpr Metric searched_metric(Metric metric) {
+    return metric == Metric::correlation ? Metric::cosine : metric;
 }
 
 /// Calls `use` with the metric as a compile-time constant. The two Euclidean metrics have the same keys.
@@ -33,6 +49,7 @@ template <typename Use>
 void with_metric(Metric metric, Use use) {
     switch (metric) {
         case Metric::cosine:
+        case Metric::correlation:
             return use(std::integral_constant<Metric, Metric::cosine>{});
         case Metric::inner_product:
             return use(std::integral_constant<Metric, Metric::inner_product>{});
@@ -44,6 +61,7 @@ void with_metric(Metric metric, Use use) {
             return use(std::integral_constant<Metric, Metric::hamming>{});
         case Metric::euclidean:
         case Metric::sqeuclidean:
+        case Metric::great_circle:
             return use(std::integral_constant<Metric, Metric::sqeuclidean>{});
     }
 }

@@ -31,4 +31,12 @@ KNN_HOST_DEVICE constexpr int64_t stored_row(const Neighbor& entry) {
     return entry.row == no_neighbor().row ? -1 : entry.row;
 }
 
+/// A query of a batch and a row near it, as a back end finds them.
+struct alignas(16) Pair {
+    double key;
+    int32_t query;
+    /// The row's number, less that of some first row.
+    uint32_t index;
+};
+
 }  // namespace knn

@@ -80,27 +80,41 @@ void load_point(Metric metric, RowsView rows, int64_t index, std::span<double> o
 
 double reference_key(Metric metric, std::span<const double> query, std::span<const double> train,
                      std::span<const double> box) {
-    return key_of_total(metric, total(metric, query, train, box));
+    const double key = key_of_total(metric, total(metric, query, train, box));
+    if (metric != Metric::great_circle || key <= right_angle_key) return key;
+    return far_key(key, query[0] + train[0], query[1] + train[1], query[2] + train[2]);
 }
 
-ReferenceSearch::ReferenceSearch(Question question, RowsView queries, std::vector<int64_t> query_numbers)
+ReferenceSearch::ReferenceSearch(Question question, RowsView queries, std::vector<int64_t> query_numbers,
+                                 std::vector<int32_t> query_groups)
     : question_(std::move(question)),
       query_numbers_(std::move(query_numbers)),
+      query_groups_(std::move(query_groups)),
       points_(load_points(question_.metric, queries)),
       heaps_(queries.rows, std::vector<Neighbor>(question_.k, no_neighbor())) {}
 
-void ReferenceSearch::add(RowsView train, int64_t first_row, int threads) {
+void ReferenceSearch::add(RowsView train, int64_t first_row, int threads, const int32_t* groups) {
+    for_each_pair(train, first_row, threads, groups,
+                  [&](int64_t query, Neighbor entry) { offer(heaps_[query], entry); });
+}
+
+void ReferenceSearch::for_each_pair(RowsView train, int64_t first_row, int threads, const int32_t* groups,
+                                    const std::function<void(int64_t, Neighbor)>& use) const {
     const int64_t block_rows = divide_up(32768, train.columns);  // as float64, a block stays in cache
     for (int64_t begin = 0; begin < train.rows; begin += block_rows) {
         const RowRange range{begin, std::min(begin + block_rows, train.rows)};
         const auto block = load_points(question_.metric, train.slice(range));
 #pragma omp parallel for num_threads(threads)
-        for (size_t query = 0; query < points_.size(); ++query) {
+        for (int64_t query = 0; query < std::ssize(points_); ++query) {
+            Admission admission = question_.admission(
+                query_numbers_[query], query_groups_.empty() ? nullptr : &query_groups_[query], groups);
+            admission.first_grouped_row = first_row;
             for (int64_t i = 0; i < range.size(); ++i) {
                 const int64_t row = first_row + begin + i;
-                if (!question_.admission(query_numbers_[query]).admits(0, row)) continue;
-                offer(heaps_[query],
-                      {reference_key(question_.metric, points_[query], block[i], question_.box), row});
+                if (!admission.admits(0, row)) continue;
+                const double key = reference_key(question_.metric, points_[query], block[i], question_.box);
+                if (!question_.radius || distance_of_key(question_.metric, key) <= *question_.radius)
+                    use(query, {key, row});
             }
         }
     }

@@ -2,6 +2,7 @@
 
 // The plain search that every back end is judged against: every pair, in float64, with no filter.
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -22,9 +23,16 @@ double reference_key(Metric metric, std::span<const double> query, std::span<con
 class ReferenceSearch {
 public:
     /// Copies the queries. `query_numbers` gives each one's row number, for leaving it out of its own list.
-    ReferenceSearch(Question question, RowsView queries, std::vector<int64_t> query_numbers);
+    ReferenceSearch(Question question, RowsView queries, std::vector<int64_t> query_numbers,
+                    std::vector<int32_t> query_groups = {});
 
-    void add(RowsView train, int64_t first_row, int threads = 1);
+    /// `groups` has one for each of these rows, if the question needs them.
+    void add(RowsView train, int64_t first_row, int threads = 1, const int32_t* groups = nullptr);
+
+    /// In place of add(): calls `use` for every eligible pair within the radius. One thread has all of a
+    /// query's.
+    void for_each_pair(RowsView train, int64_t first_row, int threads, const int32_t* groups,
+                       const std::function<void(int64_t query, Neighbor entry)>& use) const;
 
     /// One list a query.
     [[nodiscard]] std::vector<Neighbor> lists() const;
@@ -32,6 +40,7 @@ public:
 private:
     Question question_;
     std::vector<int64_t> query_numbers_;
+    std::vector<int32_t> query_groups_;
     std::vector<std::vector<double>> points_;
     std::vector<std::vector<Neighbor>> heaps_;
 };

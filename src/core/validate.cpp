@@ -7,9 +7,16 @@
 
 namespace knn {
 
+bool may_be_skipped(Metric metric, std::span<const double> values) {
+    if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) return true;
+    const double level = metric == Metric::correlation ? values.front() : 0;
+    return searched_metric(metric) == Metric::cosine &&
+           std::ranges::all_of(values, [&](double value) { return value == level; });
+}
+
 bool is_valid_row(Metric metric, std::span<const double> values) {
-    return std::ranges::all_of(values, is_valid_value) &&
-           (metric != Metric::cosine || std::ranges::any_of(values, [](double value) { return value != 0; }));
+    return std::ranges::all_of(values, is_valid_value) && !may_be_skipped(metric, values) &&
+           (metric != Metric::great_circle || values.size() != 2 || std::fabs(values[1]) <= 90);
 }
 
 void check_element_types(Metric metric, ElementType train, ElementType queries) {
@@ -34,7 +41,13 @@ void check_sides(Metric metric, const RowSource& train, const RowSource& queries
     check_element_types(metric, train.type(), queries.type());
 }
 
-void check_box(const Question& question, int64_t columns) {
+void check_geometry(const Question& question, int64_t columns) {
+    if (question.metric == Metric::great_circle && columns != 2) {
+        throw InputError(
+            fmt::format("--metric great-circle takes two columns, longitude then latitude, and the rows have "
+                        "{}. Choose those two.",
+                        columns));
+    }
     if (!question.is_periodic()) return;
     if (!is_euclidean(question.metric)) {
         throw InputError(fmt::format(
@@ -55,6 +68,13 @@ void check_box(const Question& question, int64_t columns) {
     }
 }
 
+void check_radius(Metric metric, double radius) {
+    if (radius >= 0 || (metric == Metric::inner_product && std::isfinite(radius))) return;
+    throw InputError(fmt::format("--radius is {}, and no distance under --metric {} is that small. Give {}.",
+                                 radius, metric_name(metric),
+                                 metric == Metric::inner_product ? "a finite number" : "0 or more"));
+}
+
 InvalidRow::InvalidRow(Side side, int64_t row)
     : InputError(fmt::format("{} row {} has no distance", side == Side::train ? "training" : "query", row)),
       side_(side),
@@ -72,9 +92,18 @@ InputError explain_invalid_row(Metric metric, const RowSource& source, int64_t r
             fmt::format("{} changed during the search. Run it again once the file is whole.", place));
     }
     const auto bad = std::ranges::find_if_not(values, is_valid_value);
+    constexpr std::string_view skipping = "Leave such rows out with --skip-invalid";
+    if (bad == values.end() && metric == Metric::great_circle) {
+        return InputError(
+            fmt::format("{} has the latitude {}, which is beyond ±90. Give longitude then latitude, in that "
+                        "order and in degrees.",
+                        place, values[1]));
+    }
     if (bad == values.end()) {
-        return InputError(fmt::format(
-            "{} is a zero vector, which has no cosine. Remove the row, or use another --metric.", place));
+        return InputError(fmt::format("{} is {}. {}, or use another --metric.", place,
+                                      metric == Metric::cosine ? "a zero vector, which has no cosine"
+                                                               : "constant, so it has no correlation",
+                                      skipping));
     }
     const auto column = bad - values.begin();
     if (std::isfinite(*bad)) {
@@ -82,8 +111,8 @@ InputError explain_invalid_row(Metric metric, const RowSource& source, int64_t r
             fmt::format("{} holds {} in column {}, and the largest magnitude is {}. Rescale the data.", place,
                         *bad, column, max_magnitude));
     }
-    return InputError(fmt::format("{} holds {} in column {}. Remove the row, or give it a finite value.",
-                                  place, std::isnan(*bad) ? "NaN" : "infinity", column));
+    return InputError(fmt::format("{} holds {} in column {}. {}, or give it a finite value.", place,
+                                  std::isnan(*bad) ? "NaN" : "infinity", column, skipping));
 }
 
 }  // namespace knn

@@ -1,9 +1,10 @@
 add_library(knn_index STATIC
+    arrangement.cpp
     binding.cpp
     chunk_stream.cpp
     engine.cpp
     index.cpp
-    local_engine.cpp
+    own_rows.cpp
     phase_timer.cpp
     resident_rows.cpp
     resources.cpp

@@ -11,7 +11,7 @@
 
 #include "backends/cuda/cuda_backend.hpp"
 #include "core/error.hpp"
-#include "index/local_engine.hpp"
+#include "index/engine.hpp"
 
 namespace knn {
 namespace {
@@ -64,8 +64,7 @@ public:
         if (getpid() != process_) {
             throw std::runtime_error(
                 "this index was made before the process forked, and its threads and its device stayed with "
-                "the parent. "
-                "Make a new index in this process.");
+                "the parent. Make a new index in this process.");
         }
         std::unique_lock turn(turn_, std::defer_lock);
         while (!turn.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(50))) {
@@ -103,7 +102,7 @@ Index::Index(const std::function<std::unique_ptr<Engine>()>& open, const Rows& t
 }
 
 Index::Index(const Rows& train, const IndexOptions& options)
-    : Index([&] { return std::make_unique<LocalEngine>(open_site(site_options(options, train)), options); },
+    : Index([&] { return std::make_unique<Engine>(open_site(site_options(options, train)), options); },
             train) {}
 
 Index::Index(Index&& other) noexcept = default;
@@ -136,7 +135,7 @@ void Index::reset(const Rows& train) {
 Neighbors Index::search(const Queries& queries, int64_t k, const SearchOptions& options) const {
     Neighbors found{.k = k};
     const auto search = [&](Engine& engine) {
-        engine.search(queries, k, options, [&] {
+        engine.search({queries, options}, k, [&] {
             found.queries = queries ? queries->rows : engine.own_rows();
             found.distances.resize(found.queries * k);
             found.neighbors.resize(found.queries * k);
@@ -149,8 +148,39 @@ Neighbors Index::search(const Queries& queries, int64_t k, const SearchOptions& 
 
 void Index::search_into(const Output& output, const Queries& queries, int64_t k,
                         const SearchOptions& options) const {
-    guarded_->use([&](Engine& engine) { engine.search(queries, k, options, [&] { return output; }); },
+    guarded_->use(
+        [&](Engine& engine) {
+            engine.search({queries, options}, k, [&] { return output; });
+        },
+        options.progress);
+}
+
+Ragged Index::within(const Queries& queries, double radius, const SearchOptions& options) const {
+    Ragged found;
+    guarded_->use(
+        [&](Engine& engine) {
+            found = engine.within({queries, options}, radius);
+        },
+        options.progress);
+    return found;
+}
+
+std::vector<int64_t> Index::count(const Queries& queries, const std::vector<double>& radii,
+                                  const SearchOptions& options) const {
+    std::vector<int64_t> counts;
+    guarded_->use(
+        [&](Engine& engine) {
+            counts = engine.count({queries, options}, radii);
+        },
+        options.progress);
+    return counts;
+}
+
+std::vector<int64_t> Index::components(double radius, int64_t min_size, const SearchOptions& options) const {
+    std::vector<int64_t> labels;
+    guarded_->use([&](Engine& engine) { labels = engine.components(radius, min_size, options); },
                   options.progress);
+    return labels;
 }
 
 }  // namespace knn

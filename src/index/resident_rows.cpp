@@ -16,84 +16,107 @@ constexpr int64_t least_device_queries = 8192;
 constexpr double brief_seconds = 0.02;
 constexpr int64_t brief_bytes = 2 * mebibyte;
 
-int64_t host_bytes(const Errand& errand) {
-    return errand.range.size() * ((errand.queries.is_on_device() ? 0 : errand.queries.row_bytes()) +
-                                  (errand.lists_on_device ? 0 : errand.question.k * bytes_of<Neighbor>));
-}
+/// What each query of a collector has room for on the back end, and the most that cross to the host at once.
+constexpr int64_t listed_pairs = 16;
+constexpr int64_t counted_pairs = 2;
+constexpr int64_t least_landing_pairs = 32;
+constexpr int64_t most_landing_pairs = 2 << 20;
+
+/// Work on another thread, which is waited for even when an exception passes.
+class Awaited {
+public:
+    Awaited() = default;
+    Awaited(const Awaited&) = delete;
+    Awaited& operator=(const Awaited&) = delete;
+    ~Awaited() {
+        if (done_.valid()) done_.wait();
+    }
+
+    void start(std::optional<Worker>& worker, std::function<void()> work) {
+        if (!worker) worker.emplace();
+        done_ = worker->submit(std::move(work));
+    }
+
+    void finish() {
+        if (done_.valid()) done_.get();
+    }
+
+private:
+    std::future<void> done_;
+};
 
 }  // namespace
 
-ResidentRows::ResidentRows(Site site, bool counts_copy) : site_(std::move(site)), counts_copy_(counts_copy) {
-    clear();
-}
-
-void ResidentRows::clear() {
-    scanner_.reset();
-    setup_.reset();
-    table_.emplace("training row", device_arrays());
+void ResidentRows::start(const Arrangement& rows) {
+    forget();
+    rows_ = &rows;
     has_grown_ = has_run_ = false;
 }
 
-void ResidentRows::add(const Rows& rows, const Question& question, bool copies, Pulse& pulse) {
-    const int64_t before = table_->rows();
-    // The back end needs room for the rows as well, and for what it prepares from them.
-    table_->append(rows, {copies, site_.budget.device_bytes / 3, site_.budget.threads});
-    if (rows.rows == 0) return;
-    scanner_.reset();
-    has_grown_ = before > 0;
-    if (!copies || rows.read) return;
-    // Any one query makes the back end take in the rows.
-    const Errand errand{
-        *table_, {before, before + 1}, question, {}, [](RowRange, std::span<const Neighbor>) {}};
-    const int64_t batch_rows = ready(errand, std::max(table_->rows(), least_device_queries));
-    Statistics statistics;
-    run(errand, {setup_->holding.sizes.resident ? 0 : before, table_->rows()}, batch_rows, pulse, statistics);
-}
-
-void ResidentRows::take_back(int64_t rows) {
-    if (rows == 0) return;
+void ResidentRows::forget() {
     scanner_.reset();
     setup_.reset();
-    table_->take_back(rows);
+}
+
+void ResidentRows::grow(int64_t before) {
+    scanner_.reset();
+    has_grown_ = before > 0;
+}
+
+void ResidentRows::prepare(int64_t first, const Question& question, Pulse& pulse) {
+    if (first == size()) return;
+    // Any one query makes the back end take in the rows.
+    const Errand errand{*rows_, question, {}, [](RowRange, std::span<const Neighbor>) {}};
+    ready(errand, 1, std::max(size(), least_device_queries));
+    Statistics statistics;
+    run(errand, {{{first, first + 1}, {setup_->holding.sizes.resident ? 0 : first, size()}}}, pulse,
+        statistics);
 }
 
 Shape ResidentRows::shape_of(const Errand& errand) const {
-    return {errand.question, table_->columns(), table_->type(), errand.queries.type(),
-            setup_ ? setup_->method : Method::filter};
+    Shape shape{errand.question, rows_->lens().columns(), rows_->lens().type(), errand.queries.lens().type(),
+                setup_ ? setup_->method : Method::filter};
+    if (errand.collector == nullptr) return shape;
+    shape.aim = errand.collector->aim;
+    shape.question.k = shape.aim == Aim::pairs ? listed_pairs : counted_pairs;
+    return shape;
 }
 
 Sizing ResidentRows::sizing(const Shape& shape) const {
+    const Table& table = rows_->table();
     Budget budget = site_.budget;
-    budget.device_bytes -= table_->own_bytes(true);
-    if (counts_copy_)
-        budget.memory_bytes =
-            std::max(budget.memory_bytes - table_->own_bytes(false), budget.memory_bytes / 16);
-    return {site_.backend->footprint(shape), shape, budget};
+    budget.device_bytes -= table.own_bytes(true);
+    const int64_t own_bytes = rows_->own_bytes() + std::ssize(table.groups()) * bytes_of<int32_t> +
+                              (counts_copy_ ? table.own_bytes(false) : 0);
+    budget.memory_bytes = std::max(budget.memory_bytes - own_bytes, budget.memory_bytes / 16);
+    return {site_.backend->footprint(shape), shape, budget, site_.chunk_rows};
 }
 
 bool ResidentRows::reads_in_place(const Sizing& sizing) const {
     // From the host's ordinary memory, a ring of pinned chunks is the quicker way to a device.
-    return table_->view() != nullptr && (table_->is_on_device() || !sizing.has_device());
+    return rows_->lens().view() != nullptr && (rows_->is_on_device() || !sizing.has_device());
 }
 
 bool ResidentRows::suits(const Shape& shape) const {
-    if (!setup_ || setup_->is_provisional || setup_->type != table_->type()) return false;
+    if (!setup_ || setup_->is_provisional || setup_->type != shape.train_type) return false;
     const Sizing sizes = sizing(shape);
     const Holding& holding = setup_->holding;
-    return table_->rows() <= holding.part.end && holding.in_place == reads_in_place(sizes) &&
+    return size() <= holding.part.end && holding.in_place == reads_in_place(sizes) &&
            sizes.most_batch_rows(holding) > 0;
 }
 
 ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_t queries) const {
-    const int64_t rows = table_->rows();
+    const int64_t rows = size();
     const SampleRows wanted = forecast_sample(shape.question, shape.columns);
-    const SampleRows sampled{std::min(wanted.train, rows), std::min(wanted.queries, errand.range.size())};
-    const std::vector<std::byte> of_train = read_sample(*table_, {0, rows}, sampled.train, 1);
-    const std::vector<std::byte> of_queries = read_sample(errand.queries, errand.range, sampled.queries, 1);
+    const SampleRows sampled{std::min(wanted.train, rows),
+                             std::min(wanted.queries, errand.queries.range().size())};
+    const std::vector<std::byte> of_train = read_sample(rows_->lens(), {0, rows}, sampled.train, 1);
+    const std::vector<std::byte> of_queries =
+        read_sample(errand.queries.lens(), errand.queries.range(), sampled.queries, 1);
     const RowsView train{of_train.data(), sampled.train, shape.columns, shape.train_type};
     const Forecast forecast = site_.backend->forecast(
         shape, train,
-        &errand.queries == &*table_
+        &errand.queries.table() == &rows_->table()
             ? train.slice({0, std::min(wanted.queries, train.rows)})
             : RowsView{of_queries.data(), sampled.queries, shape.columns, shape.query_type});
 
@@ -102,33 +125,32 @@ ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_
     };
     shape.method = seconds(forecast.tree) < seconds(forecast.filter) ? Method::tree : Method::filter;
     const Sizing sizes = sizing(shape);
-    const int64_t capacity = has_grown_ ? rows + rows / 2 : rows;
+    // Each bundle is a run of its own, which a back end pads.
+    const int64_t padding = std::ssize(rows_->bounds()) * site_.backend->footprint(shape).device_row_multiple;
+    const int64_t capacity = rows + padding + (has_grown_ ? rows / 2 : 0);
     const auto holding = [&](bool keeps) {
         return sizes.holding(rows, capacity, reads_in_place(sizes), keeps);
     };
     // Keeping what the CPU has prepared costs fresh memory, which a single pass would not repay.
-    const bool is_provisional = !sizes.holds_rows() && !has_run_ && queries == errand.range.size() &&
-                                sizes.most_batch_rows(holding(false)) > 0 &&
-                                sizes.batch_rows(holding(false), queries) == queries;
+    const bool is_provisional =
+        !sizes.holds_rows() && !has_run_ && queries == errand.queries.range().size() &&
+        sizes.most_batch_rows(holding(false)) > 0 && sizes.batch_rows(holding(false), queries) == queries;
     const Setup setup{shape.method, (shape.method == Method::tree ? forecast.tree : forecast.filter).value(),
-                      holding(!is_provisional), table_->type(), is_provisional};
+                      holding(!is_provisional), shape.train_type, is_provisional};
     sizes.check(setup.holding);
     return setup;
 }
 
-int64_t ResidentRows::ready(const Errand& errand, int64_t expected_queries) {
+int64_t ResidentRows::ready(const Errand& errand, int64_t queries, int64_t expected_queries) {
     Shape shape = shape_of(errand);
     const bool is_new = !suits(shape);
-    if (is_new) {
-        scanner_.reset();
-        setup_.reset();
-    }
+    if (is_new) forget();
     Setup setup = is_new ? plan(shape, errand, expected_queries) : *setup_;
     shape.method = setup.method;
     const Sizing sizes = sizing(shape);
-    const int64_t batch_rows = sizes.batch_rows(setup.holding, errand.range.size());
+    const int64_t batch_rows = sizes.batch_rows(setup.holding, queries);
     const int64_t most_batch_rows = sizes.most_batch_rows(setup.holding);
-    setup.holding.sizes.batch_rows =
+    setup.holding.sizes.batch_rows = room_rows_ =
         std::clamp(sizes.has_device() ? least_device_queries : 1, batch_rows, most_batch_rows);
     // The room that an earlier errand needed is not in this one's budget.
     const auto release_above = [](std::array<Stage, 2>& stages, int64_t bytes) {
@@ -136,12 +158,12 @@ int64_t ResidentRows::ready(const Errand& errand, int64_t expected_queries) {
             if (stage.bytes > std::max(bytes, brief_bytes)) stage = {};
         }
     };
-    release_above(queries_, most_batch_rows * errand.queries.row_bytes());
-    release_above(lists_, most_batch_rows * errand.question.k * bytes_of<Neighbor>);
+    release_above(queries_, most_batch_rows * errand.queries.lens().row_bytes());
+    release_above(lists_, most_batch_rows * shape.question.k * bytes_of<Neighbor>);
     if (!scanner_) {
         Holding holding = setup.holding;
-        holding.part.end = table_->rows();
-        scanner_.emplace(*table_, *site_.backend, holding);
+        holding.part.end = size();
+        scanner_.emplace(rows_->lens(), *site_.backend, holding);
     }
     if (is_new) {
         const PhaseTimer timer("setup");
@@ -153,57 +175,91 @@ int64_t ResidentRows::ready(const Errand& errand, int64_t expected_queries) {
     return batch_rows;
 }
 
-bool ResidentRows::is_brief(const Errand& errand) const {
-    return device_arrays() != nullptr && setup_ && setup_->holding.sizes.resident &&
-           setup_->seen_rows == table_->rows() && host_bytes(errand) <= brief_bytes &&
-           setup_->cost.seconds_per_query(static_cast<double>(table_->rows())) *
-                   static_cast<double>(errand.range.size()) <=
-               brief_seconds;
+bool ResidentRows::is_brief(const Table& source, int64_t queries, int64_t entries) const {
+    if (device_arrays() == nullptr || !setup_ || !setup_->holding.sizes.resident ||
+        setup_->seen_rows != size())
+        return false;
+    const auto count = static_cast<double>(queries);
+    const int64_t query_bytes =
+        (source.is_on_device() ? 0 : source.row_bytes()) + entries * bytes_of<Neighbor>;
+    return count * static_cast<double>(query_bytes) <= brief_bytes &&
+           count * setup_->cost.seconds_per_query(static_cast<double>(size())) <= brief_seconds;
 }
 
 void ResidentRows::run(const Errand& errand, Pulse& pulse, Statistics& statistics) {
-    const int64_t queries = errand.range.size();
-    const int64_t batch_rows = ready(errand, has_run_ ? std::max(queries, table_->rows()) : queries);
+    const std::vector<RowRange> bundles = errand.queries.bundles();
+    const std::vector<RowRange> runs = rows_->bundles();
+    const int64_t queries = errand.queries.range().size();
+    if (queries == 0 || size() == 0) return;
+    const int64_t batch_rows = ready(errand, std::ranges::max(bundles, {}, &RowRange::size).size(),
+                                     has_run_ ? std::max(queries, size()) : queries);
     has_run_ = true;
-    run(errand, {0, table_->rows()}, batch_rows, pulse, statistics);
+
+    std::vector<Meeting> meetings;
+    for (size_t i = 0; i < bundles.size(); ++i) {
+        for (int64_t begin = bundles[i].begin; begin < bundles[i].end && !runs[i].empty();
+             begin += batch_rows)
+            meetings.push_back({{begin, std::min(begin + batch_rows, bundles[i].end)}, runs[i]});
+    }
+    run(errand, meetings, pulse, statistics);
     statistics.device = site_.device_title;
     statistics.filter = site_.backend->filter_name();
     statistics.resident = setup_->holding.sizes.resident;
+    statistics.by_trees = setup_->method == Method::tree;
 }
 
-void ResidentRows::run(const Errand& errand, RowRange rows, int64_t batch_rows, Pulse& pulse,
+void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meetings, Pulse& pulse,
                        Statistics& statistics) {
-    const int64_t batches = divide_up(errand.range.size(), batch_rows);
-    const auto queries_of = [&](int64_t batch) {
-        const int64_t begin = errand.range.begin + batch * batch_rows;
-        return RowRange{begin, std::min(begin + batch_rows, errand.range.end)};
-    };
-    const auto stage = [&](int64_t batch) {
-        return stage_queries(errand, queries_of(batch), queries_.at(batch % 2));
-    };
+    double pairs = 0;
+    for (const Meeting& meeting : meetings)
+        pairs += static_cast<double>(meeting.queries.size()) * static_cast<double>(meeting.rows.size());
+    pulse.all_pairs = std::max(pairs, 1.0);
+    const int64_t k = shape_of(errand).question.k;
 
     // While one batch is scanned, the next is staged and the last is delivered.
-    std::future<Batch> staged;
-    std::future<void> delivered;
-    for (int64_t batch = 0; batch < batches; ++batch) {
-        const RowRange queries = queries_of(batch);
-        const bool is_last = batch + 1 == batches;
-        ScanRequest request{batch == 0 ? stage(0) : staged.get()};
-        if (!is_last) staged = std::async(std::launch::async, stage, batch + 1);
+    Batch next;
+    const auto stage = [&](size_t number) {
+        next = stage_queries(errand, meetings[number].queries, queries_.at(number % 2));
+    };
+    Awaited staged;
+    Awaited delivered;
+    for (size_t number = 0; number < meetings.size(); ++number) {
+        const RowRange queries = meetings[number].queries;
+        const bool is_last = number + 1 == meetings.size();
+        number == 0 ? stage(0) : staged.finish();
+        ScanRequest request{next};
+        if (!is_last) staged.start(stager_, [&stage, number] { stage(number + 1); });
+
         if (!errand.limits.empty())
-            request.limits = errand.limits.subspan(queries.begin - errand.range.begin, queries.size());
-        const int64_t entries = queries.size() * errand.question.k;
-        std::byte* lists = room(lists_.at(batch % 2), entries * bytes_of<Neighbor>, errand.lists_on_device);
+            request.limits =
+                errand.limits.subspan(queries.begin - errand.queries.range().begin, queries.size());
+        if (errand.question.grouping != Grouping::any) {
+            request.query_groups = errand.queries.groups() + queries.begin;
+            request.row_groups = rows_->groups();
+        }
+        int64_t entries = queries.size() * k;
+        std::optional<Collector> collector;
+        if (errand.collector != nullptr) {
+            collector = *errand.collector;
+            if (queries.begin > 0)
+                collector->query_number =
+                    chained([first = queries.begin](int64_t place) { return first + place; },
+                            collector->query_number);
+            request.collector = &*collector;
+            entries = std::clamp(room_rows_ * k, least_landing_pairs, most_landing_pairs);
+        }
+        std::byte* lists =
+            room(lists_.at(collector ? 0 : number % 2), entries * bytes_of<Neighbor>, errand.lists_on_device);
         request.lists = {reinterpret_cast<Neighbor*>(lists), static_cast<size_t>(entries)};
 
-        scan(errand, request, rows, pulse, statistics);
+        scan(errand, request, meetings[number].rows, pulse, statistics);
         if (pulse.must_end) return;
-        if (delivered.valid()) delivered.get();
-        delivered = std::async(is_last ? std::launch::deferred : std::launch::async, errand.deliver, queries,
-                               request.lists);
+        if (collector) continue;
+        delivered.finish();
+        const auto deliver = [&errand, queries, found = request.lists] { errand.deliver(queries, found); };
+        is_last ? deliver() : delivered.start(deliverer_, deliver);
     }
-    delivered.get();
-    setup_->seen_rows = rows.end;
+    if (!meetings.empty()) setup_->seen_rows = meetings.back().rows.end;
 }
 
 void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse,
@@ -219,9 +275,10 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
     // A back end ends short only a few times, to cut the rows more finely.
     for (RowRange finished; finished != rows && !pulse.must_end;) {
         pulse.pairs = pairs_before;
-        const ScanOutcome outcome = scanner_->scan(errand.question.metric, request, rows, errand.queries);
+        const ScanOutcome outcome = scanner_->scan(errand.question, request, rows, errand.queries.lens());
         finished = outcome.finished;
         statistics.read_wait_seconds += outcome.read_wait_seconds;
+        statistics.pruned_pairs += static_cast<double>(outcome.pruned_pairs);
         statistics.reranked_pairs += outcome.reranked_pairs;
         statistics.longest_launch_seconds =
             std::max(statistics.longest_launch_seconds, outcome.longest_launch_seconds);
@@ -229,12 +286,13 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
 }
 
 Batch ResidentRows::stage_queries(const Errand& errand, RowRange queries, Stage& stage) {
-    const Table& source = errand.queries;
+    const Lens& source = errand.queries.lens();
+    const bool is_on_device = errand.queries.is_on_device();
     RowsView rows{source.view(), queries.size(), source.columns(), source.type()};
-    if (source.is_on_device() && rows.data != nullptr) return {rows.slice(queries), queries.begin};
-    std::byte* staged = room(stage, rows.bytes(), source.is_on_device());
-    if (source.is_on_device()) {
-        source.read_on_device(queries, staged);
+    if (is_on_device && rows.data != nullptr) return {rows.slice(queries), queries.begin};
+    std::byte* staged = room(stage, rows.bytes(), is_on_device);
+    if (is_on_device) {
+        errand.queries.table().read_on_device(queries, staged);
     } else {
         source.read(queries, staged, rows.bytes() <= brief_bytes ? 1 : site_.budget.threads);
     }

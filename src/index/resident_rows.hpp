@@ -3,52 +3,55 @@
 #include <array>
 #include <atomic>
 
+#include "index/arrangement.hpp"
 #include "index/scanner.hpp"
 #include "index/site.hpp"
 #include "index/sizing.hpp"
-#include "index/table.hpp"
 #include "knn/index.hpp"
 
 namespace knn {
 
-/// Queries that are to meet an index's rows.
+/// As a Task, but queries and rows go by their numbers in their arrangements, which have the same bundles.
 struct Errand {
-    const Table& queries;
-    RowRange range;
+    const Arrangement& queries;
     Question question;
-    /// Empty, or as in ScanRequest: one for each query of the range.
     std::span<const Neighbor> limits;
-    /// Receives the lists of each batch, in order, on any thread. They lie in the device's memory if that is
-    /// asked.
+    /// It is called once at a time, and not for queries whose bundle has no rows.
     std::function<void(RowRange queries, std::span<const Neighbor> lists)> deliver;
     bool lists_on_device = false;
+    const Collector* collector = nullptr;
 };
 
 /// What a scan shows to the thread that waits for it, and hears from it.
 struct Pulse {
     std::atomic<double> pairs = 0;
+    std::atomic<double> all_pairs = 1;
     std::atomic<bool> must_end = false;
 };
 
-/// A table, and a back end that keeps as much of it prepared as the budgets allow.
+/// A back end that keeps as much of some rows prepared as the budgets allow, and takes batches of queries to
+/// them.
 class ResidentRows {
 public:
-    /// `counts_copy`: the table's own memory comes out of the host's budget.
-    ResidentRows(Site site, bool counts_copy);
+    /// `counts_copy`: the table's own copy of the rows comes out of the host's budget.
+    ResidentRows(Site site, bool counts_copy) : site_(std::move(site)), counts_copy_(counts_copy) {}
 
-    [[nodiscard]] const Table& table() const { return *table_; }
     [[nodiscard]] const DeviceArrays* device_arrays() const { return site_.backend->device_arrays(); }
     [[nodiscard]] const Budget& budget() const { return site_.budget; }
 
-    /// Appends rows. With `copies` they are also checked and prepared now, for questions like this one. If it
-    /// throws, take_back() must follow.
-    void add(const Rows& rows, const Question& question, bool copies, Pulse& pulse);
-    /// Takes back the last add(), which added `rows`.
-    void take_back(int64_t rows);
-    void clear();
+    /// The rows must stay until the next call, and change only as the next two are told.
+    void start(const Arrangement& rows);
+    /// Before any change but growth.
+    void forget();
+    /// Rows have been appended to so many.
+    void grow(int64_t before);
 
-    /// Whether the errand is sure to be over in milliseconds, and to start no thread.
-    [[nodiscard]] bool is_brief(const Errand& errand) const;
+    /// Checks the rows from `first` on, and prepares them now for questions like this one.
+    void prepare(int64_t first, const Question& question, Pulse& pulse);
+
+    /// Whether so many plain queries are sure to be over in milliseconds, and to start no thread. Each brings
+    /// `entries` to the host.
+    [[nodiscard]] bool is_brief(const Table& source, int64_t queries, int64_t entries) const;
 
     /// It ends early only if the pulse says so. It adds to the statistics.
     void run(const Errand& errand, Pulse& pulse, Statistics& statistics);
@@ -67,6 +70,12 @@ private:
         int64_t seen_rows = 0;
     };
 
+    /// One scan.
+    struct Meeting {
+        RowRange queries;
+        RowRange rows;
+    };
+
     /// Memory that grows to what is asked of it.
     struct Stage {
         Buffer memory;
@@ -74,30 +83,38 @@ private:
         bool is_on_device = false;
     };
 
+    [[nodiscard]] int64_t size() const { return rows_->range().size(); }
     [[nodiscard]] Shape shape_of(const Errand& errand) const;
     [[nodiscard]] Sizing sizing(const Shape& shape) const;
     [[nodiscard]] bool reads_in_place(const Sizing& sizing) const;
     [[nodiscard]] bool suits(const Shape& shape) const;
     /// Chooses the method and the holding that are best for so many queries.
     [[nodiscard]] Setup plan(Shape shape, const Errand& errand, int64_t queries) const;
-    /// Readies the back end for the errand, and returns the size of its batches.
-    int64_t ready(const Errand& errand, int64_t expected_queries);
-    void run(const Errand& errand, RowRange rows, int64_t batch_rows, Pulse& pulse, Statistics& statistics);
+    /// Readies the back end for the errand, whose largest bundle has `queries`. Returns the size of its
+    /// batches.
+    int64_t ready(const Errand& errand, int64_t queries, int64_t expected_queries);
+    void run(const Errand& errand, const std::vector<Meeting>& meetings, Pulse& pulse,
+             Statistics& statistics);
     void scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse, Statistics& statistics);
     Batch stage_queries(const Errand& errand, RowRange queries, Stage& stage);
     std::byte* room(Stage& stage, int64_t bytes, bool on_device);
 
     Site site_;
     bool counts_copy_;
-    std::optional<Table> table_;
+    const Arrangement* rows_ = nullptr;
     std::optional<Setup> setup_;
-    /// For the rows that the table has now.
+    /// For the rows that there are now.
     std::optional<Scanner> scanner_;
+    /// The queries that the back end has room for.
+    int64_t room_rows_ = 0;
     bool has_grown_ = false;
     bool has_run_ = false;
     /// Batches take these in turn.
     std::array<Stage, 2> queries_;
     std::array<Stage, 2> lists_;
+    /// They start with the first errand of several batches.
+    std::optional<Worker> stager_;
+    std::optional<Worker> deliverer_;
 };
 
 }  // namespace knn

@@ -26,13 +26,18 @@ void Scanner::configure(const Shape& shape) {
                        {sample.data(), holding_.sample_rows, train_.columns(), train_.type()});
 }
 
-ScanOutcome Scanner::scan(Metric metric, const ScanRequest& request, RowRange rows,
+ScanOutcome Scanner::scan(const Question& question, ScanRequest request, RowRange rows,
                           const RowSource& queries) {
+    std::vector<Neighbor> limits(question.radius ? request.batch.rows.rows : 0, question.limit());
+    for (size_t i = 0; i < limits.size() && !request.limits.empty(); ++i)
+        limits[i] = std::min(limits[i], request.limits[i]);
+    if (question.radius) request.limits = limits;
     try {
         ChunkStream::Run run(stream_, rows);
         return backend_.scan(request, run);
     } catch (const InvalidRow& invalid) {
-        throw explain_invalid_row(metric, invalid.side() == Side::train ? train_ : queries, invalid.row());
+        throw explain_invalid_row(question.metric, invalid.side() == Side::train ? train_ : queries,
+                                  invalid.row());
     }
 }
 

@@ -21,9 +21,9 @@ public:
     /// Samples the rows, and begins a search on the back end.
     void configure(const Shape& shape);
 
-    /// As Backend::scan(), but an invalid row becomes an InputError that says where it lies. The batch comes
-    /// from `queries`.
-    ScanOutcome scan(Metric metric, const ScanRequest& request, RowRange rows, const RowSource& queries);
+    /// As Backend::scan(), but it keeps to the question's radius, and an invalid row becomes an InputError
+    /// that says where it lies. The batch comes from `queries`.
+    ScanOutcome scan(const Question& question, ScanRequest request, RowRange rows, const RowSource& queries);
 
 private:
     const RowSource& train_;

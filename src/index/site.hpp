@@ -39,6 +39,8 @@ struct Site {
     std::unique_ptr<Backend> backend;
     Budget budget;
     std::string device_title;
+    /// As --chunk-rows.
+    std::optional<int64_t> chunk_rows;
 };
 
 /// For a process that shares the machine with no other rank. Throws Error.

@@ -23,10 +23,12 @@ double product(int64_t count, int64_t bytes) {
 
 }  // namespace
 
-Sizing::Sizing(const Footprint& footprint, Shape shape, const Budget& budget)
+Sizing::Sizing(const Footprint& footprint, Shape shape, const Budget& budget,
+               std::optional<int64_t> chunk_rows)
     : footprint_(footprint),
       shape_(std::move(shape)),
       budget_(budget),
+      chunk_rows_(chunk_rows),
       row_bytes_(shape_.columns * element_bytes(shape_.train_type)) {}
 
 Sizing::Bytes Sizing::for_rows(const Holding& holding) const {
@@ -62,8 +64,9 @@ Holding Sizing::holding(int64_t rows, int64_t capacity, bool in_place, bool want
     const int64_t multiple = footprint_.device_row_multiple;
     const int64_t share_bytes = budget_.memory_bytes / chunk_parts;
     const int64_t chunk_rows =
-        std::clamp<int64_t>(share_bytes / (row_bytes_ + footprint_.host_bytes_per_chunk_row), 1,
-                            std::min(footprint_.preferred_chunk_rows, capacity));
+        chunk_rows_ ? std::min(*chunk_rows_, capacity)
+                    : std::clamp<int64_t>(share_bytes / (row_bytes_ + footprint_.host_bytes_per_chunk_row), 1,
+                                          std::min(footprint_.preferred_chunk_rows, capacity));
     Holding streamed{
         .part = {0, capacity},
         .sizes = {.chunk_rows = chunk_rows, .device_rows = holds_rows() ? 2 * multiple : 0},
@@ -106,7 +109,7 @@ void Sizing::check(const Holding& holding) const {
     const double host = (for_rows(holding).host + for_query().host) * 4 / 3;
     const bool is_host = fitting(for_rows(holding), {.host = for_query().host}, 1) == 0;
     throw InputError(fmt::format("{} of {} is too small for k={} and {} columns. Give at least {:.0f} bytes.",
-                                 is_host ? "memory" : "device_memory",
+                                 is_host ? "--memory" : "--device-memory",
                                  format_bytes(is_host ? budget_.memory_bytes : budget_.device_bytes),
                                  shape_.question.k, shape_.columns,
                                  std::ceil(is_host ? host : for_rows(holding).device + for_query().device)));

@@ -9,7 +9,7 @@ namespace knn {
 
 class Sizing {
 public:
-    Sizing(const Footprint& footprint, Shape shape, const Budget& budget);
+    Sizing(const Footprint& footprint, Shape shape, const Budget& budget, std::optional<int64_t> chunk_rows);
 
     /// Whether the back end scans another memory than the host's.
     [[nodiscard]] bool has_device() const { return footprint_.device_bytes_per_row > 0; }
@@ -43,6 +43,7 @@ private:
     Footprint footprint_;
     Shape shape_;
     Budget budget_;
+    std::optional<int64_t> chunk_rows_;
     int64_t row_bytes_;
 };
 

@@ -33,6 +33,12 @@ Table::Part Table::describe(const Rows& rows) const {
     }
     if (rows.rows > 0 && (rows.data == nullptr) == (rows.read == nullptr))
         throw InputError("the rows need either `data` or `read`. Give one of the two.");
+    if (rows.rows > 0 && rows_ > 0 && (rows.groups == nullptr) != groups_.empty()) {
+        throw InputError(
+            groups_.empty()
+                ? "the new rows have groups, and the index has none. Give groups to all rows or to none."
+                : "the index has groups, and the new rows have none. Give them groups.");
+    }
     const bool is_on_device = rows.device && !rows.read;
     if (is_on_device && (arrays_ == nullptr || arrays_->device() != rows.device)) {
         throw InputError(
@@ -69,6 +75,7 @@ void Table::append(const Rows& rows, Keeping keeping) {
     }
     type_ = common_type(type_, type);
     rows_ += rows.rows;
+    if (rows.groups != nullptr) groups_.insert(groups_.end(), rows.groups, rows.groups + rows.rows);
 }
 
 void Table::append_copy(const Part& part, Keeping keeping) {
@@ -113,6 +120,7 @@ void Table::append_copy(const Part& part, Keeping keeping) {
 void Table::take_back(int64_t rows) {
     if (rows == 0) return;
     rows_ -= rows;
+    if (!groups_.empty()) groups_.resize(rows_);
     parts_.back().rows.rows -= rows;
     if (parts_.back().rows.rows == 0) parts_.pop_back();
     // A copy that has been widened stays so, which changes no distance.
@@ -209,13 +217,17 @@ const std::byte* Table::view() const {
 }
 
 int64_t Table::scratch_bytes(int /*threads*/) const {
-    const auto has_stops = [](const Part& part) { return part.read || part.is_on_device; };
-    return std::ranges::any_of(parts_, has_stops) ? converted_bytes : 0;
+    return is_in_host_memory() ? 0 : converted_bytes;
 }
 
 std::string Table::locate(int64_t row) const {
+    if (locate_) return locate_(row);
     if (rows_before_append_ == 0 || row < rows_before_append_) return fmt::format("{} {}", noun_, row);
     return fmt::format("row {} of those added ({} {})", row - rows_before_append_, noun_, row);
+}
+
+bool Table::is_in_host_memory() const {
+    return std::ranges::none_of(parts_, [](const Part& part) { return part.read || part.is_on_device; });
 }
 
 bool Table::is_on_device() const {

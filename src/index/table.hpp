@@ -40,7 +40,14 @@ public:
     /// The rows in a type that holds the table's. It starts no thread.
     [[nodiscard]] std::vector<std::byte> read_as(RowRange range, ElementType type) const;
 
+    /// Replaces the words of locate(), unless it is empty.
+    void set_locate(std::function<std::string(int64_t)> locate) { locate_ = std::move(locate); }
+
+    /// One for each row, or none.
+    [[nodiscard]] std::span<const int32_t> groups() const { return groups_; }
+
     /// Whether all of it is.
+    [[nodiscard]] bool is_in_host_memory() const;
     [[nodiscard]] bool is_on_device() const;
     /// As read(), for a table that is on the device, into that device's memory.
     void read_on_device(RowRange range, std::byte* out) const;
@@ -72,7 +79,9 @@ private:
 
     std::string noun_;
     const DeviceArrays* arrays_;
+    std::function<std::string(int64_t)> locate_;
     std::vector<Part> parts_;
+    std::vector<int32_t> groups_;
     int64_t rows_ = 0;
     int64_t rows_before_append_ = 0;
     int64_t columns_ = 0;

@@ -1,10 +1,13 @@
 add_library(knn_scan STATIC
+    collector.cpp
     filter/device_backend.cpp
     filter/quick_sweep.cpp
     filter/sweep.cpp
     filter/uploader.cpp
+    pair_store.cpp
     residence.cpp
     tree/device_engine.cpp
+    tree/device_gathering.cpp
     tree/host_engine.cpp
     tree/host_order.cpp
     tree/sampling.cpp

@@ -12,6 +12,7 @@
 #include "core/neighbor.hpp"
 #include "core/question.hpp"
 #include "core/rows.hpp"
+#include "scan/collector.hpp"
 #include "scan/device_arrays.hpp"
 #include "scan/forecast.hpp"
 
@@ -23,8 +24,10 @@ struct Shape {
     int64_t columns = 0;
     ElementType train_type = ElementType::float32;
     ElementType query_type = ElementType::float32;
-    /// Method::tree for a periodic question. Otherwise it affects only the speed.
+    /// Method::tree if the question needs it. Otherwise it affects only the speed.
     Method method = Method::filter;
+    /// With a Collector's aim, k says only how many pairs a query has room for on their way to it.
+    Aim aim = Aim::nearest;
 };
 
 /// A back end's own memory needs and preferences, from which the plan is made. The caller's buffers for
@@ -111,6 +114,22 @@ struct ScanRequest {
     std::function<Urge(int64_t pairs)> progress;
     /// How long the piece in hand may go on after Urge::end_now, before it is given up.
     double patience_seconds = 2;
+
+    /// If the question is grouped: the group of each query of the batch, and of each row from row 0 on.
+    const int32_t* query_groups = nullptr;
+    const int32_t* row_groups = nullptr;
+
+    /// For any aim but the nearest. It takes the place of `limits` and of leaving out a query's own row.
+    /// `lists` is then only room, for at least 32 pairs. Pairs cannot be taken back, so a scan ends short
+    /// only if it is urged to.
+    const Collector* collector = nullptr;
+
+    [[nodiscard]] Admission admission(const Question& question) const {
+        return question.admission(batch.first_row, query_groups, row_groups);
+    }
+    [[nodiscard]] std::span<Pair> room_for_pairs() const {
+        return {reinterpret_cast<Pair*>(lists.data()), lists.size()};
+    }
 };
 
 struct ScanOutcome {
@@ -150,8 +169,8 @@ public:
     virtual void configure(const Shape& shape, const Sizes& sizes, RowsView sample) = 0;
 
     /// Turns to another question of the same rows, and keeps those that it holds. `shape` may differ from
-    /// configure()'s in k, exclude_self and the queries' type. It is quick where the room that it has will
-    /// do.
+    /// configure()'s in anything but the metric, the box, the method and the training rows. It is quick where
+    /// the room that it has will do.
     virtual void ask(const Shape& shape, int64_t batch_rows) = 0;
 
     /// Searches one run, which may be empty, for one batch. Throws InvalidRow for an invalid query or

@@ -42,7 +42,7 @@ public:
     void give_up_if_slow() {
         const std::scoped_lock lock(mutex_);
         const double seconds = piece_clock_.seconds();
-        if (request_.progress && seconds > piece_seconds / 4 &&
+        if (request_.progress && request_.collector == nullptr && seconds > piece_seconds / 4 &&
             pairs_in(4 * piece_seconds) < static_cast<double>(piece_pairs_))
             is_given_up_ = true;
     }

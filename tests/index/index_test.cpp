@@ -60,7 +60,7 @@ TEST(Index, ASelfJoinLeavesEachRowOutUnlessAsked) {
     for (const int64_t columns : {3, 40}) {
         const Table train = random_rows(ElementType::uint8, 900, columns, 1);
         IndexOptions options = index_options();
-        if (options.backend == "cpu") options.memory = 300 * kibibyte;  // several batches
+        if (options.backend == "cpu") options.memory = 400 * kibibyte;  // several batches
         const Index index(rows_in(train), options);
         EXPECT_TRUE(
             are_exact(index.search(self_join, 5), {Metric::euclidean, 5, true}, train.view(), train.view()));

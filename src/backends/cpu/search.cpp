@@ -107,7 +107,9 @@ Footprint Search::footprint(const Setting& setting, const std::vector<FilterChoi
 ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     lists_.limits = request.limits;
     lists_.lists = request.lists;
-    std::ranges::fill(request.lists, no_neighbor());
+    lists_.admission = request.admission(setting_.shape.question);
+    lists_.collector = request.collector;
+    if (request.collector == nullptr) std::ranges::fill(request.lists, no_neighbor());
     queries_->prepare(request.batch.rows, request.batch.first_row);
     reranked_pairs_ = 0;
 

@@ -40,7 +40,8 @@ Worker::Worker(const Setting& setting, const PreparedRows& queries, SharedLists&
       levels_(2 * capacity_),
       rows_(capacity_),
       keys_(capacity_),
-      found_(capacity_) {}
+      found_(capacity_),
+      pairs_(capacity_) {}
 
 int64_t Worker::capacity_for(int64_t k) {
     return std::min<int64_t>(4 * k + 216, 8192);
@@ -48,7 +49,7 @@ int64_t Worker::capacity_for(int64_t k) {
 
 int64_t Worker::fixed_bytes(int64_t k) {
     return bytes_of<Worker> +
-           capacity_for(k) * (3 * bytes_of<int32_t> + bytes_of<double> + bytes_of<Neighbor>);
+           capacity_for(k) * (3 * bytes_of<int32_t> + bytes_of<double> + bytes_of<Neighbor> + bytes_of<Pair>);
 }
 
 int64_t Worker::bytes_per_query(int64_t k, int64_t panel_rows) {
@@ -168,7 +169,7 @@ void Worker::schedule_review(Slot& slot) const {
 
 /// Lowers the threshold to the k-th smallest among the list's levels and the candidates' upper bounds.
 void Worker::tighten(Slot& slot) {
-    if (slot.count == 0) return;
+    if (slot.count == 0 || lists_.collector != nullptr) return;
     // The candidates can displace only this many entries, at the end of the list.
     const int64_t contested = std::min(slot.count, k_);
     int32_t* end = levels_.data();
@@ -242,6 +243,15 @@ int64_t Worker::screen(int64_t query, int64_t count) {
 Neighbor Worker::rerank(int64_t query, int64_t count) {
     setting_.kernels->keys(queries_.points(), query, train_->points(), std::span(rows_.data(), count),
                            keys_.data());
+    tally_.reranked += count;
+    if (lists_.collector != nullptr) {
+        for (int64_t i = 0; i < count; ++i) {
+            pairs_[i] = {keys_[i], static_cast<int32_t>(query), static_cast<uint32_t>(rows_[i])};
+            tally_.wasted += keys_[i] > bar_of(query).key ? 1 : 0;
+        }
+        lists_.collector->take({pairs_.data(), static_cast<size_t>(count)}, train_->first_row());
+        return bar_of(query);
+    }
     const std::scoped_lock lock(lists_.lock(query));
     const Neighbor bar = bar_of(query);
     int64_t found = 0;
@@ -251,7 +261,6 @@ Neighbor Worker::rerank(int64_t query, int64_t count) {
     }
     std::sort(found_.data(), found_.data() + found);
     merge_into(list_of(query), std::span(found_.data(), found));
-    tally_.reranked += count;
     tally_.wasted += count - std::min(found, k_);
     return bar_of(query);
 }
@@ -261,7 +270,7 @@ float Worker::level(const Slot& slot, double key) const {
 }
 
 bool Worker::admits(int64_t query, int64_t row) const {
-    return setting_.shape.question.admission(queries_.first_row()).admits(query, train_->first_row() + row);
+    return lists_.admission.admits(query, train_->first_row() + row);
 }
 
 std::span<Neighbor> Worker::list_of(int64_t query) const {
@@ -269,6 +278,7 @@ std::span<Neighbor> Worker::list_of(int64_t query) const {
 }
 
 Neighbor Worker::bar_of(int64_t query) const {
+    if (lists_.collector != nullptr) return lists_.collector->limit();
     const Neighbor last = list_of(query).back();
     return lists_.limits.empty() ? last : std::min(last, lists_.limits[query]);
 }

@@ -12,6 +12,9 @@ namespace knn::cpu {
 struct SharedLists {
     std::span<const Neighbor> limits;
     std::span<Neighbor> lists;
+    Admission admission;
+    /// In place of the limits and the lists.
+    const Collector* collector = nullptr;
     std::array<std::mutex, 256> locks;
 
     std::mutex& lock(int64_t query) { return locks[query % locks.size()]; }
@@ -92,6 +95,7 @@ private:
     AlignedArray<int32_t> rows_;
     AlignedArray<double> keys_;
     AlignedArray<Neighbor> found_;
+    AlignedArray<Pair> pairs_;
 };
 
 }  // namespace knn::cpu

@@ -114,19 +114,33 @@ public:
         check(status, "uploading rows");
     }
 
-    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override {
+    void begin(const ScanRequest& request, Admission admission, int capacity) override {
+        const std::span<const Neighbor> limits = request.limits;
+        request_ = &request;
         is_quick_ = capacity > 0;
         gpu_.select();
         gpu_.set_brief(is_quick_);
         copy(work_->tally, &work_->host_tallies[1], sizeof(Tally), gpu_.stream());
         copy(work_->queries.limits, limits.data(), static_cast<int64_t>(limits.size_bytes()), gpu_.stream());
         has_limits_ = !limits.empty();
-        work_->queries.admission = admission;
+        if (admission.is_grouped())
+            copy(work_->groups, admission.query_groups, request.batch.rows.rows * int64_t{sizeof(int32_t)},
+                 gpu_.stream());
+        work_->queries.admission = {admission.first_own_row, admission.grouping, work_->groups,
+                                    held_->groups};
         work_->queries.capacity =
             is_quick_ ? capacity : static_cast<int>(device::candidate_capacity(space_.k));
     }
 
     void set_row_offset(int64_t offset) override { held_->train.row_offset = offset; }
+
+    void load_groups(int first_slot, int rows) override {
+        const int64_t offset = work_->queries.admission.first_grouped_row = held_->train.row_offset;
+        copy(held_->groups + first_slot, request_->row_groups + offset + first_slot,
+             rows * int64_t{sizeof(int32_t)}, gpu_.stream());
+        gpu_.run(place_groups, held_->train, held_->groups, first_slot,
+                 static_cast<int>(round_up(rows, tile_rows)));
+    }
 
     void upload_queries(Members members, RowsView batch) override {
         gpu_.upload(work_->stored + members.first * batch.row_bytes(), batch.row(members.first),
@@ -169,7 +183,9 @@ public:
     void settle(Members members) override {
         int* roster = members.roster == Roster::all ? work_->retried : work_->hopeless;
         int* overflowed = is_quick_ ? nullptr : roster;
-        gpu_.run(cuda::settle, space_, work_->queries, set(members), held_->train, overflowed, work_->tally);
+        Space space = space_;
+        if (request_->collector != nullptr) space.k = INT64_MAX;
+        gpu_.run(cuda::settle, space, work_->queries, set(members), held_->train, overflowed, work_->tally);
     }
 
     void rerank(Members members, int min_count) override {
@@ -183,6 +199,22 @@ public:
     void merge(Members members, int min_count, int begin, int end) override {
         gpu_.run(merge_candidates, space_, work_->queries, set(members), held_->train.row_offset, min_count,
                  begin, end);
+    }
+
+    void collect(Members members) override {
+        const std::span<Pair> landing = request_->room_for_pairs();
+        auto* pairs = reinterpret_cast<Pair*>(work_->queries.lists);
+        const int64_t room = std::min(std::ssize(landing), work_->sizes.rows * space_.k);
+        for (int64_t found = INT64_MAX; found > room;) {
+            check(cudaMemsetAsync(&work_->tally->collected, 0, sizeof(Tally::collected), gpu_.stream()),
+                  "searching");
+            gpu_.run(collect_candidates, work_->queries, set(members), pairs, room, work_->tally);
+            found = static_cast<int64_t>(wait().collected);
+            const std::span<Pair> landed = landing.first(std::min(found, room));
+            copy(landed.data(), pairs, std::ssize(std::as_bytes(landed)), gpu_.stream());
+            gpu_.synchronize();
+            request_->collector->take_many(landed, held_->train.row_offset);
+        }
     }
 
     void download(Members members, std::span<Neighbor> lists) override {
@@ -234,6 +266,7 @@ private:
     Filter filter_;
     Space space_;
     float min_scale_ = min_row_scale;
+    const ScanRequest* request_ = nullptr;
     bool has_limits_ = false;
     bool is_quick_ = false;
 };

@@ -41,11 +41,11 @@ Footprint memory_footprint(const Shape& shape, Filter filter) {
                                    bytes_of<Tally> + sort_fixed_bytes + 2 * operand_bytes * query_multiple;
     footprint.device_bytes_per_query =
         batch.stored_row_bytes() + factors + 2 * operand_bytes +
-        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int> +
+        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int, int32_t> +
         batch.k * bytes_of<Neighbor> + candidate_capacity(batch.k) * bytes_of<int, CandidateValue>;
     // The 1 is a row's share of its tile's terms.
-    footprint.device_bytes_per_row =
-        train.stored_row_bytes() + factors + bytes_of<int> + 1 + (operand_bytes > 0 ? filter_row_bytes : 0);
+    footprint.device_bytes_per_row = train.stored_row_bytes() + factors + bytes_of<int, int32_t, int32_t> +
+                                     1 + (operand_bytes > 0 ? filter_row_bytes : 0);
     footprint.device_row_multiple = tile_rows;
     return footprint;
 }
@@ -61,6 +61,8 @@ void HeldRows::allocate_arrays() {
     train.points = {{stored, rows, sizes.columns, sizes.type},
                     memory.allocate<UnitFactors>(sizes.cosine ? rows : 0)};
     train.slots = memory.allocate<int>(rows);
+    train.groups = memory.allocate<int32_t>(rows);
+    groups = memory.allocate<int32_t>(rows);
     if (sizes.operand_row_bytes > 0) {
         train.operand.data = memory.allocate<std::byte>(rows * sizes.operand_row_bytes);
         train.rounded = memory.allocate<RoundedRow>(rows);
@@ -91,6 +93,7 @@ void Workspace::allocate_arrays() {
     stored = memory.allocate<std::byte>(batch * sizes.stored_row_bytes());
     queries.points = {{stored, batch, sizes.columns, sizes.type},
                       memory.allocate<UnitFactors>(sizes.cosine ? batch : 0)};
+    groups = memory.allocate<int32_t>(batch);
     queries.rounded = memory.allocate<RoundedRow>(batch);
     queries.key_maps = memory.allocate<KeyMap>(batch);
     queries.thresholds = memory.allocate<float>(batch);

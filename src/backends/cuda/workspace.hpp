@@ -33,6 +33,8 @@ struct HeldRows {
     double* centre = nullptr;
     std::byte* stored = nullptr;
     Train train;
+    /// By slot.
+    int32_t* groups = nullptr;
     PrepareScratch scratch;
 
 private:
@@ -52,6 +54,7 @@ struct Workspace {
 
     std::byte* stored = nullptr;
     Queries queries;
+    int32_t* groups = nullptr;
     Operand operand;
 
     /// The queries whose lists overflowed in a stage, their operands, and those that overflowed again.

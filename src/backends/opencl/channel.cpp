@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/admission.hpp"
 #include "core/error.hpp"
 #include "core/metric.hpp"
 #include "core/rows.hpp"
@@ -28,6 +29,8 @@ std::string enumerators() {
     define("MANHATTAN", Metric::manhattan);
     define("CHEBYSHEV", Metric::chebyshev);
     define("HAMMING", Metric::hamming);
+    define("ANY_GROUP", Grouping::any);
+    define("SAME_GROUP", Grouping::same);
     define("UINT8", ElementType::uint8);
     define("INT8", ElementType::int8);
     define("UINT16", ElementType::uint16);

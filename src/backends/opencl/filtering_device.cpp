@@ -1,6 +1,7 @@
 #include "backends/opencl/filtering_device.hpp"
 
 #include <new>
+#include <numeric>
 
 namespace knn::opencl {
 namespace {
@@ -35,6 +36,7 @@ std::array<BufferSize, buffer_count> buffer_sizes(const Shape& shape, int operan
     of(Buffer::places).per_query = capacity * 4;
     of(Buffer::values).per_query = capacity * 8;
     of(Buffer::rosters).per_query = 2 * sizeof(int);
+    of(Buffer::train_groups).per_row = of(Buffer::query_groups).per_query = sizeof(int32_t);
     if (!has_float64) return sizes;
 
     of(Buffer::centre).fixed = round_up(shape.columns, distance_lanes) * 8;
@@ -168,11 +170,29 @@ double FilteringDevice::work(device::Members members, device::TileSet tiles) con
     return static_cast<double>(members.count) * tiles.count * tile_rows * costed_columns(shape_);
 }
 
-void FilteringDevice::begin(std::span<const Neighbor> limits, Admission admission, int /*capacity*/) {
+void FilteringDevice::begin(const ScanRequest& request, Admission admission, int /*capacity*/) {
     static constexpr KernelTally nothing_yet;
     gpu_->write(Buffer::tally, 0, std::span(&nothing_yet, 1));
-    parameters_.has_limits = limits.empty() ? 0 : 1;
-    parameters_.admission = admission;
+    request_ = &request;
+    parameters_.has_limits = request.limits.empty() ? 0 : 1;
+    parameters_.first_own_row = admission.first_own_row;
+    parameters_.grouping = static_cast<int>(admission.grouping);
+    if (admission.is_grouped())
+        gpu_->write(Buffer::query_groups, 0, std::span(admission.query_groups, request.batch.rows.rows));
+}
+
+void FilteringDevice::load_groups(int first_slot, int rows) {
+    gpu_->write(Buffer::train_groups, first_slot,
+                std::span(request_->row_groups + parameters_.row_offset + first_slot, rows));
+}
+
+std::vector<int> FilteringDevice::read_roster(device::Members members) const {
+    std::vector<int> queries(members.count);
+    std::iota(queries.begin(), queries.end(), members.first);
+    if (const int roster = parameters(members).roster; roster >= 0)
+        gpu_->read<int>(Buffer::rosters, int64_t{roster} + members.first, queries);
+    std::ranges::sort(queries);
+    return queries;
 }
 
 void FilteringDevice::begin_stage() {
@@ -189,7 +209,9 @@ void FilteringDevice::filter(device::Members members, device::TileSet tiles) {
 }
 
 void FilteringDevice::settle(device::Members members) {
-    gpu_->run(Kernel::settle, parameters(members), members.count);
+    Parameters launch = parameters(members);
+    if (request_->collector != nullptr) launch.k = INT_MAX;
+    gpu_->run(Kernel::settle, launch, members.count);
 }
 
 device::Tally FilteringDevice::wait() {

@@ -21,8 +21,9 @@ public:
     [[nodiscard]] bool has_filter() const override { return parameters_.operand_columns > 0; }
     [[nodiscard]] device::LaunchBudget budget() const override;
 
-    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override;
+    void begin(const ScanRequest& request, Admission admission, int capacity) override;
     void set_row_offset(int64_t offset) override { parameters_.row_offset = offset; }
+    void load_groups(int first_slot, int rows) override;
     /// The filter finds a roster's operands where they are.
     void gather_retried(int /*count*/) override {}
     void begin_stage() override;
@@ -38,6 +39,9 @@ protected:
 
     [[nodiscard]] Gpu& gpu() const { return *gpu_; }
     [[nodiscard]] const Shape& shape() const { return shape_; }
+    [[nodiscard]] const ScanRequest& request() const { return *request_; }
+    /// The queries that they are, ascending.
+    [[nodiscard]] std::vector<int> read_roster(device::Members members) const;
     [[nodiscard]] const Frame& frame() const { return frame_; }
     [[nodiscard]] Certificate certificate() const { return certificate_; }
     [[nodiscard]] Parameters parameters(device::Members members = {}, device::TileSet tiles = {}) const;
@@ -52,6 +56,7 @@ private:
 
     std::unique_ptr<Gpu> gpu_;
     Shape shape_;
+    const ScanRequest* request_ = nullptr;
     Frame frame_;
     Certificate certificate_{};
     Parameters parameters_;

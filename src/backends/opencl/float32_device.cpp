@@ -3,11 +3,11 @@
 
 #include <bit>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "backends/opencl/filtering_device.hpp"
 #include "core/merge.hpp"
+#include "core/parallel.hpp"
 #include "core/reference.hpp"
 #include "core/validate.hpp"
 
@@ -72,9 +72,9 @@ public:
         std::memcpy(&train_bytes_[first_slot * rows.row_bytes()], rows.data, rows.bytes());
     }
 
-    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override {
-        FilteringDevice::begin(limits, admission, capacity);
-        limits_ = limits;
+    void begin(const ScanRequest& request, Admission admission, int capacity) override {
+        FilteringDevice::begin(request, admission, capacity);
+        admission_ = admission;
         tally_ = {};
     }
 
@@ -114,7 +114,7 @@ public:
 
     void reset_lists(Members members) override {
         for (int query = members.first; query < members.first + members.count; ++query) {
-            queries_[query].limit = limits_.empty() ? no_neighbor() : limits_[query];
+            queries_[query].limit = request().limits.empty() ? no_neighbor() : request().limits[query];
             std::ranges::fill(list_of(query), no_neighbor());
         }
         in_windows(members, [&](Window& window, std::span<const int> /*queries*/) {
@@ -131,14 +131,14 @@ public:
             if (std::ranges::none_of(queries, chosen)) return false;
             std::vector<int> places(window.counts.size() * capacity);
             gpu().read<int>(Buffer::places, window.first * capacity, places);
-            unsigned long long pairs = 0;
-#pragma omp parallel for num_threads(threads_) schedule(dynamic) reduction(+ : pairs)
-            for (const int query : queries) {
-                if (!chosen(query)) continue;
+            std::atomic<unsigned long long> pairs = 0;
+            parallel_for(threads_, std::ssize(queries), [&](int64_t member, int /*thread*/) {
+                const int query = queries[member];
+                if (!chosen(query)) return;
                 int& count = window.counts[query - window.first];
                 offer(query, std::span(places).subspan((query - window.first) * capacity, count));
                 pairs += std::exchange(count, 0);
-            }
+            });
             tally_.reranked_pairs += pairs;
             return true;
         });
@@ -151,15 +151,16 @@ public:
                 slots.push_back(tiles[i] * tile_rows + row);
         }
         in_windows(members, [&](Window& /*window*/, std::span<const int> queries) {
-#pragma omp parallel for num_threads(threads_) schedule(dynamic)
-            for (const int query : queries) offer(query, slots);
+            parallel_for(threads_, std::ssize(queries),
+                         [&](int64_t member, int /*thread*/) { offer(queries[member], slots); });
             return true;
         });
         tally_.reranked_pairs += slots.size() * members.count;
     }
 
-    /// rerank() and exact_scan() have merged already.
+    /// rerank() and exact_scan() have done these already.
     void merge(Members /*members*/, int /*min_count*/, int /*begin*/, int /*end*/) override {}
+    void collect(Members /*members*/) override {}
 
     void download(Members members, std::span<Neighbor> lists) override {
         const int64_t k = shape().question.k;
@@ -188,11 +189,7 @@ private:
     template <typename Change>
     void in_windows(Members members, Change change) {
         const Parameters launch = parameters(members);
-        std::vector<int> queries(members.count);
-        std::iota(queries.begin(), queries.end(), members.first);
-        if (launch.roster >= 0)
-            gpu().read<int>(Buffer::rosters, int64_t{launch.roster} + members.first, queries);
-        std::ranges::sort(queries);
+        const std::vector<int> queries = read_roster(members);
         for (auto begin = queries.begin(), end = begin; begin != queries.end(); begin = end) {
             end =
                 std::lower_bound(begin, queries.end(),
@@ -231,7 +228,13 @@ private:
         for (const int slot : slots) {
             load_point(metric, train_, slot, other);
             const Neighbor entry{reference_key(metric, point, other), launch.row_offset + slot};
-            if (entry < limit && launch.admission.admits(query, entry.row)) found.push_back(entry);
+            if (entry < limit && admission_.admits(query, entry.row)) found.push_back(entry);
+        }
+        if (const Collector* collector = request().collector) {
+            std::vector<Pair> pairs;
+            for (const Neighbor& entry : found)
+                pairs.push_back({entry.key, query, static_cast<uint32_t>(entry.row - launch.row_offset)});
+            return collector->take(pairs, launch.row_offset);
         }
         std::sort(found.begin(), found.end());
         merge_into(list_of(query), found);
@@ -312,7 +315,7 @@ private:
     RowsView query_rows_;
     std::vector<PreparedRow> queries_;
     std::vector<Neighbor> lists_;
-    std::span<const Neighbor> limits_;
+    Admission admission_;
     device::Tally tally_;
 };
 

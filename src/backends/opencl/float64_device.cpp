@@ -14,6 +14,7 @@ public:
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         Footprint footprint = FilteringDevice::footprint(shape);
+        if (shape.aim != Aim::nearest) footprint.host_fixed_bytes += window_candidates * 44;
         footprint.device_bytes_per_row +=
             divide_up(2 * shape.columns * element_bytes(shape.train_type), rows_per_staged_row);
         return footprint;
@@ -55,9 +56,9 @@ public:
         }
     }
 
-    void begin(std::span<const Neighbor> limits, Admission admission, int capacity) override {
-        FilteringDevice::begin(limits, admission, capacity);
-        gpu().write(Buffer::limits, 0, limits);
+    void begin(const ScanRequest& request, Admission admission, int capacity) override {
+        FilteringDevice::begin(request, admission, capacity);
+        gpu().write(Buffer::limits, 0, request.limits);
     }
 
     void upload_queries(Members members, RowsView batch) override {
@@ -101,6 +102,32 @@ public:
         gpu().run(Kernel::merge, launch, members.count);
     }
 
+    /// The host reads the candidates where they are, for a window of consecutive queries at a time.
+    void collect(Members members) override {
+        const int64_t capacity = parameters().capacity;
+        const std::vector<int> queries = read_roster(members);
+        for (auto begin = queries.begin(), end = begin; begin != queries.end(); begin = end) {
+            end = std::lower_bound(begin, queries.end(), *begin + divide_up(window_candidates, capacity));
+            std::vector<int> counts(end[-1] - *begin + 1);
+            gpu().read<int>(Buffer::counts, *begin, counts);
+            if (std::ranges::max(counts) == 0) continue;
+            std::vector<uint32_t> places(counts.size() * capacity);
+            std::vector<double> keys(places.size());
+            gpu().read<uint32_t>(Buffer::places, *begin * capacity, places);
+            gpu().read<double>(Buffer::values, *begin * capacity, keys);
+            std::vector<Pair> pairs;
+            for (const int query : std::span(begin, end)) {
+                const int64_t first = (query - *begin) * capacity;
+                for (int i = 0; i < counts[query - *begin]; ++i)
+                    pairs.push_back({keys[first + i], query, places[first + i]});
+                counts[query - *begin] = 0;
+            }
+            gpu().write<int>(Buffer::counts, *begin, counts);
+            gpu().write<int>(Buffer::settled_counts, *begin, counts);
+            request().collector->take_many(pairs, parameters().row_offset);
+        }
+    }
+
     void download(Members members, std::span<Neighbor> lists) override {
         const int64_t k = shape().question.k;
         gpu().read(Buffer::lists, members.first * k, lists.subspan(members.first * k, members.count * k));
@@ -108,6 +135,7 @@ public:
 
 private:
     static constexpr int64_t rows_per_staged_row = 16;
+    static constexpr int64_t window_candidates = 1 << 17;
 
     struct Staging {
         Memory memory;

@@ -5,13 +5,11 @@
 #include <climits>
 #include <cstdint>
 
-#include "core/admission.hpp"
-
 namespace knn::opencl {
 
 struct Parameters {
     int64_t row_offset = 0;
-    Admission admission;
+    int64_t first_own_row = -1;
     double frame_scale = 1;
     int metric = 0;
     int score = 0;
@@ -37,7 +35,7 @@ struct Parameters {
     int min_count = 0;
     int begin = 0;
     int end = 0;
-    int padding = 0;
+    int grouping = 0;
 };
 
 struct KernelTally {
@@ -67,6 +65,8 @@ enum class Buffer {
     places,
     values,
     rosters,
+    train_groups,
+    query_groups,
     centre,
     train_rows,
     train_factors,

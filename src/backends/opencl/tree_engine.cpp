@@ -18,7 +18,7 @@ struct WalkLaunch {
     int64_t first_slot = 0;
     int64_t first_node = 0;
     int64_t first_row = 0;
-    Admission admission;
+    int64_t first_own_row = -1;
     int rows = 0;
     int first_leaf = 0;
     int metric = 0;
@@ -70,6 +70,11 @@ public:
         : channel_(channel), group_items_(group_items), threads_(threads) {}
 
     [[nodiscard]] std::string name() const override { return "tree"; }
+
+    [[nodiscard]] bool serves(const Shape& shape) const override {
+        return shape.aim == Aim::nearest && shape.question.grouping == Grouping::any &&
+               shape.question.metric != Metric::great_circle;
+    }
 
     [[nodiscard]] tree::Speeds speeds() const override {
         // Fitted to PoCL, and to an H200. There a long walk ends with few work-items, which wait for memory,
@@ -227,7 +232,7 @@ private:
         return {.first_slot = span.first_slot,
                 .first_node = BinaryTree::nodes_of_slots(span.first_slot),
                 .first_row = span.first_row,
-                .admission = question_.admission(request_->batch.first_row),
+                .first_own_row = request_->admission(question_).first_own_row,
                 .rows = span.rows,
                 .first_leaf = BinaryTree::shaped_like(span).first_leaf,
                 .metric = static_cast<int>(question_.metric),

@@ -73,12 +73,15 @@ public:
     /// Returns when the rows have arrived. Another thread calls it while kernels run on other slots.
     virtual void upload_train(int64_t first_slot, RowsView rows) = 0;
 
-    /// Starts a scan on the calling thread, with an empty tally. `limits` is as in ScanRequest. With a
+    /// Starts a scan on the calling thread, with an empty tally. The request lasts as long. With a
     /// `capacity`, each query has that many candidates, the scan is too short for its launches to be worth
     /// timing, and overflows are counted in the tally but join no roster.
-    virtual void begin(std::span<const Neighbor> limits, Admission admission, int capacity) = 0;
+    virtual void begin(const ScanRequest& request, Admission admission, int capacity) = 0;
     /// From now on, a slot plus this is the row number.
     virtual void set_row_offset(int64_t offset) = 0;
+
+    /// If the scan is grouped, before these prepared slots are filtered.
+    virtual void load_groups(int first_slot, int rows) = 0;
 
     /// Copies these queries of the batch, perhaps while earlier launches work on others.
     virtual void upload_queries(Members members, RowsView batch) = 0;
@@ -109,6 +112,10 @@ public:
     /// `min_count`. When `end` is the capacity, it also empties their candidates and lowers their limits and
     /// thresholds.
     virtual void merge(Members members, int min_count, int begin, int end) = 0;
+
+    /// In place of merge(), for a scan with a collector, where settle() leaves thresholds alone: hands over
+    /// all candidates, which have keys, and empties them.
+    virtual void collect(Members members) = 0;
 
     /// Copies these queries' lists to their places in `lists`, which has one for each query of the batch.
     virtual void download(Members members, std::span<Neighbor> lists) = 0;

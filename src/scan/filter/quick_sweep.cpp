@@ -12,7 +12,7 @@ QuickSweep::QuickSweep(Device& device, const Shape& shape, const ScanRequest& re
                        int64_t rows)
     : device_(device),
       request_(request),
-      admission_(shape.question.admission(request.batch.first_row)),
+      admission_(request.admission(shape.question)),
       tiles_(strided_tiles(static_cast<int>(first_slot / tile_rows),
                            static_cast<int>(divide_up(rows, tile_rows)))) {
     const int64_t queries = request.batch.rows.rows;
@@ -24,12 +24,13 @@ QuickSweep::QuickSweep(Device& device, const Shape& shape, const ScanRequest& re
     const double pairs = static_cast<double>(round_up(queries, query_multiple)) * static_cast<double>(rows);
     const bool is_short =
         device.has_filter() && pairs <= device.budget().filtered_pairs && queries <= most_quick_queries;
-    if (rows > 0 && is_short && most_growth_ >= 4) capacity_ = static_cast<int>(capacity);
+    const bool is_plain = request.collector == nullptr && !admission_.is_grouped();
+    if (rows > 0 && is_plain && is_short && most_growth_ >= 4) capacity_ = static_cast<int>(capacity);
 }
 
 std::optional<int64_t> QuickSweep::run(bool upload) {
     const Members all{Roster::all, 0, static_cast<int>(request_.batch.rows.rows)};
-    device_.begin(request_.limits, admission_, capacity_);
+    device_.begin(request_, admission_, capacity_);
     if (upload) {
         device_.upload_queries(all, request_.batch.rows);
         device_.prepare_queries(all);

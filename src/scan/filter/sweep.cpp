@@ -33,6 +33,7 @@ Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, boo
              double& most_span_pairs)
     : device_(device),
       request_(request),
+      is_grouped_(shape.question.grouping != Grouping::any),
       columns_(shape.columns),
       k_(shape.question.k),
       capacity_(static_cast<int>(candidate_capacity(k_))),
@@ -41,7 +42,11 @@ Sweep::Sweep(Device& device, const Shape& shape, const ScanRequest& request, boo
       must_upload_(upload),
       most_span_pairs_(most_span_pairs),
       watch_(request, most_span_pairs) {
-    device_.begin(request.limits, shape.question.admission(request.batch.first_row), 0);
+    if (request.collector != nullptr) {
+        radius_limits_.assign(all_.count, request.collector->limit());
+        request_.limits = radius_limits_;
+    }
+    device_.begin(request_, request.admission(shape.question), 0);
 }
 
 void Sweep::admit_until(int end) {
@@ -87,6 +92,7 @@ TileSet Sweep::next_stage(const Pace& pace, Members members, TileSet tiles, int 
 bool Sweep::filter(int first_slot, int rows) {
     const TileSet tiles = strided_tiles(first_slot / tile_rows, static_cast<int>(divide_up(rows, tile_rows)));
     const auto rows_in = [&](int done) { return int64_t{rows} * done / tiles.count; };
+    if (is_grouped_) device_.load_groups(first_slot, rows);
     watch_.begin_piece(int64_t{rows} * all_.count);
     for (int done = 0; done < tiles.count && !watch_.is_given_up();) {
         const TileSet stage = next_stage(pace_, all_, tiles, done);
@@ -124,7 +130,8 @@ StageTally Sweep::run_stage(Members members, TileSet tiles) {
     });
     const StageTally tally = wait().stage;
     // Where bounds cannot tell candidates apart, their keys make room for the next stage.
-    if (tally.most_kept > capacity_ / 2) drain(members, capacity_ / 2 + 1);
+    if (tally.most_kept > capacity_ / 2)
+        drain(members, request_.collector != nullptr ? 1 : capacity_ / 2 + 1);
     return tally;
 }
 
@@ -174,6 +181,7 @@ void Sweep::drain(Members members, int min_count) {
 }
 
 void Sweep::merge(Members members, int min_count) {
+    if (request_.collector != nullptr) return device_.collect(members);
     // One block works through a query's pieces, which takes long when k is huge.
     const int64_t piece = device_.budget().merge_piece;
     const auto step = static_cast<int>(std::min<int64_t>(capacity_, piece * divide_up(512 * piece, k_)));
@@ -192,6 +200,10 @@ void Sweep::drain() {
 
 int64_t Sweep::finish() {
     admit_all();
+    if (request_.collector != nullptr) {
+        drain(all_, 1);
+        return static_cast<int64_t>(wait().reranked_pairs);
+    }
     // A part's lists travel while the next part is re-ranked.
     const auto wanted = [&] { return 32.0 * mebibyte / sizeof(Neighbor) / static_cast<double>(k_); };
     in_parts(all_, 1, wanted, [&](Members part) {

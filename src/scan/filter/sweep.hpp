@@ -49,7 +49,10 @@ private:
     [[nodiscard]] TileSet next_stage(const Pace& pace, Members members, TileSet tiles, int done) const;
 
     Device& device_;
-    const ScanRequest& request_;
+    /// The caller's, with a collector's radius as its limits.
+    ScanRequest request_;
+    std::vector<Neighbor> radius_limits_;
+    bool is_grouped_;
     int64_t columns_;
     int64_t k_;
     int capacity_;

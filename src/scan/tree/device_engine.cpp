@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "scan/tree/executor.hpp"
+#include "scan/tree/device_gathering.hpp"
 
 namespace knn::tree {
 namespace {
@@ -23,11 +23,12 @@ struct Arrays {
 
     double* query_points;
     uint32_t* query_order;
+    int32_t* query_groups;
     Neighbor* limits;
     Neighbor* lists;
     Cursor* cursors;
 
-    /// For either side in turn.
+    /// For either side in turn. During the search of a tree they are free for what belongs to its rows.
     SortArrays sort;
     Cut* cuts;
 };
@@ -57,9 +58,9 @@ public:
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         const int64_t columns = shape.columns;
         const int64_t either_bytes = columns * bytes_of<double> + ordering_bytes_per_row;
-        return {.device_fixed_bytes = device_->overhead_bytes() + Executor::sort_fixed_bytes + kibibyte +
+        return {.device_fixed_bytes = device_->overhead_bytes() + Executor::sort_fixed_bytes + 2 * kibibyte +
                                       period_count(columns) * bytes_of<double> + stored_bytes(columns),
-                .device_bytes_per_query = either_bytes + bytes_of<uint32_t> + bytes_of<Cursor> +
+                .device_bytes_per_query = either_bytes + 2 * bytes_of<uint32_t> + bytes_of<Cursor> +
                                           (shape.question.k + 1) * bytes_of<Neighbor>,
                 .device_bytes_per_row = either_bytes + WarpTree::bytes_per_slot(columns),
                 .device_row_multiple = WarpTree::group_rows};
@@ -80,6 +81,7 @@ public:
 
     void ask(const Shape& shape, int64_t batch_rows) override {
         question_ = shape.question;
+        is_gathering_ = shape.aim != Aim::nearest;
         device_->select();
         if (question_.k != k_ || batch_rows > batch_rows_) {
             batch_rows_ = 0;
@@ -115,27 +117,32 @@ public:
         device_->select();
         load_points(Side::query, {batch.rows, batch.first_row}, arrays_.query_points);
         // Queries that run together should open the same leaves. In few columns they open too few to matter.
-        const int64_t together = columns_ <= 4 ? part_queries_ : 256;
-        const uint32_t* order =
-            sort(arrays_.query_points, static_cast<int>(batch.rows.rows), part_queries_, together);
+        // A gathering has a query in each thread, and a warp goes wherever any of them does.
+        const int64_t together = is_gathering_ ? warp_lanes : columns_ <= 4 ? part_queries_ : 256;
+        const uint32_t* order = sort(arrays_.query_points, static_cast<int>(batch.rows.rows),
+                                     is_gathering_ ? max_rows : part_queries_, together);
         device_->copy(arrays_.query_order, order, batch.rows.rows * bytes_of<uint32_t>);
     }
 
     void begin(const ScanRequest& request) override {
         request_ = &request;
-        is_delivered_ = false;
+        is_delivered_ = is_gathering_;
         device_->select();
         device_->copy(arrays_.limits, request.limits.data(), std::ssize(request.limits) * bytes_of<Neighbor>);
-        run(ClearLists{arrays_.lists}, {0, std::ssize(request.lists)}, 2);
+        if (question_.grouping != Grouping::any)
+            device_->copy(arrays_.query_groups, request.query_groups,
+                          request.batch.rows.rows * bytes_of<int32_t>);
+        if (!is_gathering_) run(ClearLists{arrays_.lists}, {0, std::ssize(request.lists)}, 2);
     }
 
     void search(Span span, bool is_last, const Watcher& watcher) override {
+        if (is_gathering_) return gather(span, watcher);
         Advance step{.measure = {question_.metric, columns_, periods()},
                      .tree = arrays_.slots.at(span),
                      .points = arrays_.query_points,
                      .order = arrays_.query_order,
                      .limits = request_->limits.empty() ? nullptr : arrays_.limits,
-                     .admission = question_.admission(request_->batch.first_row),
+                     .admission = admission_for(span),
                      .k = k_,
                      .lists = arrays_.lists,
                      .cursors = arrays_.cursors};
@@ -194,6 +201,42 @@ private:
         const double values =
             std::min(device_->values_per_launch() / static_cast<double>(queries), most_walk_values);
         return static_cast<unsigned>(std::ceil(values / leaf_values()));
+    }
+
+    /// It uploads the span's groups.
+    Admission admission_for(Span span) {
+        auto* groups = reinterpret_cast<int32_t*>(arrays_.sort.values[1]);
+        Admission admission = question_.admission(request_->batch.first_row, arrays_.query_groups, groups);
+        admission.first_grouped_row = span.first_row;
+        if (admission.is_grouped())
+            device_->copy(groups, request_->row_groups + span.first_row, span.rows * bytes_of<int32_t>);
+        return admission;
+    }
+
+    void gather(Span span, const Watcher& watcher) {
+        const DeviceGathering gathering{
+            *device_,
+            *request_,
+            watcher,
+            arrays_.slots.at(span),
+            {question_.metric, columns_, periods()},
+            admission_for(span),
+            arrays_.query_points,
+            arrays_.query_order,
+            arrays_.tally,
+            {reinterpret_cast<Pair*>(arrays_.lists), static_cast<size_t>(list_entries(batch_rows_))},
+            reinterpret_cast<Trail*>(arrays_.sort.keys[1]),
+            reinterpret_cast<uint8_t*>(arrays_.sort.keys[0]),
+            arrays_.sort.values[0],
+            arrays_.sort.values[1],
+            part_queries_,
+            [this](int64_t queries) { return steps_for(queries); }};
+        gathering.run();
+    }
+
+    /// With room for a leaf's pairs.
+    [[nodiscard]] int64_t list_entries(int64_t queries) const {
+        return std::max<int64_t>(queries * k_, WarpTree::leaf_rows);
     }
 
     static int64_t count_unfinished(const std::vector<Lot>& lots) {
@@ -270,8 +313,9 @@ private:
         allocate(Side::query, [&](const auto& make) {
             make(arrays_.query_points, batch_rows * columns_);
             make(arrays_.query_order, batch_rows);
+            make(arrays_.query_groups, batch_rows);
             make(arrays_.limits, batch_rows);
-            make(arrays_.lists, batch_rows * k_);
+            make(arrays_.lists, list_entries(batch_rows));
             make(arrays_.cursors, batch_rows);
             for (uint64_t*& keys : arrays_.sort.keys) make(keys, sorted_rows);
             for (uint32_t*& values : arrays_.sort.values) make(values, sorted_rows);
@@ -349,6 +393,7 @@ private:
     const ScanRequest* request_ = nullptr;
     /// The lists are in the request, or on their way.
     bool is_delivered_ = false;
+    bool is_gathering_ = false;
 };
 
 }  // namespace

@@ -31,6 +31,7 @@ public:
     /// For the report.
     [[nodiscard]] virtual std::string name() const = 0;
     [[nodiscard]] virtual Speeds speeds() const = 0;
+    [[nodiscard]] virtual bool serves(const Shape& /*shape*/) const { return true; }
     /// Without the preferences, and with room to build a tree of all the slots.
     [[nodiscard]] virtual Footprint footprint(const Shape& shape) const = 0;
 
@@ -63,6 +64,8 @@ public:
 
 /// A back end that leaves Method::filter to `filter`, and serves Method::tree with `engine`, which may refer
 /// to it. Reads KNN_PRUNING, which takes the choice of method from forecasts. Throws InputError.
-std::unique_ptr<Backend> with_trees(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine);
+/// `stand_in` takes the shapes that `engine` does not serve.
+std::unique_ptr<Backend> with_trees(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine,
+                                    std::unique_ptr<Engine> stand_in = nullptr);
 
 }  // namespace knn::tree

@@ -54,8 +54,12 @@ private:
 
 class TreeBackend final : public Backend {
 public:
-    TreeBackend(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine, std::optional<Method> forced)
-        : filter_(std::move(filter)), engine_(std::move(engine)), forced_(forced) {}
+    TreeBackend(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine,
+                std::unique_ptr<Engine> stand_in, std::optional<Method> forced)
+        : filter_(std::move(filter)),
+          first_choice_(std::move(engine)),
+          stand_in_(std::move(stand_in)),
+          forced_(forced) {}
 
     [[nodiscard]] Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const override;
     [[nodiscard]] Footprint footprint(const Shape& shape) const override;
@@ -70,8 +74,13 @@ public:
 
 private:
     static bool needs_trees(const Shape& shape) {
-        return shape.method == Method::tree || shape.question.is_periodic();
+        return shape.method == Method::tree || shape.question.needs_trees();
     }
+
+    [[nodiscard]] Engine& engine_for(const Shape& shape) const {
+        return first_choice_->serves(shape) ? *first_choice_ : *stand_in_;
+    }
+    void configure_trees(const Shape& shape);
 
     [[nodiscard]] double pair_seconds(const Shape& shape) const;
     [[nodiscard]] int64_t most_tree_rows(const Shape& shape, const Sizes& sizes) const;
@@ -81,12 +90,16 @@ private:
     bool search(Watch& watch, int64_t queries, Span span, bool is_last, ScanOutcome& outcome);
 
     std::unique_ptr<Backend> filter_;
-    std::unique_ptr<Engine> engine_;
+    std::unique_ptr<Engine> first_choice_;
+    std::unique_ptr<Engine> stand_in_;
+    /// One of those two.
+    Engine* engine_ = first_choice_.get();
     std::optional<Method> forced_;
     /// The search for which `filter_` holds memory.
     std::optional<Shape> filtered_shape_;
 
     bool uses_trees_ = false;
+    Sizes sizes_;
     Residence residence_;
     int64_t slot_multiple_ = 1;
     int64_t tree_rows_ = 0;
@@ -99,16 +112,16 @@ private:
 
 double TreeBackend::pair_seconds(const Shape& shape) const {
     // Boxes and bookkeeping cost about as much as two more columns.
-    return engine_->speeds().value_seconds * static_cast<double>(shape.columns + 2);
+    return engine_for(shape).speeds().value_seconds * static_cast<double>(shape.columns + 2);
 }
 
 Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView queries) const {
     const Question& question = shape.question;
     const bool may_prune = forecast_sample(question, shape.columns).train > 0 && forced_ != Method::filter;
     Forecast costs;
-    if (question.is_periodic() || may_prune) {
+    if (question.needs_trees() || may_prune) {
         const Reach reach = sample_reach(shape, train, queries);
-        const Speeds speeds = engine_->speeds();
+        const Speeds speeds = engine_for(shape).speeds();
         const auto k = static_cast<double>(question.k);
         costs.tree = {.row_seconds = speeds.ordering_seconds,
                       .query_seconds =
@@ -116,14 +129,21 @@ Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView quer
                       .search_seconds = reach.factor * pair_seconds(shape),
                       .growth = reach.growth};
     }
-    if (!question.is_periodic() && !(may_prune && forced_ == Method::tree))
+    if (!question.needs_trees() && !(may_prune && forced_ == Method::tree))
         costs.filter = filter_->forecast(shape, train, queries).filter;
     return costs;
 }
 
 Footprint TreeBackend::footprint(const Shape& shape) const {
     if (!needs_trees(shape)) return filter_->footprint(shape);
-    Footprint footprint = engine_->footprint(shape);
+    Footprint footprint = first_choice_->footprint(shape);
+    if (stand_in_) {
+        // The next question may be for either.
+        const Footprint other = stand_in_->footprint(shape);
+        for (const auto field : {&Footprint::host_bytes_per_query, &Footprint::host_bytes_per_row,
+                                 &Footprint::host_fixed_bytes, &Footprint::device_row_multiple})
+            footprint.*field = std::max(footprint.*field, other.*field);
+    }
     footprint.preferred_chunk_rows = divide_up(8 * mebibyte, shape.columns * element_bytes(shape.train_type));
     // The more queries a batch has, the closer together they lie, and the more of their leaves are in a
     // cache.
@@ -155,11 +175,18 @@ void TreeBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sam
         filter_->configure(*last, {.device_rows = 2 * filter_->footprint(*last).device_row_multiple},
                            {nullptr, 0, last->columns, last->train_type});
     }
-    slot_multiple_ = engine_->footprint(shape).device_row_multiple;
-    residence_ = {sizes.device_rows, slot_multiple_, sizes.resident};
-    tree_rows_ = most_tree_rows(shape, sizes);
-    engine_->configure(shape, sizes, tree_rows_);
+    sizes_ = sizes;
+    configure_trees(shape);
     ask(shape, sizes.batch_rows);
+}
+
+void TreeBackend::configure_trees(const Shape& shape) {
+    engine_->release();
+    engine_ = &engine_for(shape);
+    slot_multiple_ = footprint(shape).device_row_multiple;
+    residence_ = {sizes_.device_rows, slot_multiple_, sizes_.resident};
+    tree_rows_ = most_tree_rows(shape, sizes_);
+    engine_->configure(shape, sizes_, tree_rows_);
     engine_->take_longest_launch_seconds();
 }
 
@@ -170,6 +197,7 @@ void TreeBackend::ask(const Shape& shape, int64_t batch_rows) {
             fmt::format("a tree cannot take k = {} with {} queries a batch. Lower -k or --batch-rows to {}.",
                         shape.question.k, batch_rows, max_rows));
     }
+    if (engine_ != &engine_for(shape)) configure_trees(shape);
     loaded_batch_.reset();
     engine_->ask(shape, batch_rows);
 }
@@ -257,8 +285,9 @@ bool TreeBackend::search(Watch& watch, int64_t queries, Span span, bool is_last,
 
 }  // namespace
 
-std::unique_ptr<Backend> with_trees(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine) {
-    return std::make_unique<TreeBackend>(std::move(filter), std::move(engine),
+std::unique_ptr<Backend> with_trees(std::unique_ptr<Backend> filter, std::unique_ptr<Engine> engine,
+                                    std::unique_ptr<Engine> stand_in) {
+    return std::make_unique<TreeBackend>(std::move(filter), std::move(engine), std::move(stand_in),
                                          read_choice<Method>("KNN_PRUNING", {"off", "on"}));
 }
 

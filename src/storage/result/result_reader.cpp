@@ -169,7 +169,7 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
                         parser.number("self_excluded") != 0, parser.box()};
     if (header_.question.k < 1) throw parser.wrong("k");
     try {
-        check_box(header_.question, std::ssize(header_.question.box));
+        check_geometry(header_.question, std::ssize(header_.question.box));
     } catch (const InputError&) {
         throw parser.wrong("box");
     }
