@@ -60,6 +60,13 @@ HeldRows rows_of_reader(int64_t count, const HeldRows& example, nb::object fill)
     return {std::move(rows)};
 }
 
+void set_groups(HeldRows& held,
+                const nb::ndarray<const int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& groups) {
+    held.groups.assign(groups.data(), groups.data() + groups.size());
+    held.groups.resize(held.rows.rows);
+    held.rows.groups = held.groups.data();
+}
+
 using DeviceArray = nb::ndarray<nb::array_api>;
 
 /// A new array on a GPU, like `host`. It gets those values if there are any.
@@ -94,6 +101,7 @@ void bind_arrays(nb::module_& module) {
     nb::class_<HeldRows>(module, "Rows")
         .def_static("of_array", rows_of_array, nb::arg("array").noconvert(), nb::arg("is_bfloat16") = false)
         .def_static("of_reader", rows_of_reader)
+        .def("set_groups", set_groups)
         .def_prop_ro("count", [](const HeldRows& held) { return held.rows.rows; })
         .def_prop_ro("device", [](const HeldRows& held) { return held.rows.device.value_or(-1); });
     module.def("on_device", on_device);

@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <memory>
+#include <vector>
 
 #include "knn/rows.hpp"
 
@@ -14,6 +15,7 @@ namespace knn::python {
 struct HeldRows {
     Rows rows;
     std::shared_ptr<void> owner;
+    std::vector<int32_t> groups;
 };
 
 /// A reference that any thread may drop.

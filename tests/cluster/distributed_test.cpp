@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "tests/cluster/comm/mpi_test.hpp"
-#include "tests/index/answers.hpp"
+#include "tests/support/scenario.hpp"
 
 namespace knn::test {
 namespace {
@@ -57,6 +57,18 @@ TEST_F(Distributed, EachRankGetsTheAnswersOfItsOwnQueries) {
         const RowsView brought = (world().rank() == 1 ? wider : queries).view().slice(own);
         EXPECT_TRUE(are_exact(index.search(rows_in(brought), question.k), question, train.view(),
                               queries.view(), own));
+    }
+}
+
+TEST_F(Distributed, AnswersEveryQuestion) {
+    for (uint64_t seed = 0; seed < 12; ++seed) {
+        Random random(seed);
+        const Scenario scenario(seed, seed % 3 != 0, 300, 50);
+        IndexOptions options = scenario.options(index_options());
+        if (seed % 2 == 0 && options.backend == "cpu") options.memory = 900'000;
+        const RowRange own = random_share({0, scenario.rows()}, random);
+        scenario.check(DistributedIndex(MPI_COMM_WORLD, scenario.train(own), options), own,
+                       random_share({0, scenario.queries()}, random));
     }
 }
 

@@ -113,12 +113,17 @@ TEST(Validation, MessagesNameThePlaceTheFaultAndTheRemedy) {
         EXPECT_EQ(error.code(), ExitCode::bad_input);
         return error.what();
     };
-    EXPECT_EQ(message(0), "row 0 holds NaN in column 1. Remove the row, or give it a finite value.");
-    EXPECT_EQ(message(1), "row 1 holds infinity in column 0. Remove the row, or give it a finite value.");
+    EXPECT_EQ(
+        message(0),
+        "row 0 holds NaN in column 1. Leave such rows out with --skip-invalid, or give it a finite value.");
+    EXPECT_EQ(message(1),
+              "row 1 holds infinity in column 0. Leave such rows out with --skip-invalid, or give it a "
+              "finite value.");
     EXPECT_EQ(message(2),
               "row 2 holds -2e+150 in column 1, and the largest magnitude is 1e+150. Rescale the data.");
     EXPECT_EQ(message(3),
-              "row 3 is a zero vector, which has no cosine. Remove the row, or use another --metric.");
+              "row 3 is a zero vector, which has no cosine. Leave such rows out with --skip-invalid, or use "
+              "another --metric.");
     EXPECT_EQ(message(4), "row 4 changed during the search. Run it again once the file is whole.");
 }
 

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/index/answers.hpp"
+#include "tests/support/answers.hpp"
 
 namespace knn::test {
 namespace {

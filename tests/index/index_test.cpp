@@ -5,7 +5,7 @@
 
 #include "backends/cuda/cuda_backend.hpp"
 #include "core/units.hpp"
-#include "tests/index/answers.hpp"
+#include "tests/support/answers.hpp"
 
 namespace knn::test {
 namespace {

@@ -32,7 +32,8 @@ public:
     explicit ProbeBackend(Backend& inner) : inner_(inner) {}
 
     [[nodiscard]] Forecast forecast(const Shape& shape, RowsView train, RowsView queries) const override {
-        return inner_.forecast(shape, train, queries);
+        if (!method) return inner_.forecast(shape, train, queries);
+        return method == Method::tree ? Forecast{.tree = Cost{}} : Forecast{.filter = Cost{}};
     }
     [[nodiscard]] Footprint footprint(const Shape& shape) const override { return inner_.footprint(shape); }
     [[nodiscard]] std::string filter_name() const override { return inner_.filter_name(); }
@@ -51,6 +52,8 @@ public:
         return inner_.scan(request, run);
     }
 
+    /// The only one that it offers.
+    std::optional<Method> method;
     std::function<void()> before_allocate = [] {};
     std::function<void(RowsView sample)> before_configure = [](RowsView) {};
     std::function<void(const ScanRequest&, int64_t number)> before_scan = [](const ScanRequest&, int64_t) {};
