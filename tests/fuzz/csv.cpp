@@ -12,6 +12,7 @@ void knn::fuzz::parse(std::string_view input) {
     constexpr std::array<std::optional<LabelUse>, 4> uses{std::nullopt, LabelUse::classes, LabelUse::numbers,
                                                           LabelUse::text};
     csv::Request request{.header = answers.at(choice % 4), .use = uses.at(choice / 4 % 4)};
+    request.missing_is_nan = !request.use && (choice & 64U) != 0;
     if ((choice & 16U) != 0) request.choices = {parse_columns((choice & 32U) != 0 ? "1:3" : "b,a")};
     const csv::Bytes bytes{"a.csv", std::ssize(input), [&](int64_t offset, int64_t count, std::byte* out) {
                                require(offset >= 0 && count >= 0 && offset + count <= std::ssize(input),
@@ -24,6 +25,7 @@ void knn::fuzz::parse(std::string_view input) {
         const int64_t rows = table.blocks.starts.back().row;
         const auto collect = [&](const csv::Cell& cell) {
             cells.push_back(cell.text());
+            if (request.missing_is_nan && cell.is_missing()) return true;
             if (table.kind == ValueKind::text) return csv::is_utf8(cells.back());
             return table.kind == ValueKind::real ? cell.number().has_value()
                                                  : csv::integer_of(cell).has_value();

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/units.hpp"
 #include "storage/hdf5/box.hpp"
@@ -49,6 +50,9 @@ void clear_written(const StoredArray& array, RowRange rows, int64_t cells, Blank
                            .runs = {{0, {0, view.columns}}}});
     const int64_t row_bytes = view.columns * unit.bytes;
     const double fill = array.fields.front().fill;
+    const auto is_fill = [&](double value) {
+        return value == fill || (std::isnan(value) && std::isnan(fill));
+    };
     std::vector<double> values(fill == 0 ? 0 : view.columns);
 
     const std::unique_ptr<ArrayReader> reader = open_array_reader(array);
@@ -63,7 +67,7 @@ void clear_written(const StoredArray& array, RowRange rows, int64_t cells, Blank
             const auto stored = std::span(bytes).subspan((row - first) * row_bytes, row_bytes);
             if (std::ranges::count(stored, std::byte{}) == row_bytes) continue;
             if (fill != 0) load_values(array.fields.front().scalar, stored.data(), unit.bytes, values);
-            if (std::ranges::count(values, fill) < view.columns) blanks[row - rows.begin] = false;
+            if (std::ranges::count_if(values, is_fill) < view.columns) blanks[row - rows.begin] = false;
         }
     }
 }

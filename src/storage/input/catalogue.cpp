@@ -111,6 +111,16 @@ void allow_zero(Shard& shard) {
     }
 }
 
+void decide_missing(Shard& shard, bool is_nan) {
+    for (StoredArray& array : shard.arrays) {
+        array.on_missing = is_nan ? OnMissing::give_nan : OnMissing::refuse_point;
+        for (const Run& run : array.runs) {
+            if (is_nan && array.may_be_missing(run))
+                shard.type = common_type(shard.type, ElementType::float32);
+        }
+    }
+}
+
 /// Empty if none is.
 std::string absent_file(const Catalogue& catalogue, std::span<const std::string> arguments) {
     std::map<std::string, NumberedFile> by_path;
@@ -161,6 +171,7 @@ Shard probe_shard(const ShardName& name, const ReadOptions& options) {
             name.text(), shard.columns, max_columns));
     }
     if (options.allow_unwritten) allow_zero(shard);
+    decide_missing(shard, options.missing_is_nan);
     if (const std::string blank = find_blank_rows(shard.arrays, {0, shard.rows}); !blank.empty())
         shard.omission = name.text() + ' ' + blank;
     return shard;

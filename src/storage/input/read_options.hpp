@@ -29,6 +29,9 @@ struct ReadOptions {
     std::optional<bool> header;
     /// A point is a column of the table that its own tool shows.
     bool transposed = false;
+    /// A missing number is delivered as NaN, and not refused. Where the file can mark one, the rows travel as
+    /// float32 or float64.
+    bool missing_is_nan = false;
 
     bool operator==(const ReadOptions&) const = default;
 };

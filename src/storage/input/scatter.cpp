@@ -25,14 +25,10 @@ bool same_encoding(Scalar stored, Scalar target) {
     return stored.kind == target.kind && stored.bytes == target.bytes;
 }
 
-bool may_be_missing(const StoredArray& array, const Run& run) {
-    return run.is_mask || array.fields[run.field].missing != Missing{};
-}
-
 bool is_plain_copy(const StoredArray& array, const Run& run, Scalar target) {
     const Scalar stored = value_scalar(array, run.field);
     return same_encoding(stored, target) && stored.big_endian == target.big_endian && !array.packing.scaled &&
-           !may_be_missing(array, run);
+           !array.may_be_missing(run);
 }
 
 void unpack(const Packing& packing, std::span<double> values) {
@@ -48,6 +44,14 @@ void unpack(const Packing& packing, std::span<double> values) {
 template <typename Value>
 void store(std::span<Value> values, std::byte* to, int64_t step) {
     copy_pieces(std::as_bytes(values).data(), sizeof(Value), to, step, std::ssize(values), sizeof(Value));
+}
+
+/// At most line_values, as float32 or float64.
+void store_reals(std::span<double> values, Scalar target, std::byte* to, int64_t step) {
+    if (target.bytes == sizeof(double)) return store(values, to, step);
+    std::array<float, line_values> narrow;
+    std::ranges::transform(values, narrow.begin(), [](double value) { return static_cast<float>(value); });
+    store(std::span(narrow.data(), values.size()), to, step);
 }
 
 }  // namespace
@@ -132,13 +136,14 @@ void Scatter::place(const Block& block) const {
 void Scatter::convert(const Line& line) const {
     const Packing& packing = array_->packing;
     const Scalar scalar = value_scalar(*array_, line.run.field);
-    const bool copies = same_encoding(scalar, target_) && !packing.scaled;
+    const bool checks = array_->may_be_missing(line.run);
+    const bool gives_nan = checks && array_->on_missing == OnMissing::give_nan;
+    const bool copies = same_encoding(scalar, target_) && !packing.scaled && !gives_nan;
     const bool to_reals = !copies && target_.kind == Scalar::Kind::real;
-    const bool checks = may_be_missing(*array_, line.run);
     std::array<double, line_values> buffer;
     const std::span reals(buffer.data(), line.count);
     if (to_reals || checks) load_values(scalar, line.from, line.from_step, reals);
-    if (checks) check_present(line, reals);
+    if (checks) find_missing(line, reals);
     if (line.run.is_mask) return;
     if (to_reals && scalar.bytes == 8 && scalar.kind != Scalar::Kind::real) check_unrounded(line, reals);
     if (packing.scaled) unpack(packing, reals);
@@ -152,16 +157,12 @@ void Scatter::convert(const Line& line) const {
         std::array<int64_t, line_values> integers;
         load_values(scalar, line.from, line.from_step, std::span(integers.data(), line.count));
         store(std::span(integers.data(), line.count), to, to_step);
-    } else if (target_.bytes == sizeof(double)) {
-        store(reals, to, to_step);
     } else {
-        std::array<float, line_values> narrow;
-        std::ranges::transform(reals, narrow.begin(), [](double value) { return static_cast<float>(value); });
-        store(std::span(narrow.data(), line.count), to, to_step);
+        store_reals(reals, target_, to, to_step);
     }
 }
 
-void Scatter::check_present(const Line& line, std::span<const double> values) const {
+void Scatter::find_missing(const Line& line, std::span<double> values) const {
     const Missing& missing = array_->fields[line.run.field].missing;
     // Most arrays have only marks, and a loop for each is quicker than the general one.
     const auto occurs = [&](double mark) {
@@ -171,10 +172,23 @@ void Scatter::check_present(const Line& line, std::span<const double> values) co
     if (!line.run.is_mask && !has_limits && std::ranges::none_of(missing.marks, occurs)) return;
 
     const auto is_mark = [&](double value) { return std::ranges::count(missing.marks, value) > 0; };
-    const auto found = std::ranges::find_if(values, [&](double value) {
+    const auto is_missing = [&](double value) {
         return line.run.is_mask ? value != 0
                                 : value < missing.least || value > missing.most || is_mark(value);
-    });
+    };
+    if (array_->on_missing == OnMissing::give_nan) {
+        for (int64_t i = 0; i < line.count; ++i) {
+            if (!is_missing(values[i])) continue;
+            values[i] = NAN;
+            if (!line.run.is_mask) continue;
+            // The column's own value is in its place already.
+            std::byte* const to = line.is_in_row ? place_of(line.run, line.point, line.value + i)
+                                                 : place_of(line.run, line.point + i, line.value);
+            store_reals(values.subspan(i, 1), target_, to, 0);
+        }
+        return;
+    }
+    const auto found = std::ranges::find_if(values, is_missing);
     if (found == values.end()) return;
 
     std::string what = "a masked value";
@@ -192,17 +206,18 @@ void Scatter::check_present(const Line& line, std::span<const double> values) co
                 "; or, if 0 is a real value here, remove the attribute that marks it (for coordinates, "
                 "--allow-unwritten does as well)";
     }
-    throw refusal(line, found - values.begin(), what,
-                  fmt::format("That marks missing data. Remove the row, or leave it out of the search with "
-                              "--train-rows, --query-rows or --columns{}.",
-                              if_real));
+    throw refusal(
+        line, found - values.begin(), what,
+        fmt::format("That marks missing data. Remove the row, or leave it out of the search with "
+                    "{}--train-rows, --query-rows or --columns{}.",
+                    array_->on_missing == OnMissing::refuse_point ? "--skip-invalid, " : "", if_real));
 }
 
 void Scatter::check_unrounded(const Line& line, std::span<const double> values) const {
     const Scalar scalar = value_scalar(*array_, line.run.field);
     const bool is_signed = scalar.kind == Scalar::Kind::signed_integer;
     for (int64_t i = 0; i < line.count; ++i) {
-        if (std::fabs(values[i]) < 0x1p53) continue;
+        if (std::fabs(values[i]) < 0x1p53 || std::isnan(values[i])) continue;
         int64_t stored = 0;
         load_values(scalar, line.from + i * line.from_step, line.from_step, std::span(&stored, 1));
         const bool is_negative = is_signed && stored < 0;

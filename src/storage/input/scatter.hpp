@@ -41,7 +41,8 @@ public:
     [[nodiscard]] std::byte* direct() const { return verbatim_ ? out_ : nullptr; }
 
     /// Takes what it needs of the block. Several threads may call it at once, with blocks that do not
-    /// overlap. Throws InputError for a value that is missing, or an integer that the target would round.
+    /// overlap. Throws InputError for an integer that the target would round, and for a missing value as
+    /// StoredArray::on_missing says. A mask must be placed after the values that it masks.
     void place(const Block& block) const;
 
 private:
@@ -49,8 +50,8 @@ private:
 
     [[nodiscard]] std::byte* place_of(const Run& run, int64_t point, int64_t value) const;
     void convert(const Line& line) const;
-    /// Every missing number, in any format and however it is marked, is found here.
-    void check_present(const Line& line, std::span<const double> values) const;
+    /// Every missing number, in any format and however it is marked, is refused or made NaN here.
+    void find_missing(const Line& line, std::span<double> values) const;
     void check_unrounded(const Line& line, std::span<const double> values) const;
     [[nodiscard]] InputError refusal(const Line& line, int64_t index, std::string_view value,
                                      std::string_view rest) const;

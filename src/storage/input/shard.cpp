@@ -25,9 +25,10 @@ void visit_fields(Coder& coder, T& value) {
         each(value.encoding, value.separator, value.cells, value.starts);
     } else if constexpr (std::is_same_v<Plain, StoredArray>) {
         each(value.name, value.points, value.across, value.transposed, value.cell_bytes, value.fields,
-             value.packing, value.runs, value.unwritten, value.omission, value.stored_type, value.layout,
-             value.compression, value.method, value.offset, value.width_prefix, value.storage_chunk_bytes,
-             value.storage_chunks, value.band_bytes, value.grain, value.text, value.origins);
+             value.packing, value.runs, value.on_missing, value.unwritten, value.omission, value.stored_type,
+             value.layout, value.compression, value.method, value.offset, value.width_prefix,
+             value.storage_chunk_bytes, value.storage_chunks, value.band_bytes, value.grain, value.text,
+             value.origins);
     } else {
         each(value.name, value.rows, value.columns, value.type, value.lacks_group, value.is_group,
              value.one_dimensional, value.unwritten, value.omission, value.declared_files, value.headings,

@@ -1,6 +1,7 @@
 #include "storage/input/shard_reader.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <iterator>
 #include <map>
 
@@ -15,6 +16,24 @@ ReaderMemory array_memory(const StoredArray& array, bool verbatim) {
     if (array.method == ReadMethod::inflate) return hdf5::inflate_reader_memory(array);
     if (array.method == ReadMethod::library) return hdf5::library_reader_memory(array, verbatim);
     return csv::reader_memory(array);
+}
+
+/// Has the last of the tasks to finish go on with `later`.
+void continue_with(std::vector<ReadTask>& tasks, std::vector<ReadTask> later) {
+    struct Sequel {
+        std::atomic<size_t> awaited;
+        std::vector<ReadTask> tasks;
+    };
+    const auto sequel = std::make_shared<Sequel>();
+    sequel->awaited = tasks.size();
+    sequel->tasks = std::move(later);
+    for (ReadTask& task : tasks) {
+        task = [sequel, own = std::move(task)] {
+            own();
+            if (--sequel->awaited > 0) return;
+            for (const ReadTask& next : sequel->tasks) next();
+        };
+    }
 }
 
 }  // namespace
@@ -43,11 +62,16 @@ ShardReader::ShardReader(Shard shard) : shard_(std::move(shard)) {
 
 std::vector<ReadTask> ShardReader::plan(RowRange rows, Scalar target, std::byte* out, int threads) {
     std::vector<ReadTask> tasks;
+    std::vector<ReadTask> masks;  // that overwrite what other arrays give
     for (size_t i = 0; i < readers_.size(); ++i) {
-        const Scatter scatter(shard_, shard_.arrays[i], target, rows, out);
+        const StoredArray& array = shard_.arrays[i];
+        const Scatter scatter(shard_, array, target, rows, out);
         if (rows.empty() || scatter.across().empty()) continue;
-        std::ranges::move(readers_[i]->plan(scatter, threads), std::back_inserter(tasks));
+        const bool overwrites = array.on_missing == OnMissing::give_nan && array.runs.front().is_mask;
+        std::ranges::move(readers_[i]->plan(scatter, threads),
+                          std::back_inserter(overwrites ? masks : tasks));
     }
+    if (!masks.empty()) continue_with(tasks, std::move(masks));
     return tasks;
 }
 

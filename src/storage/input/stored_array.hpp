@@ -5,9 +5,11 @@
 // the other axis runs *across* them.
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/rows.hpp"
@@ -59,6 +61,9 @@ struct Missing {
     bool operator==(const Missing&) const = default;
 };
 
+/// What becomes of a missing number.
+enum class OnMissing { refuse_label, refuse_point, give_nan };
+
 /// Values of one type within a cell, as the reader delivers it.
 struct Field {
     std::string name;  ///< empty where the cell is one number
@@ -66,9 +71,15 @@ struct Field {
     int64_t offset = 0;
     int64_t count = 1;
     Missing missing;
-    double fill = 0;  ///< what is found where nothing was written
+    double fill = 0;  ///< what is found where nothing was written; it may be NaN
 
-    bool operator==(const Field&) const = default;
+    bool operator==(const Field& other) const {
+        const auto key = [](const Field& one) {
+            return std::tuple(one.name, one.scalar, one.offset, one.count, one.missing,
+                              std::bit_cast<uint64_t>(one.fill));
+        };
+        return key(*this) == key(other);
+    }
 };
 
 /// What netCDF's attributes make of a stored number.
@@ -102,6 +113,7 @@ struct StoredArray {
     std::vector<Field> fields;
     Packing packing;
     std::vector<Run> runs;
+    OnMissing on_missing = OnMissing::refuse_label;
     bool unwritten = false;  ///< wholly or partly; only under allow_unwritten
     std::string omission;    ///< as in Shard
 
@@ -123,6 +135,9 @@ struct StoredArray {
     std::vector<Origin> origins;
 
     [[nodiscard]] bool has_records() const { return !fields.front().name.empty(); }
+    [[nodiscard]] bool may_be_missing(const Run& run) const {
+        return run.is_mask || fields[run.field].missing != Missing{};
+    }
     bool operator==(const StoredArray&) const = default;
 };
 

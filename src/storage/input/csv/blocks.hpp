@@ -15,7 +15,7 @@ struct BlockStart {
 };
 
 /// What it takes to parse any part of a file that has been checked once. No comment lies between two rows of
-/// a block.
+/// a block. A block of no bytes stands for rows of empty cells.
 struct Blocks {
     Encoding encoding = Encoding::utf8;
     char separator = ',';

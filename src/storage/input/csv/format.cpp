@@ -1,6 +1,7 @@
 #include "storage/input/csv/format.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/units.hpp"
 #include "storage/hdf5/box.hpp"
@@ -31,7 +32,7 @@ class CsvFormat final : public Format {
 public:
     [[nodiscard]] Shard probe(const ShardName& name, const ReadOptions& options) const override {
         const InputFile file(name.path);
-        Request request{.header = options.header};
+        Request request{.header = options.header, .missing_is_nan = options.missing_is_nan};
         if (!options.transposed && !options.columns.all()) request.choices = {options.columns};
         Table table = open_table(file, name, request);
 
@@ -90,8 +91,11 @@ private:
         RowRange columns = array_.transposed ? scatter.points() : scatter.across();
         std::vector<double> values;
         values.reserve(rows.size() * columns.size());
-        read_cells(bytes_of(file_), array_.text, rows, columns,
-                   [&](const Cell& cell) { return append(values, cell.number()); });
+        read_cells(bytes_of(file_), array_.text, rows, columns, [&](const Cell& cell) {
+            const std::optional<double> value = cell.number();
+            const bool is_nan = !value && array_.on_missing == OnMissing::give_nan && cell.is_missing();
+            return append(values, is_nan ? std::optional<double>(NAN) : value);
+        });
         const int64_t step = columns.size() * array_.cell_bytes;
         if (array_.transposed) std::swap(rows, columns);
         scatter.place(

@@ -27,23 +27,38 @@ void check_shape(const Bytes& bytes, const Table& table, const Record& row) {
         bytes.refuse(row.line, "the headings are repeated. Remove the line.");
 }
 
-void for_each_row(const Bytes& bytes, const Table& table, bool of_points,
-                  const std::function<void(const Record& row, bool follows_comment)>& visit) {
+/// What lies between a row and the one before it.
+struct Interval {
+    bool has_comment = false;
+    int64_t empty_rows = 0;  ///< none unless Request::missing_is_nan
+};
+
+void for_each_row(const Bytes& bytes, const Table& table, const Request& request,
+                  const std::function<void(const Record& row, Interval before)>& visit) {
     RecordReader reader(bytes, table.blocks, {table.first.offset, bytes.size}, table.first.line);
-    const bool blank_is_gap = table.width == 1 && of_points;  // among labels, a gap shows in their number
-    int64_t gap_line = 0;   // a row of missing values, unless the table ends there
-    int64_t mark_line = 0;  // a row that is perhaps commented out, unless all start so
+    const bool blank_is_gap = table.width == 1 && !request.use;  // among labels, a gap shows in their number
+    int64_t blank_line = 0;  // a missing value or a mere space, unless the table ends there
+    int64_t gap_line = 0;    // a row of missing values, likewise
+    int64_t mark_line = 0;   // a row that is perhaps commented out, unless all start so
     bool has_plain_row = false;
-    bool follows_comment = false;
+    Interval before;
     Record last;
     for (Record row; reader.next(row);) {
         const Cell& first = row.cells[0];
         if (row.is_blank() && !blank_is_gap) continue;
-        if (row.filled() == 0 && gap_line == 0) gap_line = row.line;
-        follows_comment = follows_comment || table.is_comment(row);
+        if (row.is_blank() && blank_line == 0) blank_line = row.line;
+        if (row.filled() == 0 && before.empty_rows++ == 0) gap_line = row.line;
+        before.has_comment = before.has_comment || table.is_comment(row);
         if (row.filled() == 0 || table.is_comment(row)) continue;
-        if (gap_line != 0)
-            bytes.refuse(gap_line, "the values are missing. Fill them in, or remove the line.");
+        if (blank_line != 0) {
+            bytes.refuse(blank_line,
+                         "the line is blank, so a value may be missing. Fill it in, remove the line, or "
+                         "write NA on it and pass --skip-invalid.");
+        }
+        if (before.empty_rows > 0 && !request.missing_is_nan) {
+            bytes.refuse(gap_line, "the values are missing. Fill them in, {}or remove the line.",
+                         request.use ? "" : "pass --skip-invalid, ");
+        }
         check_shape(bytes, table, row);
         const bool is_marked = !first.quoted && (first.raw.starts_with('#') || first.raw.starts_with('%') ||
                                                  first.raw.starts_with("//"));
@@ -53,8 +68,8 @@ void for_each_row(const Bytes& bytes, const Table& table, bool of_points,
         if (mark_line != 0 && has_plain_row)
             bytes.refuse(mark_line,
                          "the row may be commented out. Remove it if so, or else quote its first cell.");
-        visit(row, std::exchange(follows_comment, false));
-        if (blank_is_gap && row.precedes_blank_line) gap_line = row.line + 1;
+        visit(row, std::exchange(before, {}));
+        if (blank_is_gap && row.precedes_blank_line) blank_line = row.line + 1;
         std::swap(last, row);
     }
     if (!last.has_number() || table.declared_rows) return;
@@ -63,10 +78,10 @@ void for_each_row(const Bytes& bytes, const Table& table, bool of_points,
         bytes.refuse(last.line, "the last row is a total. Remove it.");
 }
 
-ValueKind kind_of_labels(const Bytes& bytes, const Table& table) {
+ValueKind kind_of_labels(const Bytes& bytes, const Table& table, const Request& request) {
     ValueKind kind = ValueKind::integer;
     bool has_negative = false;
-    for_each_row(bytes, table, false, [&](const Record& row, bool /*follows_comment*/) {
+    for_each_row(bytes, table, request, [&](const Record& row, Interval /*before*/) {
         for (const size_t index : table.blocks.cells) {
             const Cell& cell = row.cells[index];
             if (cell.is_missing()) continue;
@@ -99,7 +114,9 @@ std::string fault_of(const Cell& cell, const Table& table, std::optional<LabelUs
     const std::optional<double> value = cell.number();
     // NaN is refused only where it is used, which a range of rows can avoid.
     if (!value || (table.kind != ValueKind::real && cell.is_missing())) {
-        if (cell.is_missing()) return fmt::format("is missing. Fill it in, remove the row, or {}", choose);
+        if (cell.is_missing())
+            return fmt::format("is missing. Fill it in, remove the row, {}or {}",
+                               use ? "" : "pass --skip-invalid, ", choose);
         return fmt::format(
             "is not a number. Write plain numbers, without units or thousands separators, or {}", choose);
     }
@@ -123,7 +140,7 @@ bool may_be_grouped(std::string_view digits) {
 Table check_table(const Bytes& bytes, const Request& request, int64_t block_bytes) {
     Table table;
     find_layout(bytes, request, table);
-    if (request.use == LabelUse::classes) table.kind = kind_of_labels(bytes, table);
+    if (request.use == LabelUse::classes) table.kind = kind_of_labels(bytes, table, request);
     if (request.use == LabelUse::text) table.kind = ValueKind::text;
     std::vector<BlockStart>& starts = table.blocks.starts;
     int64_t rows = 0;
@@ -131,11 +148,15 @@ Table check_table(const Bytes& bytes, const Request& request, int64_t block_byte
     std::string marked;
     int64_t marked_line = 0;
     bool is_decimal = false;
-    for_each_row(bytes, table, !request.use, [&](const Record& row, bool follows_comment) {
-        if (rows++ == 0 || follows_comment || row.offset - starts.back().offset >= block_bytes)
+    for_each_row(bytes, table, request, [&](const Record& row, Interval before) {
+        if (before.empty_rows > 0) starts.push_back({rows, row.offset});
+        rows += before.empty_rows;
+        if (rows++ == 0 || before.has_comment || before.empty_rows > 0 ||
+            row.offset - starts.back().offset >= block_bytes)
             starts.push_back({rows - 1, row.offset});
         for (size_t i = 0; i < table.headings.size(); ++i) {
             const Cell& cell = row.cells[table.blocks.cells[i]];
+            if (request.missing_is_nan && cell.is_missing()) continue;
             if (const std::string fault = fault_of(cell, table, request.use); !fault.empty())
                 bytes.refuse(row.line, "'{}' in column {} {}", printable(cell.raw), table.headings[i].name,
                              fault);
@@ -179,11 +200,12 @@ void read_cells(const Bytes& bytes, const Blocks& blocks, RowRange rows, RowRang
     for (auto start = std::ranges::upper_bound(blocks.starts, rows.begin, {}, &BlockStart::row) - 1;
          start->row < rows.end; ++start) {
         RecordReader reader(bytes, blocks, {start[0].offset, start[1].offset});
+        const bool is_empty = start[0].offset == start[1].offset;
         for (int64_t row = start->row; row < std::min(rows.end, start[1].row);) {
-            check(reader.next(record));
-            if (record.is_blank() || row++ < rows.begin) continue;
+            check(is_empty || reader.next(record));
+            if ((!is_empty && record.is_blank()) || row++ < rows.begin) continue;
             for (const size_t cell : std::span(blocks.cells).subspan(columns.begin, columns.size()))
-                check(cell < record.cells.size() && visit(record.cells[cell]));
+                check(is_empty ? visit({}) : cell < record.cells.size() && visit(record.cells[cell]));
         }
     }
 }

@@ -12,6 +12,7 @@ struct Request {
     std::optional<bool> header;
     std::vector<ColumnChoice> choices;  ///< each narrows what the one before left
     std::optional<LabelUse> use;        ///< empty for points
+    bool missing_is_nan = false;        ///< only for points
 };
 
 struct Table {

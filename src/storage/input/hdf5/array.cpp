@@ -61,14 +61,16 @@ bool add_fields(hid_t dataset, const std::vector<std::string>& names, StoredArra
     return is_plain;
 }
 
-/// A fill value that is no number, or that marks missing data, is refused by its row when it is read.
-void read_fill(hid_t creation, Field& field, const Checker& check) {
+/// A fill value that is no number, or that marks missing data, is refused by its row when it is read, unless
+/// such rows are to be skipped.
+void read_fill(hid_t creation, const ReadOptions& options, Field& field, const Checker& check) {
     H5D_fill_value_t status{};
     check(H5Pfill_value_defined(creation, &status));
     double fill = 0;
     if (status != H5D_FILL_VALUE_USER_DEFINED || H5Pget_fill_value(creation, H5T_NATIVE_DOUBLE, &fill) < 0)
         return;
-    if (std::isfinite(fill) && std::ranges::count(field.missing.marks, fill) == 0) field.fill = fill;
+    if (options.missing_is_nan || (std::isfinite(fill) && std::ranges::count(field.missing.marks, fill) == 0))
+        field.fill = fill;
 }
 
 /// The library delivers the fields side by side, in our byte order.
@@ -158,7 +160,7 @@ StoredArray open_array(hid_t dataset, const ShardName& name, const std::vector<s
         is_plain = add_fields(dataset, fields, array, check);
     }
     read_packing(dataset, array);
-    if (fields.empty()) read_fill(creation.id(), array.fields.front(), check);
+    if (fields.empty()) read_fill(creation.id(), options, array.fields.front(), check);
 
     const RowRange points{0, array.points};
     const Box extent = outline.is_placeholder ? Box{points} : dataset_extent(dataset, check);

@@ -135,14 +135,15 @@ void adopt_meaning(const Need& source, const Outline& outline, StoredArray& arra
 }
 
 /// A source that gives whole rows is a shard in all but name, and its writer may have died like any other.
-void check_for_blank_rows(const Need& source, const Outline& outline, StoredArray& array) {
+void check_for_blank_rows(const Need& source, const Outline& outline, const ReadOptions& options,
+                          StoredArray& array) {
     const size_t axis = array.transposed ? 1 : 0;
     const Handle creation = source.check.own(H5Dget_create_plist(source.dataset));
     if (outline.rank != 2 || source.box[1 - axis].size() != array.across || !array.omission.empty() ||
         H5Pget_layout(creation.id()) == H5D_VIRTUAL)
         return;
     const StoredArray own = open_array(source.dataset, source.name, {}, array.transposed != outline.is_matlab,
-                                       {.allow_unwritten = true});
+                                       {.allow_unwritten = true, .missing_is_nan = options.missing_is_nan});
     if (const std::string blank = find_blank_rows({&own, 1}, source.box[axis]); !blank.empty())
         array.omission = fmt::format("{} {}", source.check.subject(), blank);
 }
@@ -176,7 +177,7 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
     const Outline outline = outline_of(dataset.id(), check);
     if (array.fields.empty() || array.has_records() || !outline.number) return;
     adopt_meaning(source, outline, array);
-    check_for_blank_rows(source, outline, array);
+    check_for_blank_rows(source, outline, options, array);
 }
 
 }  // namespace
