@@ -27,6 +27,7 @@ include(cmake/Cuda.cmake)
 include(cmake/OpenCL.cmake)
 include(cmake/CompileOptions.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Require.cmake)
 
 # Each layer sees only some of those before it.
 add_subdirectory(include)

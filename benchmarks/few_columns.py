@@ -93,7 +93,7 @@ class Bench:
         rows = 5_000_000 if self.on_gpu else 1_000_000
         small, large = self_join("uniform", rows), self_join("uniform", 10 * rows)
         # This holds the small search whole, and about a fifth of the large one's trees at a time.
-        tight = {"device_bytes" if self.on_gpu else "memory_bytes": 350 * rows}
+        tight = {"device_memory" if self.on_gpu else "memory": 350 * rows}
         base_seconds = 0.0
         for workload, budget in ((small, {}), (large, {}), (large, tight)):
             outcome = self.library.measure(workload, 10, **budget)

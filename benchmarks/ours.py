@@ -29,7 +29,7 @@ class Library:
 
     def __init__(self, backend: Any = "cuda", threads: int | None = None) -> None:
         self._options = {"backend": backend, "threads": threads, "copy": False}
-        self._indexes: dict[tuple[str, int], knn_mpi.Index] = {}
+        self._indexes: dict[tuple[object, ...], knn_mpi.Index] = {}
 
     def __enter__(self) -> "Library":
         return self
@@ -37,15 +37,12 @@ class Library:
     def __exit__(self, *_: object) -> None:
         self._indexes.clear()
 
-    def search(self, workload: Workload, k: int, device_bytes: int = 0) -> Outcome:
-        """The time includes taking in the training rows."""
-        key = (workload.metric, device_bytes)
+    def search(self, workload: Workload, k: int, **budgets: Any) -> Outcome:
+        """The time includes taking in the training rows. The budgets are an Index's."""
+        key = (workload.metric, *budgets.items())
         if key not in self._indexes:
-            empty = workload.train[:0]
             self._indexes = {
-                key: knn_mpi.Index(
-                    empty, workload.metric, device_memory=device_bytes or None, **self._options
-                )
+                key: knn_mpi.Index(workload.train[:0], workload.metric, **self._options | budgets)
             }
         index = self._indexes[key]
         start = time.perf_counter()
@@ -58,10 +55,10 @@ class Library:
             call.longest_launch_seconds, call.reranked_pairs / len(neighbors), call.filter,
         )  # fmt: skip
 
-    def measure(self, workload: Workload, k: int, device_bytes: int = 0) -> Outcome:
+    def measure(self, workload: Workload, k: int, **budgets: Any) -> Outcome:
         """After a warm-up, the median of three calls; of one, if a call takes over two seconds."""
-        repeats = 1 if self.search(workload, k, device_bytes).seconds > 2 else 3
-        outcomes = [self.search(workload, k, device_bytes) for _ in range(repeats)]
+        repeats = 1 if self.search(workload, k, **budgets).seconds > 2 else 3
+        outcomes = [self.search(workload, k, **budgets) for _ in range(repeats)]
         median = statistics.median_low(outcome.seconds for outcome in outcomes)
         return next(outcome for outcome in outcomes if outcome.seconds == median)
 

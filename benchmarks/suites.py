@@ -114,7 +114,7 @@ def streaming(settings: Settings) -> Tables:
     workload = synthetic.standard("C")
     with ours.Library() as library:
         resident = library.measure(workload, 10)
-        streamed = library.measure(workload, 10, workload.train.nbytes // 4)
+        streamed = library.measure(workload, 10, device_memory=workload.train.nbytes // 4)
     if (resident.neighbors != streamed.neighbors).any():
         raise RuntimeError("streaming changed the neighbours")
     cost = f"{streamed.seconds / resident.seconds - 1:+.1%}"
@@ -184,10 +184,12 @@ def scaling(settings: Settings) -> Tables:
     for rows in (2_000_000, 20_000_000):
         workload = synthetic.clustered("scaling", rows, 128, 100_000)
         with ours.Library() as library:
-            library.search(workload.first_queries(1000), 10, budget)  # loads the kernels, which stay
+            library.search(
+                workload.first_queries(1000), 10, device_memory=budget
+            )  # loads the kernels, which stay
         free_bytes = torch.cuda.mem_get_info()[0]
         with ours.Library() as library:
-            outcome = library.measure(workload, 10, budget)
+            outcome = library.measure(workload, 10, device_memory=budget)
             used_bytes = free_bytes - torch.cuda.mem_get_info()[0]
         table.append(
             {"rows": f"{rows:,}", **_details(outcome), "GPU memory, MiB": f"{used_bytes / 2**20:.0f}"}

@@ -90,6 +90,12 @@ find_python() {
     fail "no Python here has these modules. Install them (python3 -m pip install --user $modules), or set PYTHON to one that can."
 }
 
+# make_venv PYTHON FOLDER PIP_ARGUMENT...: a virtual environment with these packages.
+make_venv() {
+    [[ -x $2/bin/pip ]] || "$1" -m venv "$2" || return
+    "$2/bin/python" -m pip install --quiet --no-compile "${@:3}"
+}
+
 # One job a core, but no more than a gigabyte of free memory each allows.
 job_count() {
     local cores gibibytes

@@ -8,8 +8,11 @@ build_packages=(
     opencl-c-headers ocl-icd-libopencl1 liblzf-dev
 )
 quickstart_packages=(dataset-fashion-mnist python3-h5py python3-numpy)
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev python3-h5py python3-numpy python3-pytest pocl-opencl-icd)
-lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
+test_packages=(
+    libgtest-dev libgmock-dev librapidcheck-dev pocl-opencl-icd
+    python3-h5py python3-numpy python3-pytest python3-dev python3-venv
+)
+lint_packages=(git clang-format clang-tidy libomp-dev shellcheck)
 # For .ci/run alone: a private Slurm cluster, the Debian package, and what the two module systems run on.
 cluster_packages=(
     slurmctld slurmd slurm-client munge iproute2 dpkg-dev file

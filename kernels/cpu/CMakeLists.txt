@@ -1,4 +1,4 @@
-find_package(hwy 1.0.3 REQUIRED)
+knn_require(hwy libhwy-dev libhwy 1.0.3)
 
 add_library(knn_cpu_kernels STATIC kernels.cpp)
 knn_layer(knn_cpu_kernels)

@@ -1,5 +1,5 @@
-find_package(fmt REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+knn_require(fmt libfmt-dev fmt 9)
+knn_require(OpenMP g++ cxx-compiler COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
 add_library(knn_core STATIC

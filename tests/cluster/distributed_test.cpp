@@ -83,7 +83,7 @@ TEST_F(Distributed, AnErrorOnOneRankIsThrownOnAllAndChangesNothing) {
     EXPECT_THAT(refusal([&] { index.add(rows_in(bad)); }), HasSubstr("holds NaN in column 1"));
     EXPECT_THAT(refusal([&] { (void)index.search(rows_in(bad), 1); }), HasSubstr("query 3 holds NaN"));
     const Table narrow = random_rows(ElementType::float32, 5, is_last ? 3 : 20, 2);
-    EXPECT_THAT(refusal([&] { (void)index.search(rows_in(narrow), 1); }), HasSubstr("3 columns"));
+    EXPECT_THAT(refusal([&] { (void)index.search(rows_in(narrow), 1); }), HasSubstr("the queries have 3"));
     if (world().size() > 1) {
         EXPECT_THAT(refusal([&] { (void)index.search(self_join, is_last ? 2 : 1); }),
                     HasSubstr("Every rank must ask the same"));

@@ -13,6 +13,7 @@ MINIATURE = """
 cmake_minimum_required(VERSION 3.22)
 project(knn_mpi VERSION 1.2.3 DESCRIPTION miniature LANGUAGES CXX)
 include(GNUInstallDirs)
+set(KNN_PROGRAM ON)
 add_executable(knn_mpi main.cpp)
 target_link_libraries(knn_mpi PRIVATE ${LIBRARIES})
 include(cmake/Install.cmake)
@@ -41,7 +42,7 @@ def install(build, folder):
 def install_miniature(*options, main="int main() {}", **variables):
     source = Path("miniature")
     source.mkdir()
-    for name in ["cmake", "docs", "modulefiles", "packaging", "slurm", "LICENSE", "README.md"]:
+    for name in ["cmake", "docs", "include", "modulefiles", "packaging", "slurm", "LICENSE", "README.md"]:
         (source / name).symlink_to(CHECKOUT / name)
     (source / "CMakeLists.txt").write_text(MINIATURE)
     (source / "main.cpp").write_text(main)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from installation import BUILD, CMAKE, assert_self_check_passes, install, install_miniature, run
-from program import CHECKOUT, knn
+from program import CHECKOUT, MPIEXEC, knn
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +21,14 @@ def test_a_moved_installation_works_and_names_neither_the_checkout_nor_the_build
     assert str(BUILD / "bin") not in run("readelf", "--dynamic", prefix / "bin/knn_mpi")
     for path in [*prefix.glob("share/modulefiles/*/*"), prefix / "share/man/man1/knn_mpi.1"]:
         assert str(CHECKOUT) not in path.read_text() and "/first" not in path.read_text()
+
+
+def test_the_examples_build_against_it_and_the_first_links_no_mpi(prefix):
+    run(CMAKE, "-S", CHECKOUT / "examples", "-B", "examples", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run(CMAKE, "--build", "examples")
+    assert re.findall(r"row (\d)", run("examples/nearest")) == ["1", "3", "4", "1"]
+    assert not re.search(r"libmpi|libhdf5", run("ldd", "examples/nearest"))
+    assert run(MPIEXEC, "-n", "3", "examples/particles").split(" are ")[1] == "1 11 12 132 144 1584\n"
 
 
 def test_the_man_page_holds_every_line_of_every_help_text(prefix):

@@ -23,10 +23,10 @@ def test_answers_come_back_where_the_queries_were(there_and_back, columns):
     train, queries = whole(1500, columns), whole(30, columns, 1)
     index = knn_mpi.Index(there(train[:1000]))
     index.add(there(train[1000:]))
-    for asked, table in [(there(queries), distances_between(train, queries)), (None, distances_between(train))]:
-        found = index.search(asked, k=5)
+    for asked in [queries, None]:
+        found = index.search(None if asked is None else there(asked), k=5)
         assert all(type(array) is type(there(queries)) for array in found)
-        assert_nearest([back(array) for array in found], table, 5)
+        assert_nearest([back(array) for array in found], distances_between(train, asked), 5)
     assert_nearest(index.search(queries, k=5), distances_between(train, queries), 5)
     assert index.search(there(queries[:0]), k=5)[0].shape == (0, 5)
 
