@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "cli/values.hpp"
+#include "core/encoding.hpp"
 #include "storage/input/listing.hpp"
 
 namespace knn::cli {
@@ -69,7 +70,7 @@ Catalogue reopen_side(const Context& context, const ShardTable& stored, const Re
 std::vector<Shard> probe_together(const Group& group, const ShardLister& list, const ReadOptions& options) {
     std::string listing;
     on_root(group, [&] { listing = encode(list()); });
-    const std::vector<ShardName> names = decode_names(group.broadcast(listing));
+    const auto names = decode<std::vector<ShardName>>(group.broadcast(listing));
 
     // The parts are contiguous, so the error that is shown is the first bad shard's on any number of ranks.
     const RowRange part = even_part({0, std::ssize(names)}, group.size(), group.rank());
@@ -80,7 +81,7 @@ std::vector<Shard> probe_together(const Group& group, const ShardLister& list, c
     std::vector<Shard> all;
     all.reserve(names.size());
     for (const std::string& piece : group.all_gather(encode(own))) {
-        std::ranges::move(decode_shards(piece), std::back_inserter(all));
+        std::ranges::move(decode<std::vector<Shard>>(piece), std::back_inserter(all));
     }
     return all;
 }

@@ -5,8 +5,8 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/values.hpp"
-#include "storage/input/columns.hpp"
 #include "storage/input/listing.hpp"
+#include "storage/shard/columns.hpp"
 
 namespace knn::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/signals.hpp"
 #include "storage/checkpoint/stamps.hpp"
-#include "storage/hdf5/box.hpp"
+#include "storage/shard/box.hpp"
 
 namespace knn::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "cluster/placement.hpp"
 #include "cluster/plan.hpp"
 #include "core/question.hpp"
-#include "storage/input/read_options.hpp"
+#include "storage/shard/read_options.hpp"
 
 namespace knn::cli {
 

@@ -4,67 +4,34 @@
 #include <unistd.h>
 
 #include <array>
-#include <iomanip>
-#include <limits>
-#include <sstream>
 
+#include "core/encoding.hpp"
 #include "index/resources.hpp"
 #include "index/sharing.hpp"
 
 namespace knn {
-namespace {
 
-// Records travel between ranks as text. fields() lists a record's members once, for both directions.
-
-auto fields(Limit& limit) {
+static auto encoded_members(Limit& limit) {
     return std::tie(limit.pool, limit.amount);
 }
 
-auto fields(Resources& rank) {
+static auto encoded_members(Resources& rank) {
     return std::tie(rank.cpus, rank.allowed_cpus, rank.cpu_limits, rank.memory_limits, rank.allocated_gpus,
                     rank.has_gpu_files);
 }
 
-auto fields(Placement& rank) {
+static auto encoded_members(Placement& rank) {
     return std::tie(rank.host, rank.backend, rank.device, rank.device_uuid, rank.reason, rank.note,
                     rank.budget.threads, rank.budget.memory_bytes, rank.budget.device_bytes,
                     rank.allocated_gpu, rank.obstacle, rank.usable, rank.unusable);
 }
 
-template <class Stream, class Value>
-void transfer(Stream& stream, Value& value) {
-    constexpr bool reading = std::is_same_v<Stream, std::istringstream>;
-    if constexpr (std::is_same_v<Value, std::string>) {
-        if constexpr (reading) stream >> std::quoted(value);
-        if constexpr (!reading) stream << std::quoted(value) << ' ';
-    } else if constexpr (std::is_arithmetic_v<Value>) {
-        if constexpr (reading) stream >> value;
-        if constexpr (!reading) stream << value << ' ';
-    } else if constexpr (requires { value.resize(0); }) {
-        size_t size = value.size();
-        transfer(stream, size);
-        value.resize(size);
-        for (auto& element : value) transfer(stream, element);
-    } else {
-        std::apply([&](auto&... members) { (transfer(stream, members), ...); }, fields(value));
-    }
-}
+namespace {
 
 template <class Record>
-std::string encode(Record record) {
-    std::ostringstream stream;
-    stream.precision(std::numeric_limits<double>::max_digits10);
-    transfer(stream, record);
-    return stream.str();
-}
-
-template <class Record>
-std::vector<Record> decode(const std::vector<std::string>& texts) {
-    std::vector<Record> records(texts.size());
-    for (size_t i = 0; i < texts.size(); ++i) {
-        std::istringstream stream(texts[i]);
-        transfer(stream, records[i]);
-    }
+std::vector<Record> decode_each(const std::vector<std::string>& pieces) {
+    std::vector<Record> records;
+    for (const std::string& piece : pieces) records.push_back(decode<Record>(piece));
     return records;
 }
 
@@ -123,7 +90,7 @@ private:
     Resources divide_node() {
         Resources own;
         attempt([&] { own = detect_resources(this_machine()); });
-        const auto ranks = decode<Resources>(node_.all_gather(encode(own)));
+        const auto ranks = decode_each<Resources>(node_.all_gather(encode(own)));
         Placement& placement = placed_.placement;
         placement.budget.threads = options_.threads.value_or(default_threads(ranks, node_.rank()));
         placement.budget.memory_bytes =
@@ -155,7 +122,7 @@ private:
         attempt([&] {
             if (binding_.device) own.push_back({binding_.device->uuid, free_device_bytes(binding_)});
         });
-        const auto ranks = decode<std::vector<Limit>>(node_.all_gather(encode(own)));
+        const auto ranks = decode_each<std::vector<Limit>>(node_.all_gather(encode(own)));
         placed_.placement.budget.device_bytes =
             device_budget(binding_, tightest_share(ranks, node_.rank()).value_or(0), options_);
     }
@@ -185,7 +152,7 @@ PlacedRank place_rank(const Group& group, const SiteOptions& options) {
 }
 
 std::vector<Placement> gather_placements(const Group& group, const Placement& placement) {
-    return decode<Placement>(group.gather(encode(placement)));
+    return decode_each<Placement>(group.gather(encode(placement)));
 }
 
 std::vector<Placement> describe_ranks(const Group& group, const SiteOptions& options) {

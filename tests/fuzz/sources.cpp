@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "storage/file/natural_order.hpp"
-#include "storage/input/read_options.hpp"
-#include "storage/input/source_text.hpp"
+#include "storage/shard/read_options.hpp"
+#include "storage/shard/source_text.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 void knn::fuzz::parse(std::string_view input) {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "core/encoding.hpp"
 #include "storage/file/natural_order.hpp"
 #include "storage/input/numbering.hpp"
 #include "tests/storage/files.hpp"
@@ -342,18 +343,17 @@ TEST_F(Assembly, RanksCanShareTheProbing) {
          {.chunk = {2, 2}, .creation = [](hid_t list) { H5Pset_deflate(list, 1); }, .written_rows = 2});
     set_attribute("0.h5", "x", "_FillValue", -1);
     save_virtual("2.h5", 4, {{"0.h5"}});
-    const std::vector<ShardName> names = list_shards(Strings{"[01].h5", "2.h5:v", "2.h5:no/x"}, Side::train);
-    EXPECT_EQ(decode_names(encode(names)), names);
+    write_text("a.csv", "x,y\n1.5,2.5\n");
+    const std::vector<ShardName> names =
+        list_shards(Strings{"[01].h5", "2.h5:v", "2.h5:no/x", "a.csv"}, Side::train);
+    EXPECT_EQ(decode<std::vector<ShardName>>(encode(names)), names);
 
     std::vector<Shard> shards{probe_shard(names[0], {})};
+    for (const ShardName& name : names) shards.push_back(probe_shard(name, {.allow_unwritten = true}));
     std::string gathered = encode(shards);
-    for (const ShardName& name : names) {
-        shards.push_back(probe_shard(name, {.allow_unwritten = true}));
-        gathered += encode(std::span(&shards.back(), 1));
-    }
-    EXPECT_EQ(decode_shards(gathered), shards);
+    EXPECT_EQ(decode<std::vector<Shard>>(gathered), shards);
     gathered.pop_back();
-    EXPECT_TRUE(fails([&] { decode_shards(gathered); }, {"damaged"}, ExitCode::failure));
+    EXPECT_TRUE(fails([&] { decode<std::vector<Shard>>(gathered); }, {"damaged"}, ExitCode::failure));
 }
 
 }  // namespace

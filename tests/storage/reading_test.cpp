@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/units.hpp"
+#include "storage/input/hdf5/readers.hpp"
 #include "storage/input/label_source.hpp"
 #include "tests/storage/files.hpp"
 
@@ -14,6 +15,15 @@ namespace knn::io_test {
 namespace {
 
 namespace fs = std::filesystem;
+
+enum class ReadMethod { raw, inflate, library };
+
+ReadMethod method_of(const ShardSource& source) {
+    const StoredArray& array = source.catalogue().shards()[0].arrays[0];
+    if (array.raw) return ReadMethod::raw;
+    return decode<hdf5::Chunking>(array.payload).is_ours_to_decode ? ReadMethod::inflate
+                                                                   : ReadMethod::library;
+}
 
 class Reading : public InFolder {};
 
@@ -139,7 +149,7 @@ TEST_F(Reading, EveryLayoutWithAndWithoutAUserBlock) {
             save("a.h5", dataset);
             const ShardSource source(catalogue_of({"a.h5"}));
             EXPECT_EQ(source.catalogue().shards()[0].layout, layout);
-            EXPECT_EQ(source.catalogue().shards()[0].arrays[0].method, method);
+            EXPECT_EQ(method_of(source), method);
             expect_counting(source);
         }
     }
@@ -163,7 +173,7 @@ TEST_F(Reading, OurDecoderAgreesWithTheLibrarysEncoder) {
             save("a.h5", {"x", {401, 51}, 0, type, chunks[i], add_filters});
             const ShardSource source(catalogue_of({"a.h5"}));
             EXPECT_EQ(source.catalogue().shards()[0].compression, pipeline);
-            EXPECT_EQ(source.catalogue().shards()[0].arrays[0].method, ReadMethod::inflate);
+            EXPECT_EQ(method_of(source), ReadMethod::inflate);
             expect_counting(source);
         }
     }
@@ -200,7 +210,11 @@ TEST_F(Reading, ScratchCoversStorageChunksAndIsBounded) {
     save("huge.h5", {"x", {1U << 20U, 4096}, 0, H5T_NATIVE_FLOAT, {1U << 20U, 1}, gzip, 0});
     const auto scratch = [](const char* path) {
         Shard shard = catalogue_of({path}, {.allow_unwritten = true}).shards()[0];
-        if (shard.unwritten) shard.arrays[0].method = ReadMethod::inflate;
+        if (std::string& payload = shard.arrays[0].payload; shard.unwritten) {
+            auto chunking = decode<hdf5::Chunking>(payload);
+            chunking.is_ours_to_decode = true;
+            payload = encode(chunking);
+        }
         return ShardSource(Catalogue({shard}, {})).scratch_bytes(4);
     };
     EXPECT_EQ(scratch("plain.h5"), 0);

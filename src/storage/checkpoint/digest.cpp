@@ -8,7 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/units.hpp"
 #include "storage/checkpoint/digest_bytes.hpp"
-#include "storage/hdf5/box.hpp"
+#include "storage/shard/box.hpp"
 
 namespace knn {
 namespace {

@@ -8,9 +8,18 @@
 #include <string>
 #include <utility>
 
-#include "storage/input/shard.hpp"
-
 namespace knn {
+
+/// One state of a file. It holds no device number, because those differ between nodes.
+struct FileStamp {
+    uint64_t inode = 0;
+    int64_t bytes = 0;
+    int64_t modified_ns = 0;
+    /// Of its content or its permissions. Unlike the time above, no program can set it back.
+    int64_t changed_ns = 0;
+
+    bool operator==(const FileStamp&) const = default;
+};
 
 /// Owns a file descriptor, which is negative for none.
 class Descriptor {
@@ -67,6 +76,8 @@ bool same_file(const std::string& a, const std::string& b);
 std::string absolute_path(const std::string& path);
 /// "." for a bare name.
 std::string folder_of(const std::string& path);
+/// In lower case, with its dot.
+std::string extension_of(const std::string& path);
 
 /// The text of an errno value.
 std::string system_reason(int number);

@@ -12,7 +12,6 @@
 #include "core/error.hpp"
 #include "core/units.hpp"
 #include "storage/file/file.hpp"
-#include "storage/input/format.hpp"
 
 namespace knn {
 namespace {

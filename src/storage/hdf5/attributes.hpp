@@ -21,7 +21,7 @@ std::string text_attribute(hid_t object, const std::string& name, const Checker&
 std::vector<double> number_attribute(hid_t object, const char* name, const Checker& check);
 
 /// Rows of a 1-D or 2-D dataset of strings, of fixed or variable length; or of such a `field` of its records.
-/// `grain` is as in StoredArray.
+/// `grain` is as for read_box().
 std::vector<std::string> read_strings(hid_t dataset, const std::string& field, RowRange rows,
                                       const Checker& check, std::array<int64_t, 2> grain = {});
 

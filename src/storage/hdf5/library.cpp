@@ -8,10 +8,8 @@
 #include <limits>
 
 #include "core/error.hpp"
-#include "storage/file/file.hpp"
 #include "storage/hdf5/lzf.hpp"
 #include "storage/hdf5/versions.hpp"
-#include "storage/input/hdf5/format.hpp"
 
 namespace knn::hdf5 {
 namespace {

@@ -12,7 +12,8 @@
 #include <vector>
 
 #include "core/units.hpp"
-#include "storage/hdf5/box.hpp"
+#include "storage/file/file.hpp"
+#include "storage/shard/box.hpp"
 
 namespace knn::hdf5 {
 
@@ -78,6 +79,9 @@ private:
     Access access_;
 };
 
+/// At the start of the file, or after a user block. It needs no lock.
+bool has_signature(const InputFile& file);
+
 /// Read-only and without file locks. Throws InputError.
 Handle open_file(const std::string& path);
 
@@ -118,7 +122,8 @@ struct RowSelection : BoxSelection {
         : BoxSelection(dataset, {rows, {0, columns}}, check) {}
 };
 
-/// Reads a box of a dataset of one or two axes into a buffer of that shape. `grain` is as in StoredArray.
+/// Reads a box of a dataset of one or two axes into a buffer of that shape. `grain` is the least
+/// extent of a storage chunk on each axis, or 0 if there are none.
 void read_box(hid_t dataset, hid_t type, const Box& box, std::array<int64_t, 2> grain, void* out,
               const Checker& check);
 

@@ -9,10 +9,11 @@
 #include <tuple>
 
 #include "storage/file/file.hpp"
-#include "storage/hdf5/box.hpp"
-#include "storage/input/blank_rows.hpp"
-#include "storage/input/format.hpp"
+#include "storage/input/formats.hpp"
+#include "storage/input/listing.hpp"
 #include "storage/input/numbering.hpp"
+#include "storage/shard/blank_rows.hpp"
+#include "storage/shard/box.hpp"
 
 namespace knn {
 namespace {
@@ -82,7 +83,8 @@ void check_missing_groups(const std::vector<Shard>& shards) {
     for (const Shard& shard : shards) {
         if (!shard.lacks_group) continue;
         const auto found = present.find(shard.name.dataset);
-        if (found == present.end() || (shard.is_group && !found->second)) throw no_such_dataset(shard.name);
+        if (found == present.end() || (shard.is_group && !found->second))
+            throw no_such_dataset(shard.name, candidates_of(shard.name.path));
     }
 }
 
@@ -157,7 +159,9 @@ const Shard& leading_shard(const std::vector<Shard>& shards) {
 }  // namespace
 
 Shard probe_shard(const ShardName& name, const ReadOptions& options) {
-    Shard shard = format_of(name.path).probe(name, options);
+    const Format& format = format_of(name.path);
+    Shard shard = format.probe(name, options);
+    shard.format = &format - all_formats().data();
     if (shard.one_dimensional && shard.rows > 0) {
         throw InputError(
             fmt::format("{} is 1-D, which could be one point or one column. Reshape it to 2-D; or, for "
@@ -172,7 +176,9 @@ Shard probe_shard(const ShardName& name, const ReadOptions& options) {
     }
     if (options.allow_unwritten) allow_zero(shard);
     decide_missing(shard, options.missing_is_nan);
-    if (const std::string blank = find_blank_rows(shard.arrays, {0, shard.rows}); !blank.empty())
+    if (!format.may_be_preallocated) return shard;
+    if (const std::string blank = find_blank_rows(shard.arrays, format.open_reader, {0, shard.rows});
+        !blank.empty())
         shard.omission = name.text() + ' ' + blank;
     return shard;
 }

@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "storage/input/shard.hpp"
+#include "storage/shard/shard.hpp"
 
 namespace knn {
 

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "storage/file/natural_order.hpp"
-#include "storage/input/format.hpp"
+#include "storage/input/formats.hpp"
 
 namespace knn {
 namespace {

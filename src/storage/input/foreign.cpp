@@ -1,10 +1,10 @@
-// The part of format.hpp that knows the formats that are not read.
+// The part of formats.hpp that knows the formats that are not read.
 
 #include <fmt/format.h>
 
 #include <array>
 
-#include "storage/input/format.hpp"
+#include "storage/input/formats.hpp"
 
 namespace knn {
 namespace {
@@ -66,14 +66,6 @@ std::optional<InputError> foreign_format(const InputFile& file) {
             fmt::format("Cannot read {}: it is {}. {}.", file.path(), format.what, format.way_out));
     }
     return std::nullopt;
-}
-
-InputError sparse_matrix(const ShardName& name) {
-    return InputError(
-        fmt::format("{} is a sparse matrix, and only dense ones are read. Name a dense reduction of it, such "
-                    "as obsm/X_pca in "
-                    "AnnData, or save it dense.",
-                    name.text()));
 }
 
 }  // namespace knn

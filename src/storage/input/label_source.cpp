@@ -5,22 +5,30 @@
 #include <algorithm>
 #include <set>
 
-#include "storage/hdf5/box.hpp"
-#include "storage/input/format.hpp"
+#include "storage/input/formats.hpp"
+#include "storage/input/listing.hpp"
+#include "storage/shard/box.hpp"
 
 namespace knn {
 namespace {
 
+LabelShard open_label_shard(const ShardName& name, const LabelOptions& options) {
+    const Format& format = format_of(name.path);
+    return format.open_labels ? format.open_labels(name, options)
+                              : stored_labels(format.probe(name, {}), format.open_reader);
+}
+
 std::vector<LabelShard> open_shards(const std::vector<ShardName>& names, const LabelOptions& options) {
     std::vector<LabelShard> shards;
     shards.reserve(names.size());
-    for (const ShardName& name : names) shards.push_back(format_of(name.path).open_labels(name, options));
-    if (std::ranges::all_of(shards, &LabelShard::lacks_group)) throw no_such_labels(names.front());
+    for (const ShardName& name : names) shards.push_back(open_label_shard(name, options));
+    if (std::ranges::all_of(shards, &LabelShard::lacks_group))
+        throw no_such_labels(names.front(), candidates_of(names.front().path));
     // Where one shard has the code 01, the 12 in another text table is a code too.
     if (std::ranges::count(shards, ValueKind::text, &LabelShard::kind) == 0) return shards;
     for (LabelShard& shard : shards) {
         if (!shard.headed.has_value() || shard.kind == ValueKind::text) continue;
-        shard = format_of(shard.name.path).open_labels(shard.name, {LabelUse::text, options.header});
+        shard = open_label_shard(shard.name, {LabelUse::text, options.header});
     }
     return shards;
 }

@@ -9,12 +9,10 @@
 #include <vector>
 
 #include "core/rows.hpp"
-#include "storage/input/read_options.hpp"
+#include "storage/shard/read_options.hpp"
+#include "storage/shard/scalar.hpp"
 
 namespace knn {
-
-/// Booleans are integers. Only 64-bit unsigned types are `unsigned_integer`.
-enum class ValueKind { integer, unsigned_integer, real, text };
 
 /// Opened by one process, and used by one thread at a time. Bad input throws InputError.
 /// Every read returns range.size() x columns() values, row after row.

@@ -7,9 +7,9 @@
 
 #include "core/units.hpp"
 #include "storage/input/catalogue.hpp"
-#include "storage/input/columns.hpp"
-#include "storage/input/format.hpp"
-#include "storage/input/shard_reader.hpp"
+#include "storage/input/formats.hpp"
+#include "storage/shard/columns.hpp"
+#include "storage/shard/shard_reader.hpp"
 
 namespace knn {
 namespace {
@@ -53,8 +53,8 @@ bool is_unnamed_beside(const std::vector<std::string>& names, const std::vector<
 }
 
 void check_same_variables(const Shard& a, const Shard& b, const ReadOptions& options) {
-    const std::vector<std::string> first = format_of(a.name.path).variable_names(a.name, options);
-    const std::vector<std::string> second = format_of(b.name.path).variable_names(b.name, options);
+    const std::vector<std::string> first = format_of(a).variable_names(a.name, options);
+    const std::vector<std::string> second = format_of(b).variable_names(b.name, options);
     if (is_unnamed_beside(first, second, options.columns) ||
         is_unnamed_beside(second, first, options.columns))
         return;
@@ -89,10 +89,8 @@ void compare_distinct(const ShardList& shards, Key Shard::*key, const Compare& c
 void check_not_signs(const Shard& shard) {
     const int64_t rows = std::min(shard.rows, divide_up(4096, shard.columns));
     std::vector<int8_t> values(rows * shard.columns);
-    ShardReader reader(shard);
-    for (const ReadTask& task :
-         reader.plan({0, rows}, scalar_of(shard.type), reinterpret_cast<std::byte*>(values.data()), 1))
-        task();
+    ShardReader(shard, format_of(shard).open_reader)
+        .read({0, rows}, scalar_of(shard.type), reinterpret_cast<std::byte*>(values.data()));
     if (std::ranges::min(values) != -1 || std::ranges::max(values) != 1) return;
     throw InputError(fmt::format(
         "{} starts with values from -1 to 1, which look like signs, and --metric hamming counts all eight "

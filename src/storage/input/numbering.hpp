@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "storage/input/source_text.hpp"
+#include "storage/shard/source_text.hpp"
 
 namespace knn {
 

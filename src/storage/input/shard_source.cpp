@@ -10,8 +10,9 @@
 #include "core/parallel.hpp"
 #include "core/units.hpp"
 #include "storage/file/file.hpp"
-#include "storage/hdf5/box.hpp"
-#include "storage/input/shard_reader.hpp"
+#include "storage/input/formats.hpp"
+#include "storage/shard/box.hpp"
+#include "storage/shard/shard_reader.hpp"
 
 namespace knn {
 namespace {
@@ -74,8 +75,8 @@ bool is_as_probed(const StoredArray& array) {
 
 bool reads_alike(const StoredArray& a, const StoredArray& b) {
     return a.points == b.points && a.across == b.across && a.stored_type == b.stored_type &&
-           a.layout == b.layout && a.method == b.method && a.packing == b.packing && a.fields == b.fields &&
-           a.runs == b.runs;
+           a.layout == b.layout && a.raw.has_value() == b.raw.has_value() && a.packing == b.packing &&
+           a.fields == b.fields && a.runs == b.runs;
 }
 
 /// The shard as this node has it now.
@@ -90,6 +91,20 @@ Shard with_own_stamps(const Shard& shard, const ReadOptions& options) {
                                      shard.name.text()));
     }
     return now;
+}
+
+/// For reading a shard in its own type.
+ReaderMemory reader_memory(const Shard& shard) {
+    ReaderMemory all;
+    for (const StoredArray& array : shard.arrays) {
+        const auto measure = array.raw ? raw_reader_memory : format_of(shard).reader_memory;
+        const ReaderMemory own = measure(array, is_verbatim(shard, array, scalar_of(shard.type)));
+        all.open_bytes += own.open_bytes;
+        all.kept_bytes += own.kept_bytes;
+        all.task_bytes = std::max(all.task_bytes, own.task_bytes);
+        all.tasks += own.tasks;
+    }
+    return all;
 }
 
 }  // namespace
@@ -130,7 +145,8 @@ std::shared_ptr<ShardReader> ShardSource::reader_of(size_t shard) const {
     }
     Shard own = with_own_stamps(catalogue_.shards()[shard], catalogue_.options());
     watch_files(own);
-    return std::make_shared<ShardReader>(std::move(own));
+    const OpenReader open_reader = format_of(own).open_reader;
+    return std::make_shared<ShardReader>(std::move(own), open_reader);
 }
 
 void ShardSource::watch_files(const Shard& shard) const {
@@ -176,7 +192,7 @@ void ShardSource::read_segments(std::span<const Segment> segments, int threads) 
     const auto check_whole = [&] {
         for (const Segment& segment : segments) {
             for (const StoredArray& array : shards[segment.shard].arrays) {
-                if (array.method != ReadMethod::raw) check_still_whole(array, segment.rows);
+                if (!array.raw) check_still_whole(array, segment.rows);
             }
         }
     };

@@ -7,7 +7,6 @@
 #include "core/validate.hpp"
 #include "storage/hdf5/attributes.hpp"
 #include "storage/hdf5/library.hpp"
-#include "storage/input/hdf5/format.hpp"
 
 namespace knn {
 namespace {

@@ -8,7 +8,7 @@
 #include "core/error.hpp"
 #include "storage/file/output_path.hpp"
 #include "storage/file/partial_file.hpp"
-#include "storage/input/hdf5/types.hpp"
+#include "storage/hdf5/types.hpp"
 
 namespace knn {
 

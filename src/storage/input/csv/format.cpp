@@ -1,17 +1,21 @@
-#include "storage/input/csv/format.hpp"
+// CSV and TSV as a format of shards. Probing parses the whole file; reading parses again the blocks that it
+// needs.
+
+#include "storage/shard/format.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "core/encoding.hpp"
 #include "core/units.hpp"
-#include "storage/hdf5/box.hpp"
-#include "storage/input/assemble.hpp"
 #include "storage/input/csv/table.hpp"
+#include "storage/shard/assemble.hpp"
+#include "storage/shard/box.hpp"
 
 namespace knn::csv {
 namespace {
 
-constexpr int64_t block_bytes = 64 * kibibyte;
+constexpr int64_t bytes_in_block = 64 * kibibyte;
 
 Bytes bytes_of(const InputFile& file) {
     return {file.path(), file.stamp().bytes, std::bind_front(&InputFile::read, &file)};
@@ -19,7 +23,7 @@ Bytes bytes_of(const InputFile& file) {
 
 Table open_table(const InputFile& file, const ShardName& name, Request request) {
     if (!name.dataset.empty()) request.choices.insert(request.choices.begin(), parse_columns(name.dataset));
-    return check_table(bytes_of(file), request, block_bytes);
+    return check_table(bytes_of(file), request, bytes_in_block);
 }
 
 template <typename Value>
@@ -28,57 +32,54 @@ bool append(std::vector<Value>& values, const std::optional<Value>& value) {
     return value.has_value();
 }
 
-class CsvFormat final : public Format {
-public:
-    [[nodiscard]] Shard probe(const ShardName& name, const ReadOptions& options) const override {
-        const InputFile file(name.path);
-        Request request{.header = options.header, .missing_is_nan = options.missing_is_nan};
-        if (!options.transposed && !options.columns.all()) request.choices = {options.columns};
-        Table table = open_table(file, name, request);
+Shard probe(const ShardName& name, const ReadOptions& options) {
+    const InputFile file(name.path);
+    Request request{.header = options.header, .missing_is_nan = options.missing_is_nan};
+    if (!options.transposed && !options.columns.all()) request.choices = {options.columns};
+    Table table = open_table(file, name, request);
 
-        StoredArray array = file_array(name, file, table.blocks.starts.back().row, std::ssize(table.headings),
-                                       {Scalar::Kind::real, 8}, options.transposed);
-        array.method = ReadMethod::text;
-        array.layout = table.heading ? "text with headings" : "text";
-        array.text = std::move(table.blocks);
-        Shard shard = matrix_shard(std::move(array), options.transposed ? options.columns : ColumnChoice{});
-        if (table.heading && !options.transposed && options.columns.names.empty() && name.dataset.empty())
-            shard.headings = std::move(table.all_names);
-        return shard;
-    }
+    StoredArray array = file_array(name, file, table.blocks.starts.back().row, std::ssize(table.headings),
+                                   {Scalar::Kind::real, 8}, options.transposed);
+    array.layout = table.heading ? "text with headings" : "text";
+    array.payload = encode(table.blocks);
+    Shard shard = matrix_shard(std::move(array), options.transposed ? options.columns : ColumnChoice{});
+    if (table.heading && !options.transposed && options.columns.names.empty() && name.dataset.empty())
+        shard.headings = std::move(table.all_names);
+    return shard;
+}
 
-    [[nodiscard]] LabelShard open_labels(const ShardName& name, const LabelOptions& options) const override {
-        const Table table =
-            open_table(InputFile(name.path), name, {.header = options.header, .use = options.use});
-        LabelShard labels{.name = name,
-                          .rows = table.blocks.starts.back().row,
-                          .columns = std::ssize(table.headings),
-                          .one_dimensional = table.headings.size() == 1,
-                          .headed = table.heading.has_value(),
-                          .kind = table.kind,
-                          .files = {name.path}};
-        labels.read = [path = name.path, blocks = table.blocks, kind = table.kind](RowRange rows) {
-            const InputFile file(path);
-            LabelValues values;
-            read_cells(bytes_of(file), blocks, rows, {0, std::ssize(blocks.cells)}, [&](const Cell& cell) {
-                if (kind == ValueKind::text) return append(values.texts, std::optional(cell.text()));
-                return kind == ValueKind::real ? append(values.reals, cell.number())
-                                               : append(values.integers, integer_of(cell));
-            });
-            return values;
-        };
-        return labels;
-    }
-};
+LabelShard open_labels(const ShardName& name, const LabelOptions& options) {
+    const Table table =
+        open_table(InputFile(name.path), name, {.header = options.header, .use = options.use});
+    LabelShard labels{.name = name,
+                      .rows = table.blocks.starts.back().row,
+                      .columns = std::ssize(table.headings),
+                      .one_dimensional = table.headings.size() == 1,
+                      .headed = table.heading.has_value(),
+                      .kind = table.kind,
+                      .files = {name.path}};
+    labels.read = [path = name.path, blocks = table.blocks, kind = table.kind](RowRange rows) {
+        const InputFile file(path);
+        LabelValues values;
+        read_cells(bytes_of(file), blocks, rows, {0, std::ssize(blocks.cells)}, [&](const Cell& cell) {
+            if (kind == ValueKind::text) return append(values.texts, std::optional(cell.text()));
+            return kind == ValueKind::real ? append(values.reals, cell.number())
+                                           : append(values.integers, integer_of(cell));
+        });
+        return values;
+    };
+    return labels;
+}
 
 class TextReader final : public ArrayReader {
 public:
-    explicit TextReader(const StoredArray& array) : array_(array), file_(array.name.path) {}
+    explicit TextReader(const StoredArray& array)
+        : array_(array), blocks_(decode<Blocks>(array.payload)), file_(array.name.path) {}
 
     std::vector<ReadTask> plan(const Scatter& scatter, int /*threads*/) override {
         const RowRange rows = array_.transposed ? scatter.across() : scatter.points();
         std::vector<ReadTask> tasks;
-        for (auto start = std::ranges::upper_bound(array_.text.starts, rows.begin, {}, &BlockStart::row) - 1;
+        for (auto start = std::ranges::upper_bound(blocks_.starts, rows.begin, {}, &BlockStart::row) - 1;
              start->row < rows.end; ++start) {
             const RowRange part = intersection(rows, {start[0].row, start[1].row});
             tasks.emplace_back([this, scatter, part] { read(scatter, part); });
@@ -91,7 +92,7 @@ private:
         RowRange columns = array_.transposed ? scatter.points() : scatter.across();
         std::vector<double> values;
         values.reserve(rows.size() * columns.size());
-        read_cells(bytes_of(file_), array_.text, rows, columns, [&](const Cell& cell) {
+        read_cells(bytes_of(file_), blocks_, rows, columns, [&](const Cell& cell) {
             const std::optional<double> value = cell.number();
             const bool is_nan = !value && array_.on_missing == OnMissing::give_nan && cell.is_missing();
             return append(values, is_nan ? std::optional<double>(NAN) : value);
@@ -103,23 +104,18 @@ private:
     }
 
     const StoredArray& array_;
+    Blocks blocks_;
     InputFile file_;
 };
-
-}  // namespace
-
-const Format& format() {
-    static const CsvFormat instance;
-    return instance;
-}
 
 std::unique_ptr<ArrayReader> open_reader(const StoredArray& array) {
     return std::make_unique<TextReader>(array);
 }
 
-ReaderMemory reader_memory(const StoredArray& array) {
-    const std::vector<BlockStart>& starts = array.text.starts;
-    const int64_t columns = std::ssize(array.text.cells);
+ReaderMemory reader_memory(const StoredArray& array, bool /*verbatim*/) {
+    const auto blocks = decode<Blocks>(array.payload);
+    const std::vector<BlockStart>& starts = blocks.starts;
+    const int64_t columns = std::ssize(blocks.cells);
     int64_t most = 0;
     for (size_t i = 1; i < starts.size(); ++i) {
         // The bytes, their UTF-8, and the values.
@@ -130,4 +126,20 @@ ReaderMemory reader_memory(const StoredArray& array) {
             .tasks = std::ssize(starts) - 1};
 }
 
+}  // namespace
 }  // namespace knn::csv
+
+namespace knn {
+
+Format csv_format() {
+    return {.name = "CSV",
+            .extensions = {".csv", ".tsv"},
+            .vague_extensions = {".tab", ".txt", ".dat", ".data"},
+            .may_be_preallocated = false,
+            .probe = csv::probe,
+            .open_labels = csv::open_labels,
+            .open_reader = csv::open_reader,
+            .reader_memory = csv::reader_memory};
+}
+
+}  // namespace knn

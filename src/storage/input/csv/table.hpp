@@ -2,9 +2,9 @@
 
 // A text table, by the rules of docs/text-tables.md. Bad input throws InputError, naming the line.
 
-#include "storage/input/columns.hpp"
 #include "storage/input/csv/records.hpp"
-#include "storage/input/label_source.hpp"
+#include "storage/shard/columns.hpp"
+#include "storage/shard/scalar.hpp"
 
 namespace knn::csv {
 

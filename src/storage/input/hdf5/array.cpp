@@ -29,16 +29,16 @@ std::string describe_layout(hid_t creation, const Checker& check) {
                              : fmt::format("chunked {} x {}", chunk.at(0), chunk.at(1));
 }
 
-/// For data that is all there, and whose bytes we understand.
-ReadMethod fastest_method(hid_t creation, const Checker& check) {
-    const H5D_layout_t layout = check(H5Pget_layout(creation));
-    if (layout == H5D_CONTIGUOUS && check(H5Pget_external_count(creation)) == 0) return ReadMethod::raw;
-    if (layout != H5D_CHUNKED) return ReadMethod::library;
+bool is_contiguous(hid_t creation, const Checker& check) {
+    return check(H5Pget_layout(creation)) == H5D_CONTIGUOUS && check(H5Pget_external_count(creation)) == 0;
+}
+
+bool has_decodable_chunks(hid_t creation, const Checker& check) {
+    if (check(H5Pget_layout(creation)) != H5D_CHUNKED) return false;
     unsigned chunk_options = 0;
     check(H5Pget_chunk_opts(creation, &chunk_options));
     // The one option leaves the storage chunks at the edges unfiltered, without saying so in their masks.
-    return chunk_options == 0 && can_decode(filters_of(creation, check)) ? ReadMethod::inflate
-                                                                         : ReadMethod::library;
+    return chunk_options == 0 && can_decode(filters_of(creation, check));
 }
 
 /// Gives the array its fields as they lie in the file. False if only the library can decode them.
@@ -164,7 +164,8 @@ StoredArray open_array(hid_t dataset, const ShardName& name, const std::vector<s
 
     const RowRange points{0, array.points};
     const Box extent = outline.is_placeholder ? Box{points} : dataset_extent(dataset, check);
-    check_storage({name, dataset, check, extent, true, points, 0}, options, array);
+    Chunking chunking;
+    check_storage({name, dataset, check, extent, true, points, 0}, options, array, chunking);
     for (Origin& origin : array.origins) {
         // Two fields of one table are different points.
         if (!fields.empty() && !origin.object.empty()) origin.object += fields.front();
@@ -176,10 +177,17 @@ StoredArray open_array(hid_t dataset, const ShardName& name, const std::vector<s
             "rest as missing",
             name.text(), extent[axis].size(), shown[axis].size());
     }
-    if (array.points == 0) return array;
-    array.method = is_plain && !array.unwritten ? fastest_method(creation.id(), check) : ReadMethod::library;
-    if (array.method == ReadMethod::raw) array.offset = static_cast<int64_t>(H5Dget_offset(dataset));
-    if (array.method == ReadMethod::library) pack_fields(array);
+    // Only data that is all there, and whose bytes we understand, can do without the library.
+    is_plain = is_plain && !array.unwritten;
+    if (array.points == 0) {
+        array.raw = RawPlace{};
+    } else if (is_plain && is_contiguous(creation.id(), check)) {
+        array.raw = RawPlace{static_cast<int64_t>(H5Dget_offset(dataset))};
+    } else {
+        chunking.is_ours_to_decode = is_plain && has_decodable_chunks(creation.id(), check);
+        if (!chunking.is_ours_to_decode) pack_fields(array);
+        array.payload = encode(chunking);
+    }
     return array;
 }
 

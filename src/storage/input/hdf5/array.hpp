@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "storage/input/hdf5/types.hpp"
-#include "storage/input/shard.hpp"
+#include "storage/hdf5/types.hpp"
+#include "storage/shard/shard.hpp"
 
 namespace knn::hdf5 {
 

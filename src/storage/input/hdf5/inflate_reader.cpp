@@ -6,7 +6,7 @@
 #include <array>
 
 #include "storage/input/hdf5/chunk_decoder.hpp"
-#include "storage/input/hdf5/format.hpp"
+#include "storage/input/hdf5/readers.hpp"
 
 namespace knn::hdf5 {
 namespace {
@@ -20,9 +20,9 @@ constexpr int64_t least_task_bytes = 64 * kibibyte;
 constexpr int64_t keeping_bytes = 192;
 
 /// How many storage chunks of a band are kept when a read ends inside it.
-int64_t kept_chunks(const StoredArray& array) {
-    return std::max<int64_t>(std::min(array.band_bytes / array.storage_chunk_bytes,
-                                      max_kept_bytes / (array.storage_chunk_bytes + keeping_bytes)),
+int64_t kept_chunks(const Chunking& chunking) {
+    return std::max<int64_t>(std::min(chunking.band_bytes / chunking.chunk_bytes,
+                                      max_kept_bytes / (chunking.chunk_bytes + keeping_bytes)),
                              1);
 }
 
@@ -36,8 +36,8 @@ using SharedChunks = std::vector<std::shared_ptr<SharedChunk>>;
 
 class InflateReader final : public ArrayReader {
 public:
-    explicit InflateReader(const StoredArray& array)
-        : array_(array), check_(array.name.text()), most_kept_(kept_chunks(array)) {
+    InflateReader(const StoredArray& array, const Chunking& chunking)
+        : array_(array), chunking_(chunking), check_(array.name.text()), most_kept_(kept_chunks(chunking)) {
         const Lock lock;
         file_ = open_chunked_file(array.name.path);
         dataset_ = check_.own(open_dataset(file_.id(), array.name.dataset).release());
@@ -55,7 +55,7 @@ public:
         // Every read needs the same storage chunks of a band.
         const int64_t skipped = scatter.across().begin / chunk_across_;
         const int64_t needed = divide_up(scatter.across().end, chunk_across_) - skipped;
-        const int64_t least_chunks = divide_up(least_task_bytes, array_.storage_chunk_bytes);
+        const int64_t least_chunks = divide_up(least_task_bytes, chunking_.chunk_bytes);
         const int64_t per_task = std::clamp<int64_t>(
             bands.size() * needed / (int64_t{2} * threads), 1,
             std::max(least_chunks, divide_up(strip_bytes, chunk_across_ * array_.cell_bytes)));
@@ -144,6 +144,7 @@ private:
     }
 
     const StoredArray& array_;
+    Chunking chunking_;
     Checker check_;
     int64_t most_kept_;
     Handle file_;
@@ -159,16 +160,16 @@ private:
 
 }  // namespace
 
-std::unique_ptr<ArrayReader> open_inflate_reader(const StoredArray& array) {
-    return std::make_unique<InflateReader>(array);
+std::unique_ptr<ArrayReader> open_inflate_reader(const StoredArray& array, const Chunking& chunking) {
+    return std::make_unique<InflateReader>(array, chunking);
 }
 
-ReaderMemory inflate_reader_memory(const StoredArray& array) {
+ReaderMemory inflate_reader_memory(const Chunking& chunking) {
     // Each filter has an input and an output, and zlib a window.
     return {.open_bytes = open_file_bytes,
-            .kept_bytes = kept_chunks(array) * (array.storage_chunk_bytes + keeping_bytes),
-            .task_bytes = 2 * array.storage_chunk_bytes + array.storage_chunk_bytes / 512 + 64 * kibibyte,
-            .tasks = array.storage_chunks};
+            .kept_bytes = kept_chunks(chunking) * (chunking.chunk_bytes + keeping_bytes),
+            .task_bytes = 2 * chunking.chunk_bytes + chunking.chunk_bytes / 512 + 64 * kibibyte,
+            .tasks = chunking.chunks};
 }
 
 }  // namespace knn::hdf5

@@ -26,20 +26,22 @@ InputError unwritten_labels(const ShardName& name) {
 }
 
 /// Proves that a dataset of text is all there, and lists the files that it is reached through.
-StoredArray text_storage(hid_t dataset, const ShardName& name, std::vector<std::string>& files) {
+Chunking text_storage(hid_t dataset, const ShardName& name, std::vector<std::string>& files) {
     const Checker check(name.text());
     const Box extent = dataset_extent(dataset, check);
     StoredArray array{.name = name};
-    check_storage({name, dataset, check, extent, true, extent.at(0), 0}, {.allow_unwritten = true}, array);
+    Chunking chunking;
+    check_storage({name, dataset, check, extent, true, extent.at(0), 0}, {.allow_unwritten = true}, array,
+                  chunking);
     if (array.unwritten) throw unwritten_labels(name);
     for (const Origin& origin : array.origins) files.push_back(origin.path);
-    return array;
+    return chunking;
 }
 
 /// Labels have no option that allows unwritten data, so they need a message of their own.
 LabelShard written_labels(Shard shard) {
     if (shard.unwritten) throw unwritten_labels(shard.name);
-    return stored_labels(std::move(shard));
+    return stored_labels(std::move(shard), open_reader);
 }
 
 /// Of the codes or the mask of a column, which lie in one value of a numeric field.
@@ -221,7 +223,7 @@ LabelShard labels_at(hid_t file, const ShardName& name, int depth) {
     }
     if (target.kind == group || target.kind == records ||
         (target.kind == missing && (depth > 0 || !lacks_group(file, name.dataset)))) {
-        throw no_such_labels(name);
+        throw no_such_labels(name, find_candidates(name.path));
     }
     if (target.columns.size() == 1 && !target.columns.front().heading.numeric) {
         const TableColumn& column = target.columns.front();
@@ -250,7 +252,7 @@ LabelShard labels_at(hid_t file, const ShardName& name, int depth) {
         // MATLAB has no 1-D arrays, and most of its functions make a row.
         options.transposed = outline.is_matlab && outline.rows == 1;
     }
-    LabelShard labels = written_labels(format().probe(name, options));
+    LabelShard labels = written_labels(probe(name, options));
     const std::string categories =
         depth == 0 && labels.kind == ValueKind::integer ? old_categories(file, name.dataset) : "";
     return categories.empty() ? labels : categorical(name, std::move(labels), part(categories));

@@ -3,8 +3,8 @@
 #include <array>
 #include <cstring>
 
-#include "storage/input/hdf5/format.hpp"
-#include "storage/input/hdf5/types.hpp"
+#include "storage/hdf5/types.hpp"
+#include "storage/input/hdf5/readers.hpp"
 
 namespace knn::hdf5 {
 namespace {
@@ -16,44 +16,45 @@ constexpr int64_t slab_bytes = 2 * mebibyte;
 
 /// Holds a band of storage chunks, so that consecutive reads decode each once. Without filters it is 0, and
 /// the library's default serves.
-int64_t cache_bytes(const StoredArray& array) {
-    return std::max(std::min(array.band_bytes, max_cache_bytes), array.storage_chunk_bytes);
+int64_t cache_bytes(const Chunking& chunking) {
+    return std::max(std::min(chunking.band_bytes, max_cache_bytes), chunking.chunk_bytes);
 }
 
 /// The cache is direct-mapped, by chunk coordinates that are each padded to a power of two.
-int64_t cache_slots(const StoredArray& array) {
-    if (array.storage_chunk_bytes == 0) return 0;
-    return std::min<int64_t>(4 * (cache_bytes(array) / array.storage_chunk_bytes) + 1, 65537);
+int64_t cache_slots(const Chunking& chunking) {
+    if (chunking.chunk_bytes == 0) return 0;
+    return std::min<int64_t>(4 * (cache_bytes(chunking) / chunking.chunk_bytes) + 1, 65537);
 }
 
 /// Of one dataset that is being read.
-int64_t open_dataset_bytes(const StoredArray& array) {
+int64_t open_dataset_bytes(const Chunking& chunking) {
     constexpr int64_t slot_bytes = 512;
-    return cache_bytes(array) + cache_slots(array) * slot_bytes + open_file_bytes;
+    return cache_bytes(chunking) + cache_slots(chunking) * slot_bytes + open_file_bytes;
 }
 
 /// A virtual dataset keeps each source that it has read open, with a cache, and silently reads fill values
 /// once it runs out of descriptors. So it is opened anew after this many sources.
-int64_t sources_at_once(const StoredArray& array) {
-    const int64_t affordable = 16 * mebibyte / open_dataset_bytes(array);
+int64_t sources_at_once(const StoredArray& array, const Chunking& chunking) {
+    const int64_t affordable = 16 * mebibyte / open_dataset_bytes(chunking);
     return std::max<int64_t>(std::min(affordable, std::ssize(array.origins) - 1), 1);
 }
 
 class LibraryReader final : public ArrayReader {
 public:
-    explicit LibraryReader(const StoredArray& array) : array_(array), check_(array.name.text()) {
+    LibraryReader(const StoredArray& array, const Chunking& chunking)
+        : array_(array), chunking_(chunking), check_(array.name.text()) {
         std::vector<int64_t> starts;
         for (const Origin& origin : array.origins) starts.push_back(origin.serves.begin);
         std::ranges::sort(starts);
-        const int64_t step = sources_at_once(array);
+        const int64_t step = sources_at_once(array, chunking);
         for (int64_t i = 1 + step; i < std::ssize(starts); i += step) stretch_ends_.push_back(starts[i]);
         stretch_ends_.push_back(array.points);
 
         const Lock lock;
-        file_ = array.grain[0] > 0 ? open_chunked_file(array.name.path) : open_file(array.name.path);
+        file_ = chunking.grain[0] > 0 ? open_chunked_file(array.name.path) : open_file(array.name.path);
         access_ = check_.own(H5Pcreate(H5P_DATASET_ACCESS));
-        if (cache_bytes(array) > 0)
-            check_(H5Pset_chunk_cache(access_.id(), cache_slots(array), cache_bytes(array), 1));
+        if (cache_bytes(chunking) > 0)
+            check_(H5Pset_chunk_cache(access_.id(), cache_slots(chunking), cache_bytes(chunking), 1));
     }
 
     std::vector<ReadTask> plan(const Scatter& scatter, int /*threads*/) override {
@@ -96,7 +97,7 @@ private:
             open_stretch_end_ = stretch_end;
         }
         box.resize(dataset_extent(dataset_.id(), check_).size());
-        read_box(dataset_.id(), cell_type().id(), box, array_.grain, out, check_);
+        read_box(dataset_.id(), cell_type().id(), box, chunking_.grain, out, check_);
     }
 
     [[nodiscard]] Handle cell_type() const {
@@ -123,6 +124,7 @@ private:
     }
 
     const StoredArray& array_;
+    Chunking chunking_;
     Checker check_;
     std::vector<int64_t> stretch_ends_;  ///< a stretch is the points read through one opening of the dataset
     Handle file_;
@@ -135,17 +137,17 @@ private:
 
 }  // namespace
 
-std::unique_ptr<ArrayReader> open_library_reader(const StoredArray& array) {
-    return std::make_unique<LibraryReader>(array);
+std::unique_ptr<ArrayReader> open_library_reader(const StoredArray& array, const Chunking& chunking) {
+    return std::make_unique<LibraryReader>(array, chunking);
 }
 
-ReaderMemory library_reader_memory(const StoredArray& array, bool verbatim) {
+ReaderMemory library_reader_memory(const StoredArray& array, const Chunking& chunking, bool verbatim) {
     const int64_t slab =
         verbatim ? 0 : std::max(slab_bytes, std::min(array.across, max_columns) * array.cell_bytes);
     return {.open_bytes = open_file_bytes,
-            .kept_bytes = sources_at_once(array) * open_dataset_bytes(array),
-            .task_bytes = 3 * array.storage_chunk_bytes + conversion_buffer_bytes + slab +
-                          (array.grain[0] > 0 ? read_box_bytes : 0),
+            .kept_bytes = sources_at_once(array, chunking) * open_dataset_bytes(chunking),
+            .task_bytes = 3 * chunking.chunk_bytes + conversion_buffer_bytes + slab +
+                          (chunking.grain[0] > 0 ? read_box_bytes : 0),
             .tasks = 1};
 }
 

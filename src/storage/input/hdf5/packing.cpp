@@ -8,9 +8,9 @@
 
 #include "core/error.hpp"
 #include "storage/hdf5/attributes.hpp"
-#include "storage/input/columns.hpp"
 #include "storage/input/hdf5/array.hpp"
 #include "storage/input/hdf5/netcdf.hpp"
+#include "storage/shard/columns.hpp"
 
 namespace knn::hdf5 {
 namespace {

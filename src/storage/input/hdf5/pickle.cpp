@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "storage/input/scalar.hpp"
+#include "storage/shard/scalar.hpp"
 
 namespace knn::hdf5 {
 namespace {

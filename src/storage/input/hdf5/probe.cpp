@@ -3,11 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "storage/input/assemble.hpp"
 #include "storage/input/hdf5/array.hpp"
 #include "storage/input/hdf5/format.hpp"
+#include "storage/input/hdf5/readers.hpp"
 #include "storage/input/hdf5/snapshot.hpp"
 #include "storage/input/hdf5/tables.hpp"
+#include "storage/shard/assemble.hpp"
 
 namespace knn::hdf5 {
 namespace {
@@ -21,10 +22,11 @@ Shard absent_shard(hid_t file, const ShardName& name, const ReadOptions& options
     if (lacks_group(file, name.dataset)) return shard;
     if (H5Lexists(file, name.dataset.c_str(), H5P_DEFAULT) <= 0) {
         shard.is_group = true;
-        if (options.columns.names.empty()) throw no_such_dataset(name);
+        if (options.columns.names.empty()) throw no_such_dataset(name, find_candidates(name.path));
         return shard;
     }
-    if (Handle(H5Oopen(file, name.dataset.c_str(), H5P_DEFAULT)).valid()) throw no_such_dataset(name);
+    if (Handle(H5Oopen(file, name.dataset.c_str(), H5P_DEFAULT)).valid())
+        throw no_such_dataset(name, find_candidates(name.path));
     throw InputError(
         fmt::format("Cannot open {}: {}. Put it back, or write it again in HDF5's default format.",
                     name.text(), why_unopened(file, name.dataset)));
@@ -85,7 +87,8 @@ Shard group_shard(hid_t file, hid_t group, const ShardName& name, const ReadOpti
         throw InputError(fmt::format(
             "{} is a group. To use its datasets as columns, name them with --columns, among: {}. Otherwise, "
             "{}",
-            name.text(), list_names(names_of(headings_of(columns))), no_such_dataset(name).what()));
+            name.text(), list_names(names_of(headings_of(columns))),
+            no_such_dataset(name, find_candidates(name.path)).what()));
     }
     Shard shard = table_shard(file, name, columns, options);
     shard.is_group = true;
@@ -108,42 +111,41 @@ Shard target_shard(hid_t file, const ShardName& name, const ReadOptions& options
     return shard;
 }
 
-class Hdf5Format final : public Format {
-public:
-    [[nodiscard]] bool has_datasets() const override { return true; }
-
-    [[nodiscard]] std::vector<Candidate> candidates(const std::string& path) const override {
-        return find_candidates(path);
-    }
-
-    [[nodiscard]] Shard probe(const ShardName& name, const ReadOptions& options) const override {
-        if (name.dataset.empty())
-            throw InputError(fmt::format(
-                "{} is an HDF5 file among others that are not. Name it as PATH:DATASET.", name.path));
-        const Lock lock;
-        const Handle file = open_file(name.path);
-        Shard shard = target_shard(file.id(), name, options);
-        shard.declared_files = declared_files(file.id(), shard);
-        return shard;
-    }
-
-    [[nodiscard]] std::vector<std::string> variable_names(const ShardName& name,
-                                                          const ReadOptions& options) const override {
-        const Lock lock;
-        std::vector<std::string> files;
-        return chosen_variables(open_file(name.path).id(), name, options, files);
-    }
-
-    [[nodiscard]] LabelShard open_labels(const ShardName& name, const LabelOptions&) const override {
-        return hdf5::open_labels(name);
-    }
-};
+std::vector<std::string> read_variables(const ShardName& name, const ReadOptions& options) {
+    const Lock lock;
+    std::vector<std::string> files;
+    return chosen_variables(open_file(name.path).id(), name, options, files);
+}
 
 }  // namespace
 
-const Format& format() {
-    static const Hdf5Format instance;
-    return instance;
+Shard probe(const ShardName& name, const ReadOptions& options) {
+    if (name.dataset.empty())
+        throw InputError(
+            fmt::format("{} is an HDF5 file among others that are not. Name it as PATH:DATASET.", name.path));
+    const Lock lock;
+    const Handle file = open_file(name.path);
+    Shard shard = target_shard(file.id(), name, options);
+    shard.declared_files = declared_files(file.id(), shard);
+    return shard;
 }
 
 }  // namespace knn::hdf5
+
+namespace knn {
+
+Format hdf5_format() {
+    return {.name = "HDF5",
+            .extensions = {".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".loom", ".nc", ".nc4", ".mat"},
+            .has_signature = hdf5::has_signature,
+            .signed_file = "an HDF5 file",
+            .probe = hdf5::probe,
+            .open_labels = [](const ShardName& name, const LabelOptions&) { return hdf5::open_labels(name); },
+            .candidates = hdf5::find_candidates,
+            .variable_names = hdf5::read_variables,
+            .maker_of = hdf5::maker_of,
+            .open_reader = hdf5::open_reader,
+            .reader_memory = hdf5::reader_memory};
+}
+
+}  // namespace knn

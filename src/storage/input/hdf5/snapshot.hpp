@@ -4,7 +4,7 @@
 // Gadget, Arepo, Gizmo and SWIFT write it. The lock must be held.
 
 #include "storage/hdf5/library.hpp"
-#include "storage/input/shard.hpp"
+#include "storage/shard/shard.hpp"
 
 namespace knn::hdf5 {
 

@@ -68,7 +68,8 @@ bool has_every_chunk(const Need& need, const std::vector<int64_t>& chunk) {
 }
 
 /// A virtual source may have other axes than the array, and may be read in strides.
-void refine_grain(const Need& need, const std::vector<int64_t>& chunk, StoredArray& array) {
+void refine_grain(const Need& need, const std::vector<int64_t>& chunk, const StoredArray& array,
+                  Chunking& chunking) {
     std::array<int64_t, 2> grain{chunk.front(), 1};
     for (size_t axis = 1; axis < chunk.size(); ++axis)
         grain[1] = std::min(grain[1] * chunk[axis], int64_t{1} << 30);
@@ -76,8 +77,8 @@ void refine_grain(const Need& need, const std::vector<int64_t>& chunk, StoredArr
         (need.box.front().size() == need.serves.size()) == array.transposed)
         std::swap(grain[0], grain[1]);
     if (!need.whole_box) grain[0] = 1;
-    if (array.grain[0] == 0) array.grain = grain;
-    array.grain = {std::min(array.grain[0], grain[0]), std::min(array.grain[1], grain[1])};
+    if (chunking.grain[0] == 0) chunking.grain = grain;
+    chunking.grain = {std::min(chunking.grain[0], grain[0]), std::min(chunking.grain[1], grain[1])};
 }
 
 /// The files that hold the external links on the way to the dataset.
@@ -94,7 +95,8 @@ std::vector<std::string> files_with_links(const Need& need) {
     return paths;
 }
 
-void check_chunked(const Need& need, hid_t creation, const ReadOptions& options, StoredArray& array) {
+void check_chunked(const Need& need, hid_t creation, const ReadOptions& options, StoredArray& array,
+                   Chunking& chunking) {
     const Checker& check = need.check;
     const std::vector<Filter> filters = filters_of(creation, check);
     check_filters(need, filters);
@@ -102,7 +104,7 @@ void check_chunked(const Need& need, hid_t creation, const ReadOptions& options,
     const Handle space = check.own(H5Dget_space(need.dataset));
     const Box extent = extent_of(space.id(), check);
     const std::vector<int64_t> chunk = storage_chunk_shape(creation, check);
-    refine_grain(need, chunk, array);
+    refine_grain(need, chunk, array, chunking);
     // In floating point, because a header can claim any shape.
     double chunks = 1;
     auto chunk_bytes = static_cast<double>(value_bytes(need));
@@ -116,9 +118,9 @@ void check_chunked(const Need& need, hid_t creation, const ReadOptions& options,
         };
         const size_t axis = array.transposed ? chunk.size() - 1 : 0;
         const auto bands = static_cast<double>(divide_up(extent.at(axis).size(), chunk[axis]));
-        raise(array.storage_chunk_bytes, chunk_bytes);
-        raise(array.storage_chunks, chunks);
-        raise(array.band_bytes, chunks / bands * chunk_bytes);
+        raise(chunking.chunk_bytes, chunk_bytes);
+        raise(chunking.chunks, chunks);
+        raise(chunking.band_bytes, chunks / bands * chunk_bytes);
         if (array.compression == "none") array.compression = describe(filters);
     }
 
@@ -224,7 +226,7 @@ void report_unwritten(const Need& need, const std::string& how, const ReadOption
     array.unwritten = true;
 }
 
-void check_storage(const Need& need, const ReadOptions& options, StoredArray& array) {
+void check_storage(const Need& need, const ReadOptions& options, StoredArray& array, Chunking& chunking) {
     const Checker& check = need.check;
     std::set<std::string> links;
     for (const std::string& link : files_with_links(need)) links.insert(absolute_path(link));
@@ -241,9 +243,9 @@ void check_storage(const Need& need, const ReadOptions& options, StoredArray& ar
     const Handle creation = check.own(H5Dget_create_plist(need.dataset));
     const H5D_layout_t layout = check(H5Pget_layout(creation.id()));
     if (layout == H5D_VIRTUAL) {
-        check_virtual(need, creation.id(), path, options, array);
+        check_virtual(need, creation.id(), path, options, array, chunking);
     } else if (layout == H5D_CHUNKED) {
-        check_chunked(need, creation.id(), options, array);
+        check_chunked(need, creation.id(), options, array, chunking);
     } else if (const int files = check(H5Pget_external_count(creation.id())); files > 0) {
         check_external(need, creation.id(), files, array);
     } else if (layout == H5D_CONTIGUOUS) {

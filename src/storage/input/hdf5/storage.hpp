@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "storage/hdf5/library.hpp"
-#include "storage/input/shard.hpp"
+#include "storage/input/hdf5/readers.hpp"
 
 namespace knn::hdf5 {
 
@@ -37,13 +37,13 @@ struct Need {
     int depth;        ///< how many virtual datasets lie above
 };
 
-/// Throws InputError for what is missing. Adds to the array's origins, and sets its `unwritten`, its
-/// `omission` and the sizes of its storage chunks.
-void check_storage(const Need& need, const ReadOptions& options, StoredArray& array);
+/// Throws InputError for what is missing. Adds to the array's origins, sets its `unwritten` and its
+/// `omission`, and notes the sizes of its storage chunks.
+void check_storage(const Need& need, const ReadOptions& options, StoredArray& array, Chunking& chunking);
 
 /// check_storage() for the sources of a virtual dataset that lies in the file `path`.
 void check_virtual(const Need& need, hid_t creation, const std::string& path, const ReadOptions& options,
-                   StoredArray& array);
+                   StoredArray& array, Chunking& chunking);
 
 /// Refuses the dataset, which "is `how`", unless the options allow it.
 void report_unwritten(const Need& need, const std::string& how, const ReadOptions& options,

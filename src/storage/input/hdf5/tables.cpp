@@ -5,9 +5,9 @@
 
 #include "core/error.hpp"
 #include "storage/hdf5/attributes.hpp"
-#include "storage/input/assemble.hpp"
 #include "storage/input/hdf5/array.hpp"
 #include "storage/input/hdf5/netcdf.hpp"
+#include "storage/shard/assemble.hpp"
 
 namespace knn::hdf5 {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "storage/hdf5/library.hpp"
-#include "storage/input/columns.hpp"
-#include "storage/input/label_shard.hpp"
-#include "storage/input/shard.hpp"
+#include "storage/shard/columns.hpp"
+#include "storage/shard/label_shard.hpp"
+#include "storage/shard/shard.hpp"
 
 namespace knn::hdf5 {
 

@@ -9,9 +9,9 @@
 
 #include "core/error.hpp"
 #include "storage/file/file.hpp"
-#include "storage/input/blank_rows.hpp"
 #include "storage/input/hdf5/array.hpp"
 #include "storage/input/hdf5/storage.hpp"
+#include "storage/shard/blank_rows.hpp"
 
 namespace knn::hdf5 {
 namespace {
@@ -144,12 +144,12 @@ void check_for_blank_rows(const Need& source, const Outline& outline, const Read
         return;
     const StoredArray own = open_array(source.dataset, source.name, {}, array.transposed != outline.is_matlab,
                                        {.allow_unwritten = true, .missing_is_nan = options.missing_is_nan});
-    if (const std::string blank = find_blank_rows({&own, 1}, source.box[axis]); !blank.empty())
+    if (const std::string blank = find_blank_rows({&own, 1}, open_reader, source.box[axis]); !blank.empty())
         array.omission = fmt::format("{} {}", source.check.subject(), blank);
 }
 
 void check_source(const Need& need, const Mapping& mapping, const std::string& path,
-                  const ReadOptions& options, StoredArray& array) {
+                  const ReadOptions& options, StoredArray& array, Chunking& chunking) {
     const Handle file = open_file(path);
     const Handle dataset = open_dataset(file.id(), mapping.dataset);
     if (!dataset.valid()) {
@@ -173,7 +173,7 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
     const RowRange own = array.transposed ? mapping.target.back() : mapping.target.front();
     const RowRange serves = need.depth == 0 ? own : need.serves;
     const Need source{{path, mapping.dataset}, dataset.id(), check, box, whole_box, serves, need.depth + 1};
-    check_storage(source, options, array);
+    check_storage(source, options, array, chunking);
     const Outline outline = outline_of(dataset.id(), check);
     if (array.fields.empty() || array.has_records() || !outline.number) return;
     adopt_meaning(source, outline, array);
@@ -183,7 +183,7 @@ void check_source(const Need& need, const Mapping& mapping, const std::string& p
 }  // namespace
 
 void check_virtual(const Need& need, hid_t creation, const std::string& path, const ReadOptions& options,
-                   StoredArray& array) {
+                   StoredArray& array, Chunking& chunking) {
     const Checker& check = need.check;
     if (need.depth == max_depth) {
         throw InputError(
@@ -226,7 +226,7 @@ void check_virtual(const Need& need, hid_t creation, const std::string& path, co
                             "HDF5_VDS_PREFIX to its folder.",
                             check.subject(), mapping.file));
         }
-        check_source(need, mapping, source, options, array);
+        check_source(need, mapping, source, options, array, chunking);
     }
 
     const uint64_t missing = coverage.missing_values();

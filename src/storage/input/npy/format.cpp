@@ -1,12 +1,14 @@
-#include "storage/input/npy/format.hpp"
+// NumPy's .npy files as a format of shards: in either order, and structured arrays among them.
+
+#include "storage/shard/format.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "storage/input/assemble.hpp"
-#include "storage/input/columns.hpp"
 #include "storage/input/npy/header.hpp"
+#include "storage/shard/assemble.hpp"
+#include "storage/shard/columns.hpp"
 
 namespace knn::npy {
 namespace {
@@ -74,14 +76,11 @@ Shard open_shard(const ShardName& name, const ReadOptions& options, bool allow_t
     StoredArray array =
         file_array(name, file, rows, cells, first.scalar, rank == 2 && is_fortran != options.transposed);
     array.cell_bytes = header.cell_bytes;
-    array.offset = header.data_offset;
+    array.raw = RawPlace{header.data_offset};
     array.layout = is_fortran ? "npy, Fortran order" : "npy";
     if (has_records) return record_shard(std::move(array), header, options, allow_text);
 
-    if (!name.dataset.empty()) {
-        throw InputError(fmt::format("{} is one array, and has no dataset {}. Give the path alone.",
-                                     name.path, name.dataset));
-    }
+    check_no_dataset(name);
     if (!first.scalar.is_number() && !(allow_text && first.scalar.is_text())) {
         throw InputError(fmt::format(
             "{} is not numeric, or is complex or long double. Save it as floats, integers or booleans.",
@@ -92,22 +91,23 @@ Shard open_shard(const ShardName& name, const ReadOptions& options, bool allow_t
     return shard;
 }
 
-class NpyFormat final : public Format {
-public:
-    [[nodiscard]] Shard probe(const ShardName& name, const ReadOptions& options) const override {
-        return open_shard(name, options, false);
-    }
-
-    [[nodiscard]] LabelShard open_labels(const ShardName& name, const LabelOptions&) const override {
-        return stored_labels(open_shard(name, {}, true));
-    }
-};
-
 }  // namespace
+}  // namespace knn::npy
 
-const Format& format() {
-    static const NpyFormat instance;
-    return instance;
+namespace knn {
+
+Format npy_format() {
+    return {
+        .name = ".npy",
+        .extensions = {".npy"},
+        .has_signature =
+            [](const InputFile& file) { return file.head(npy::signature.size()) == npy::signature; },
+        .signed_file = "a .npy file",
+        .probe = [](const ShardName& name,
+                    const ReadOptions& options) { return npy::open_shard(name, options, false); },
+        .open_labels = [](const ShardName& name,
+                          const LabelOptions&) { return stored_labels(npy::open_shard(name, {}, true)); },
+    };
 }
 
-}  // namespace knn::npy
+}  // namespace knn

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "storage/input/stored_array.hpp"
+#include "storage/shard/field.hpp"
 
 namespace knn::npy {
 

@@ -84,8 +84,10 @@ Header parse_counted(Scalar scalar, std::string_view start, int64_t file_bytes, 
 
 }  // namespace
 
-bool knows(std::string_view extension) {
-    return std::ranges::count(kinds, extension, &Kind::extension) > 0;
+std::vector<std::string_view> extensions() {
+    std::vector<std::string_view> all;
+    for (const Kind& kind : kinds) all.push_back(kind.extension);
+    return all;
 }
 
 Header parse_header(std::string_view extension, std::string_view start, int64_t file_bytes,

@@ -6,8 +6,9 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "storage/input/scalar.hpp"
+#include "storage/shard/scalar.hpp"
 
 namespace knn::vectors {
 
@@ -22,8 +23,8 @@ struct Header {
     bool width_prefix = false;
 };
 
-/// `extension` is in lower case, with its dot.
-bool knows(std::string_view extension);
+/// In lower case, with their dots. parse_header() takes only these.
+std::vector<std::string_view> extensions();
 
 /// `start` is the file's first bytes. Throws InputError unless the rows end exactly where the file does.
 Header parse_header(std::string_view extension, std::string_view start, int64_t file_bytes,

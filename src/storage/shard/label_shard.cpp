@@ -1,0 +1,78 @@
+#include "storage/shard/label_shard.hpp"
+
+#include <algorithm>
+
+#include "storage/shard/assemble.hpp"
+#include "storage/shard/convert.hpp"
+#include "storage/shard/shard_reader.hpp"
+
+namespace knn {
+namespace {
+
+ValueKind kind_of(const Shard& shard) {
+    bool has_signed = false;
+    bool has_uint64 = false;
+    for (const StoredArray& array : shard.arrays) {
+        for (const Run& run : array.runs) {
+            if (run.is_mask) continue;
+            const Scalar scalar = value_scalar(array, run.field);
+            if (scalar.is_text()) return ValueKind::text;
+            if (scalar.kind == Scalar::Kind::real || array.packing.scaled) return ValueKind::real;
+            has_signed = has_signed || scalar.kind == Scalar::Kind::signed_integer;
+            has_uint64 = has_uint64 || (scalar.kind == Scalar::Kind::unsigned_integer && scalar.bytes == 8);
+        }
+    }
+    if (!has_uint64) return ValueKind::integer;
+    return has_signed ? ValueKind::real : ValueKind::unsigned_integer;
+}
+
+template <typename Value>
+std::vector<Value> read_as(ShardReader& reader, RowRange rows, Scalar target) {
+    std::vector<Value> values(rows.size() * reader.shard().columns * target.bytes / sizeof(Value));
+    reader.read(rows, target, reinterpret_cast<std::byte*>(values.data()));
+    return values;
+}
+
+std::string decode_text(Scalar scalar, const std::byte* stored) {
+    std::string text;
+    if (scalar.kind == Scalar::Kind::text) {
+        text.assign(reinterpret_cast<const char*>(stored), scalar.bytes);
+    } else {
+        std::vector<int64_t> codes(scalar.bytes / 4);
+        load_values({Scalar::Kind::unsigned_integer, 4, scalar.big_endian}, stored, 4, codes);
+        for (const int64_t code : codes) append_utf8(text, static_cast<uint32_t>(code));
+    }
+    return text.substr(0, text.find('\0'));
+}
+
+LabelValues read_labels(ShardReader& reader, ValueKind kind, RowRange rows) {
+    if (kind == ValueKind::real) return {.reals = read_as<double>(reader, rows, {Scalar::Kind::real, 8})};
+    if (kind != ValueKind::text)
+        return {.integers = read_as<int64_t>(reader, rows, {Scalar::Kind::signed_integer, 8})};
+    const StoredArray& array = reader.shard().arrays.front();
+    const Scalar scalar = value_scalar(array, array.runs.front().field);
+    const std::vector<std::byte> stored = read_as<std::byte>(reader, rows, scalar);
+    LabelValues values;
+    for (size_t at = 0; at < stored.size(); at += scalar.bytes)
+        values.texts.push_back(decode_text(scalar, &stored[at]));
+    return values;
+}
+
+}  // namespace
+
+LabelShard stored_labels(Shard shard, OpenReader open_reader) {
+    LabelShard labels{.name = shard.name,
+                      .rows = shard.rows,
+                      .columns = shard.columns,
+                      .one_dimensional = shard.one_dimensional,
+                      .lacks_group = shard.lacks_group,
+                      .kind = kind_of(shard),
+                      .files = shard.files()};
+    labels.read = [source = std::move(shard), open_reader, kind = labels.kind](RowRange rows) {
+        ShardReader reader(source, open_reader);
+        return read_labels(reader, kind, rows);
+    };
+    return labels;
+}
+
+}  // namespace knn

@@ -1,0 +1,41 @@
+#include "storage/shard/scalar.hpp"
+
+#include <fmt/format.h>
+
+namespace knn {
+
+ElementType Scalar::element() const {
+    using enum ElementType;
+    if (kind == Kind::real) return bytes == 2 ? float16 : bytes == 4 ? float32 : float64;
+    if (bytes > 2) return float64;
+    if (kind == Kind::signed_integer) return bytes == 1 ? int8 : int16;
+    return bytes == 1 ? uint8 : uint16;
+}
+
+std::string Scalar::name() const {
+    if (kind == Kind::boolean) return "bool";
+    if (!is_number()) return is_text() ? "text" : "not numeric";
+    const char* const family = kind == Kind::real ? "float" : kind == Kind::signed_integer ? "int" : "uint";
+    return fmt::format("{}{}{}", family, 8 * bytes, big_endian ? ", big-endian" : "");
+}
+
+Scalar scalar_of(ElementType type) {
+    using enum ElementType;
+    Scalar scalar{Scalar::Kind::real, element_bytes(type)};
+    if (type == uint8 || type == uint16) scalar.kind = Scalar::Kind::unsigned_integer;
+    if (type == int8 || type == int16) scalar.kind = Scalar::Kind::signed_integer;
+    return scalar;
+}
+
+void append_utf8(std::string& text, uint32_t code) {
+    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;
+    if (code < 0x80) {
+        text += static_cast<char>(code);
+        return;
+    }
+    unsigned following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    text += static_cast<char>(0xff80U >> following | code >> (6 * following));
+    while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3fU));
+}
+
+}  // namespace knn

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+
+#include "core/rows.hpp"
+
+namespace knn {
+
+static_assert(std::endian::native == std::endian::little,
+              "the readers take little-endian values as they are");
+
+/// How one value lies in bytes. Integers have 1, 2, 4 or 8 of them, and reals 2, 4 or 8.
+struct Scalar {
+    /// Text is padded with zeros: `text` in bytes, and `wide_text` in 32-bit code points.
+    enum class Kind { boolean, unsigned_integer, signed_integer, real, text, wide_text, other };
+
+    Kind kind = Kind::real;
+    int64_t bytes = 4;
+    bool big_endian = false;
+
+    [[nodiscard]] bool is_number() const { return kind <= Kind::real; }
+    [[nodiscard]] bool is_text() const { return kind == Kind::text || kind == Kind::wide_text; }
+    /// Of a number: the type in which it travels.
+    [[nodiscard]] ElementType element() const;
+    /// "float32", "int64, big-endian", "bool"
+    [[nodiscard]] std::string name() const;
+    bool operator==(const Scalar&) const = default;
+};
+
+Scalar scalar_of(ElementType type);
+
+/// Of labels or targets. Booleans are integers. Only 64-bit unsigned types are `unsigned_integer`.
+enum class ValueKind { integer, unsigned_integer, real, text };
+
+/// Appends a code point in UTF-8, or U+FFFD for a number that is none.
+void append_utf8(std::string& text, uint32_t code);
+
+}  // namespace knn
