@@ -1,6 +1,7 @@
 """An estimator's fitted rows, measured as scikit-learn's metrics measure them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,9 +47,18 @@ METRICS = {
 }
 
 
+@contextmanager
+def _in_estimators_terms() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(str(error).replace(" with skip_invalid", "")) from None
+
+
 class SearchSpace:
     """It pickles as its rows, and makes its index again when it is next asked."""
 
+    @_in_estimators_terms()
     def __init__(self, rows: Any, metric: str, **options: Any) -> None:
         self._rows, self._metric, self._options = rows, METRICS[metric], options
         self._unit = self._metric.unit or rows.shape[1]
@@ -65,11 +75,13 @@ class SearchSpace:
     def _convert(self, rows: Any) -> Any:
         return rows if rows is None or self._metric.rows is None else self._metric.rows(rows)
 
+    @_in_estimators_terms()
     def nearest(self, queries: Any, k: int) -> tuple[Array, Array]:
         distances, neighbors = self._index.search(self._convert(queries), k)
         distances /= self._unit
         return distances, neighbors
 
+    @_in_estimators_terms()
     def within(self, queries: Any, radius: Array) -> tuple[Array, Array, Array]:
         """As Index.within(). `radius` is one for all, or one for each query."""
         # A little farther, since a change of unit rounds. What counts is the distance that the caller sees.

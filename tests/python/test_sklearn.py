@@ -104,3 +104,8 @@ def test_a_pipeline_over_a_precomputed_graph_can_be_tuned():
 def test_other_metrics_are_refused(options):
     with pytest.raises(ValueError, match="no metric.*own class"):
         ours.NearestNeighbors(**options).fit(TRAIN)
+
+
+def test_an_error_offers_no_option_that_estimators_lack():
+    with pytest.raises(ValueError, match="row 0 is a zero vector.*Leave such rows out, or"):
+        ours.NearestNeighbors(metric="cosine", backend=BACKEND).fit([[0, 0], [1, 1]])
