@@ -4,7 +4,7 @@
 build_packages=(
     g++ cmake ninja-build pkg-config
     libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev
-    libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev
+    libhwy-dev libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libutf8proc-dev
     opencl-c-headers ocl-icd-libopencl1 liblzf-dev
 )
 quickstart_packages=(dataset-fashion-mnist python3-h5py python3-numpy)

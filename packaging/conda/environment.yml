@@ -18,6 +18,7 @@ dependencies:
   - fmt
   - nlohmann_json
   - tomlplusplus
+  - libutf8proc
   # OpenCL. The last one shows the machine's own drivers to this environment's loader.
   - opencl-headers
   - ocl-icd

@@ -147,6 +147,33 @@ def write_pandas_table(group, kind, blocks, order, **attributes):
     group.attrs.update(pandas_type=kind, non_index_axes=pickled([(1, order)]), **attributes)
 
 
+def save_labels(kind, labels):
+    """Returns their source."""
+    if kind == "csv":
+        Path("labels.csv").write_text("\n".join(["kind", *labels]), encoding="utf-8")
+        return "labels.csv:kind"
+    if kind == "npy":
+        np.save("labels.npy", np.array(labels))
+        return "labels.npy"
+    with h5py.File("labels.h5", "w") as file:
+        if kind == "hdf5":
+            file["y"] = np.array([label.encode() for label in labels])
+        else:
+            names, codes = np.unique(labels, return_inverse=True)
+            file.create_group("y").attrs["encoding-type"] = "categorical"
+            file["y/categories"], file["y/codes"] = np.char.encode(names, "utf-8"), codes
+    return "labels.h5:y"
+
+
+@pytest.mark.parametrize("kind", ["csv", "npy", "hdf5", "categorical"])
+def test_unicode_forms_of_labels(kind, own_rows):
+    mixed = ["cafe\u0301", "caf\u00e9", "the\u0301"] * 30
+    assert labels_of(save_labels(kind, mixed)) == ["caf\u00e9", "caf\u00e9", "the\u0301"] * 30
+    assert len(read_rows("y.h5", "classes")) == 2
+    message = label_refusal(save_labels(kind, ["red oak"] * 89 + ["red\u00a0oak"]))
+    assert r"'red oak' and 'red\u00a0oak'" in message
+
+
 def test_pandas_labels_in_table_format(own_rows):
     texts = np.array([[name.encode(), b"?" if i == 40 else b"nan"] for i, name in enumerate(NAMES)])
     codes = np.arange(90, dtype="i1")[:, None] % 2

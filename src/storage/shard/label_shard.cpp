@@ -5,6 +5,7 @@
 #include "storage/shard/assemble.hpp"
 #include "storage/shard/convert.hpp"
 #include "storage/shard/shard_reader.hpp"
+#include "storage/shard/unicode.hpp"
 
 namespace knn {
 namespace {

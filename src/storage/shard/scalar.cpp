@@ -27,15 +27,4 @@ Scalar scalar_of(ElementType type) {
     return scalar;
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;
-    if (code < 0x80) {
-        text += static_cast<char>(code);
-        return;
-    }
-    unsigned following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    text += static_cast<char>(0xff80U >> following | code >> (6 * following));
-    while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3fU));
-}
-
 }  // namespace knn

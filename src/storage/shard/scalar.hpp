@@ -34,7 +34,4 @@ Scalar scalar_of(ElementType type);
 /// Of labels or targets. Booleans are integers. Only 64-bit unsigned types are `unsigned_integer`.
 enum class ValueKind { integer, unsigned_integer, real, text };
 
-/// Appends a code point in UTF-8, or U+FFFD for a number that is none.
-void append_utf8(std::string& text, uint32_t code);
-
 }  // namespace knn

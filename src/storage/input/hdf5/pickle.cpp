@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "storage/shard/scalar.hpp"
+#include "storage/shard/unicode.hpp"
 
 namespace knn::hdf5 {
 namespace {

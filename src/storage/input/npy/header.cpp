@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/units.hpp"
+#include "storage/shard/unicode.hpp"
 
 namespace knn::npy {
 namespace {

@@ -28,6 +28,7 @@ class KnnMpi(CMakePackage, CudaPackage):
     depends_on("zlib-api")
     depends_on("highway@1.0.3:")
     depends_on("fmt@9:")
+    depends_on("utf8proc")
     depends_on("cuda@12:", when="+cuda")
     depends_on("opencl-c-headers", type="build", when="+opencl")
 
