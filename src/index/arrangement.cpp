@@ -136,8 +136,11 @@ void Arrangement::bundle(const std::vector<int32_t>& bounds) {
     std::vector<uint8_t> bundle_of(picks_.size());
     std::vector<int64_t> next(bounds.size() + 1);
     for (size_t i = 0; i < picks_.size(); ++i) {
-        bundle_of[i] = static_cast<uint8_t>(std::ranges::lower_bound(bounds, table_.groups()[picks_[i]]) -
-                                            bounds.begin());
+        // A binary search would mispredict most of its branches.
+        const int32_t group = table_.groups()[picks_[i]];
+        int below = 0;
+        for (const int32_t bound : bounds) below += bound < group ? 1 : 0;
+        bundle_of[i] = static_cast<uint8_t>(below);
         ++next[bundle_of[i] + 1];
     }
     std::partial_sum(next.begin(), next.end(), next.begin());

@@ -132,8 +132,13 @@ void OwnRows::direct(const std::function<void(Pulse&)>& work, const std::functio
 }
 
 void OwnRows::arrange_and_run(const Task& task, Pulse& pulse, Statistics& statistics) {
-    Arrangement queries(task.queries, metric_, {task.range.begin, task.range.begin});
-    queries.extend(task.range.end, skips_, budget().threads);
+    const bool is_self_join = &task.queries == &*table_ && task.range.size() == table_->rows();
+    std::optional<Arrangement> apart;
+    if (!is_self_join || may_share_answers(task)) {
+        apart.emplace(task.queries, metric_, RowRange{task.range.begin, task.range.begin});
+        apart->extend(task.range.end, skips_, budget().threads);
+    }
+    Arrangement& queries = apart ? *apart : *arranged_;
     statistics.skipped_rows = table_->rows() - arranged_->range().size();
     statistics.skipped_queries += task.range.size() - queries.range().size();
     const std::vector<Arrangement::Repeat> repeats =

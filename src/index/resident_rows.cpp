@@ -153,12 +153,13 @@ int64_t ResidentRows::ready(const Errand& errand, int64_t queries, int64_t expec
     setup.holding.sizes.batch_rows = room_rows_ =
         std::clamp(sizes.has_device() ? least_device_queries : 1, batch_rows, most_batch_rows);
     // The room that an earlier errand needed is not in this one's budget.
-    const auto release_above = [](std::array<Stage, 2>& stages, int64_t bytes) {
+    const auto release_above = [](std::span<Stage> stages, int64_t bytes) {
         for (Stage& stage : stages) {
             if (stage.bytes > std::max(bytes, brief_bytes)) stage = {};
         }
     };
     release_above(queries_, most_batch_rows * errand.queries.lens().row_bytes());
+    release_above({&gathered_, 1}, most_batch_rows * errand.queries.lens().row_bytes());
     release_above(lists_, most_batch_rows * shape.question.k * bytes_of<Neighbor>);
     if (!scanner_) {
         Holding holding = setup.holding;
@@ -219,7 +220,7 @@ void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meeting
     // While one batch is scanned, the next is staged and the last is delivered.
     Batch next;
     const auto stage = [&](size_t number) {
-        next = stage_queries(errand, meetings[number].queries, queries_.at(number % 2));
+        next = stage_queries(errand, meetings[number], queries_.at(number % 2));
     };
     Awaited staged;
     Awaited delivered;
@@ -271,11 +272,14 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
     };
     // There is nothing to save, so nothing is worth finishing.
     request.patience_seconds = 0;
+    const int64_t first_query = request.batch.first_row;
+    const bool is_the_run = is_mirror(errand, {{first_query, first_query + request.batch.rows.rows}, rows});
     const PhaseTimer timer("scan", &statistics.scan_seconds);
     // A back end ends short only a few times, to cut the rows more finely.
     for (RowRange finished; finished != rows && !pulse.must_end;) {
         pulse.pairs = pairs_before;
-        const ScanOutcome outcome = scanner_->scan(errand.question, request, rows, errand.queries.lens());
+        const ScanOutcome outcome =
+            scanner_->scan(errand.question, request, rows, errand.queries.lens(), is_the_run);
         finished = outcome.finished;
         statistics.read_wait_seconds += outcome.read_wait_seconds;
         statistics.pruned_pairs += static_cast<double>(outcome.pruned_pairs);
@@ -285,16 +289,25 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
     }
 }
 
-Batch ResidentRows::stage_queries(const Errand& errand, RowRange queries, Stage& stage) {
+bool ResidentRows::is_mirror(const Errand& errand, const Meeting& meeting) const {
+    return &errand.queries == rows_ && meeting.queries == meeting.rows && site_.budget.device_bytes > 0;
+}
+
+Batch ResidentRows::stage_queries(const Errand& errand, const Meeting& meeting, Stage& stage) {
+    const RowRange queries = meeting.queries;
     const Lens& source = errand.queries.lens();
     const bool is_on_device = errand.queries.is_on_device();
     RowsView rows{source.view(), queries.size(), source.columns(), source.type()};
     if (is_on_device && rows.data != nullptr) return {rows.slice(queries), queries.begin};
-    std::byte* staged = room(stage, rows.bytes(), is_on_device);
+    const bool goes_ahead = !is_on_device && device_arrays() != nullptr && is_mirror(errand, meeting);
+    std::byte* staged = room(stage, rows.bytes(), is_on_device || goes_ahead);
     if (is_on_device) {
         errand.queries.table().read_on_device(queries, staged);
     } else {
-        source.read(queries, staged, rows.bytes() <= brief_bytes ? 1 : site_.budget.threads);
+        if (!goes_ahead) gathered_ = {};
+        std::byte* read = goes_ahead ? room(gathered_, rows.bytes(), false) : staged;
+        source.read(queries, read, rows.bytes() <= brief_bytes ? 1 : site_.budget.threads);
+        if (goes_ahead) device_arrays()->copy(staged, read, rows.bytes());
     }
     rows.data = staged;
     return {rows, queries.begin};

@@ -96,7 +96,9 @@ private:
     void run(const Errand& errand, const std::vector<Meeting>& meetings, Pulse& pulse,
              Statistics& statistics);
     void scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse, Statistics& statistics);
-    Batch stage_queries(const Errand& errand, RowRange queries, Stage& stage);
+    /// Whether a device's queries are the very rows that they meet, which then cross to it only once.
+    [[nodiscard]] bool is_mirror(const Errand& errand, const Meeting& meeting) const;
+    Batch stage_queries(const Errand& errand, const Meeting& meeting, Stage& stage);
     std::byte* room(Stage& stage, int64_t bytes, bool on_device);
 
     Site site_;
@@ -112,6 +114,8 @@ private:
     /// Batches take these in turn.
     std::array<Stage, 2> queries_;
     std::array<Stage, 2> lists_;
+    /// Where a mirror's rows are gathered, on their way to the device's stage.
+    Stage gathered_;
     /// They start with the first errand of several batches.
     std::optional<Worker> stager_;
     std::optional<Worker> deliverer_;

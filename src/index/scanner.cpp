@@ -5,6 +5,33 @@
 #include "core/validate.hpp"
 
 namespace knn {
+namespace {
+
+/// A batch of a self-join, as training rows.
+class BatchRun final : public ChunkRun {
+public:
+    BatchRun(const Batch& batch, int64_t chunk_rows) : batch_(batch), chunk_rows_(chunk_rows) {}
+
+    [[nodiscard]] RowRange rows() const override {
+        return {batch_.first_row, batch_.first_row + batch_.rows.rows};
+    }
+
+    void skip(int64_t rows) override { done_ += rows; }
+
+    std::optional<Chunk> next() override {
+        const RowRange part{done_, std::min(done_ + chunk_rows_, batch_.rows.rows)};
+        if (part.empty()) return std::nullopt;
+        done_ = part.end;
+        return Chunk{batch_.rows.slice(part), batch_.first_row + part.begin};
+    }
+
+private:
+    Batch batch_;
+    int64_t chunk_rows_;
+    int64_t done_ = 0;
+};
+
+}  // namespace
 
 std::vector<std::byte> read_sample(const RowSource& source, RowRange part, int64_t rows, int threads) {
     constexpr int64_t most_blocks = 8;
@@ -27,12 +54,14 @@ void Scanner::configure(const Shape& shape) {
 }
 
 ScanOutcome Scanner::scan(const Question& question, ScanRequest request, RowRange rows,
-                          const RowSource& queries) {
+                          const RowSource& queries, bool is_the_run) {
     std::vector<Neighbor> limits(question.radius ? request.batch.rows.rows : 0, question.limit());
     for (size_t i = 0; i < limits.size() && !request.limits.empty(); ++i)
         limits[i] = std::min(limits[i], request.limits[i]);
     if (question.radius) request.limits = limits;
     try {
+        if (BatchRun own(request.batch, holding_.sizes.chunk_rows); is_the_run)
+            return backend_.scan(request, own);
         ChunkStream::Run run(stream_, rows);
         return backend_.scan(request, run);
     } catch (const InvalidRow& invalid) {

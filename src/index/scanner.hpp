@@ -22,8 +22,9 @@ public:
     void configure(const Shape& shape);
 
     /// As Backend::scan(), but it keeps to the question's radius, and an invalid row becomes an InputError
-    /// that says where it lies. The batch comes from `queries`.
-    ScanOutcome scan(const Question& question, ScanRequest request, RowRange rows, const RowSource& queries);
+    /// that says where it lies. The batch comes from `queries`. If it `is_the_run` too, no row is read again.
+    ScanOutcome scan(const Question& question, ScanRequest request, RowRange rows, const RowSource& queries,
+                     bool is_the_run = false);
 
 private:
     const RowSource& train_;

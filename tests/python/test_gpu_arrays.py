@@ -45,6 +45,7 @@ def test_a_tensor_that_another_stream_is_still_computing_is_waited_for():
     index = knn_mpi.Index(train)
     index.search(queries, k=3)
     source, late = torch.from_numpy(queries).cuda(), torch.zeros(20, 32, device="cuda")
+    late += late  # loading a kernel waits for the whole device, so do that now
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()) as _:
         torch.cuda._sleep(500_000_000)

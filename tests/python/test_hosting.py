@@ -66,6 +66,7 @@ def test_a_forked_child_gets_an_answer_or_an_error():
             try:
                 good += np.array_equal(make().search(train[:50], 3)[1], wanted)
             except Exception as error:
+                print(repr(error), flush=True)
                 good += isinstance(error, RuntimeError) and "fork" in str(error)
         os._exit(good)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2

@@ -6,17 +6,23 @@
 
 namespace knn::cuda {
 
+std::string_view remedy_for(cudaError_t status) {
+    if (status == cudaErrorMemoryAllocation)
+        return "Pass a smaller --device-memory, or free the GPU of other programs.";
+    if (status == cudaErrorInitializationError) {
+        return "If this process was forked from one that had used CUDA, start it afresh instead. Otherwise "
+               "check the GPU with nvidia-smi.";
+    }
+    return "Check the GPU with nvidia-smi, or use another with --device or --backend cpu.";
+}
+
 void check(cudaError_t status, std::string_view doing) {
     if (status == cudaSuccess) return;
     cudaGetLastError();  // so that the next check does not report it again
     int device = 0;
     cudaGetDevice(&device);
-    const char* remedy =
-        status == cudaErrorMemoryAllocation
-            ? "Pass a smaller --device-memory, or free the GPU of other programs."
-            : "Check the GPU with nvidia-smi, or use another with --device or --backend cpu.";
     throw Error(fmt::format("CUDA device {} failed while {}: {}. {}", device, doing,
-                            cudaGetErrorString(status), remedy));
+                            cudaGetErrorString(status), remedy_for(status)));
 }
 
 Stream make_stream() {

@@ -15,6 +15,9 @@
 
 namespace knn::cuda {
 
+/// What a user can do about it.
+std::string_view remedy_for(cudaError_t status);
+
 /// `doing` completes "... failed while": "copying rows".
 void check(cudaError_t status, std::string_view doing);
 

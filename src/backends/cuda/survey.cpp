@@ -29,8 +29,7 @@ std::string explain_absence(cudaError_t status) {
             format_version(driver), format_version(CUDART_VERSION));
     }
     if (status != cudaSuccess && status != cudaErrorNoDevice) {
-        return fmt::format("CUDA cannot start: {}. Check the node with nvidia-smi.",
-                           cudaGetErrorString(status));
+        return fmt::format("CUDA cannot start: {}. {}", cudaGetErrorString(status), cuda::remedy_for(status));
     }
     if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) {
         return fmt::format(
@@ -48,7 +47,7 @@ DeviceInfo describe(int index) {
     const int architecture = properties.major * 100 + properties.minor * 10;
     if (status != cudaSuccess) {
         device.obstacle =
-            fmt::format("it does not answer: {}. Check it with nvidia-smi.", cudaGetErrorString(status));
+            fmt::format("it does not answer: {}. {}", cudaGetErrorString(status), cuda::remedy_for(status));
     } else if (architecture < std::ranges::min(cuda::compiled_architectures())) {
         device.obstacle =
             fmt::format("this build has no code for sm_{0}. Build with -DCMAKE_CUDA_ARCHITECTURES={0}{1}.",
