@@ -170,7 +170,7 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
         if (output.device) return own_.device_arrays()->split(metric, lists, distances, neighbors);
         const int threads = std::ssize(lists) <= least_parallel_entries ? 1 : own_.budget().threads;
         if (call.question.k == k) return split_lists(metric, lists, distances, neighbors, threads);
-        parallel_ranges(threads, queries.size(), divide_up(task_rows, k), [&](RowRange part) {
+        const auto drop_own_rows = [&](RowRange part) {
             for (int64_t query = part.begin; query < part.end; ++query) {
                 const int64_t own_row = call.own_row(queries.begin + query);
                 const Neighbor* entry = &lists[query * (k + 1)];
@@ -180,7 +180,9 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
                     neighbors[place] = stored_row(*entry);
                 }
             }
-        });
+        };
+        if (threads == 1) return drop_own_rows({0, queries.size()});
+        parallel_ranges(threads, queries.size(), divide_up(task_rows, k), drop_own_rows);
     };
     call.run(task);
 }

@@ -16,6 +16,7 @@ public:
         return {batch_.first_row, batch_.first_row + batch_.rows.rows};
     }
 
+    [[nodiscard]] bool is_at_hand() const override { return true; }
     void skip(int64_t rows) override { done_ += rows; }
 
     std::optional<Chunk> next() override {

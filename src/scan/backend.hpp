@@ -81,6 +81,9 @@ public:
 
     [[nodiscard]] virtual RowRange rows() const = 0;
 
+    /// Its rows lie ready, so that a thread to fetch them would cost more than it hides.
+    [[nodiscard]] virtual bool is_at_hand() const { return false; }
+
     /// Before the first next(): leaves out so many rows at the front, which the back end holds.
     virtual void skip(int64_t rows) = 0;
 

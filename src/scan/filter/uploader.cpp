@@ -6,16 +6,21 @@
 
 namespace knn::device {
 
-Uploader::Uploader(Device& device, ChunkRun& run, int64_t rows, RowRange ring)
-    : thread_([this, &device, &run, rows, ring] {
-          try {
-              upload(device, run, rows, ring);
-          } catch (...) {
-              const std::scoped_lock lock(mutex_);
-              failure_ = std::current_exception();
-              changed_.notify_all();
-          }
-      }) {}
+Uploader::Uploader(Device& device, ChunkRun& run, int64_t rows, RowRange ring) {
+    if (run.is_at_hand() && rows <= ring.size()) {
+        upload(device, run, rows, ring);
+        return;
+    }
+    thread_ = std::thread([this, &device, &run, rows, ring] {
+        try {
+            upload(device, run, rows, ring);
+        } catch (...) {
+            const std::scoped_lock lock(mutex_);
+            failure_ = std::current_exception();
+            changed_.notify_all();
+        }
+    });
+}
 
 Uploader::~Uploader() {
     {
@@ -23,7 +28,7 @@ Uploader::~Uploader() {
         cancelled_ = true;
     }
     changed_.notify_all();
-    thread_.join();
+    if (thread_.joinable()) thread_.join();
 }
 
 int64_t Uploader::wait_for(int64_t rows) {
