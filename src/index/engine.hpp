@@ -29,6 +29,7 @@ public:
     [[nodiscard]] virtual int64_t columns() const { return own_.table().columns(); }
     /// Those of this process.
     [[nodiscard]] int64_t own_rows() const { return own_.table().rows(); }
+    [[nodiscard]] int64_t own_skipped_rows() const { return own_.skipped_rows(); }
     [[nodiscard]] bool uses_cuda() const { return own_.device_arrays() != nullptr; }
 
     virtual void add(const Rows& rows) { own_.add(rows); }

@@ -139,7 +139,7 @@ void OwnRows::arrange_and_run(const Task& task, Pulse& pulse, Statistics& statis
         apart->extend(task.range.end, skips_, budget().threads);
     }
     Arrangement& queries = apart ? *apart : *arranged_;
-    statistics.skipped_rows = table_->rows() - arranged_->range().size();
+    statistics.skipped_rows = skipped_rows();
     statistics.skipped_queries += task.range.size() - queries.range().size();
     const std::vector<Arrangement::Repeat> repeats =
         may_share_answers(task) ? queries.drop_repeats() : std::vector<Arrangement::Repeat>();

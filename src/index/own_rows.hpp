@@ -33,6 +33,7 @@ public:
     [[nodiscard]] Metric metric() const { return metric_; }
     [[nodiscard]] Table& table() { return *table_; }
     [[nodiscard]] const Table& table() const { return *table_; }
+    [[nodiscard]] int64_t skipped_rows() const { return table_->rows() - arranged_->range().size(); }
     [[nodiscard]] const Budget& budget() const { return resident_.budget(); }
     [[nodiscard]] const DeviceArrays* device_arrays() const { return resident_.device_arrays(); }
 

@@ -192,8 +192,9 @@ void ResidentRows::run(const Errand& errand, Pulse& pulse, Statistics& statistic
     const std::vector<RowRange> runs = rows_->bundles();
     const int64_t queries = errand.queries.range().size();
     if (queries == 0 || size() == 0) return;
-    const int64_t batch_rows = ready(errand, std::ranges::max(bundles, {}, &RowRange::size).size(),
-                                     has_run_ ? std::max(queries, size()) : queries);
+    const int64_t batch_rows =
+        ready(errand, std::ranges::max(bundles, {}, &RowRange::size).size(),
+              site_.expected_queries.value_or(has_run_ ? std::max(queries, size()) : queries));
     has_run_ = true;
 
     std::vector<Meeting> meetings;

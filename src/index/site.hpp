@@ -36,11 +36,13 @@ double free_device_bytes(const Binding& binding);
 int64_t device_budget(const Binding& binding, double share, const SiteOptions& options);
 
 struct Site {
-    std::unique_ptr<Backend> backend;
+    std::shared_ptr<Backend> backend;
     Budget budget;
     std::string device_title;
     /// As --chunk-rows.
     std::optional<int64_t> chunk_rows;
+    /// Where they come in several calls, of which the first may have few: how many there will be in all.
+    std::optional<int64_t> expected_queries;
 };
 
 /// For a process that shares the machine with no other rank. Throws Error.
