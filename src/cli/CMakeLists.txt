@@ -16,18 +16,24 @@ add_executable(knn_mpi
     devices.cpp
     export.cpp
     generate.cpp
+    groups.cpp
     inputs.cpp
     inspect.cpp
+    job_inputs.cpp
+    job_output.cpp
     known_inputs.cpp
     main.cpp
     options.cpp
     parser.cpp
     plan_text.cpp
+    planned_job.cpp
     predict.cpp
+    question_text.cpp
     ranks.cpp
     recompute.cpp
     report.cpp
     search.cpp
+    search_options.cpp
     self_check.cpp
     signals.cpp
     synthetic.cpp

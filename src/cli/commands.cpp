@@ -19,6 +19,7 @@ struct Command {
 
 /// The search has no name: it is what a command line that starts with an option asks for.
 constexpr std::array commands{
+    Command{"components", "...", "join rows that lie within a radius of each other", parse_components},
     Command{"devices", "", "show each rank's back end and device", parse_devices},
     Command{"inspect", "SOURCE...", "show shards, shapes and types", parse_inspect, false},
     Command{"generate", "...", "write synthetic shards", parse_generate},

@@ -1,6 +1,6 @@
 #pragma once
 
-// The commands. Each is a file with its options, its help and its work, and a row of the table in
+// The commands. Each has its options, its help and its work, mostly in one file, and a row of the table in
 // commands.cpp.
 
 #include <exception>
@@ -35,8 +35,8 @@ struct Invocation {
 
 /// Declares a command's options, and parses them.
 using ParseCommand = Invocation(Parser& parser);
-ParseCommand parse_search, parse_devices, parse_inspect, parse_generate, parse_verify, parse_predict,
-    parse_export;
+ParseCommand parse_search, parse_components, parse_devices, parse_inspect, parse_generate, parse_verify,
+    parse_predict, parse_export;
 
 /// `arguments` leaves out the program's name.
 Invocation parse_command_line(Arguments arguments);
@@ -46,6 +46,9 @@ std::string list_commands();
 
 /// An invocation that only prints `text`.
 Invocation answer(const std::string& text);
+
+/// Collective. The work of a search and of `components`.
+void run_job(const Context& context, const JobOptions& options);
 
 // What the search's options can ask for in place of a search.
 std::string version_text();

@@ -1,24 +1,25 @@
 #pragma once
 
-// A stored result against the reference's lists, bit for bit.
+// A stored result of any kind against the reference, bit for bit.
 
-#include <span>
 #include <string>
 
-#include "core/neighbor.hpp"
+#include "cluster/block_plan.hpp"
 #include "storage/result/result_reader.hpp"
 
 namespace knn::cli {
 
 struct Differences {
-    /// Queries whose lists differ.
+    /// Queries whose answers differ.
     int64_t count = 0;
-    /// The first such query's first differing entry, for a message.
+    /// How one of the first does, for a message.
     std::string first;
 };
 
-/// `expected` has one list for each of `queries`, which are row numbers.
-Differences compare_lists(const ResultReader& result, std::span<const int64_t> queries,
-                          std::span<const Neighbor> expected);
+/// Collective. Recomputes `sample` of the queries of the job, which is the result's. Components are
+/// recomputed only if the sample is all rows; otherwise a row's label is checked against those of its
+/// neighbours.
+Differences compare_result(const Group& group, const ResultReader& result, const Job& job, int64_t sample,
+                           int threads, const ProgressCallback& progress = {});
 
 }  // namespace knn::cli

@@ -101,7 +101,7 @@ Catalogue open_side(const Context& context, const JobOptions& command, Side side
     Catalogue catalogue = open_together(
         context, [&] { return list_shards(sources, side, options.columns); }, options);
     on_root(context.world, [&] { context.console.warn(check_complete(catalogue, sources)); });
-    if (command.metric == Metric::hamming) catalogue.take_as_bits();
+    if (command.question.metric == Metric::hamming) catalogue.take_as_bits();
     return catalogue;
 }
 
@@ -120,6 +120,13 @@ ResultInputs reopen_inputs(const Context& context, const std::string& result, co
     ResultInputs inputs{reopen(header.train, moved_train, Side::train)};
     if (header.query) inputs.query = reopen(*header.query, moved_query, Side::query);
     return inputs;
+}
+
+Job job_of(const ResultHeader& header, const RowSource& train, const RowSource& queries,
+           const Groups& groups) {
+    return {train,           queries,     {header.train_rows, header.query_rows},
+            header.question, header.goal, groups.train,
+            groups.queries()};
 }
 
 std::string describe_table(const Catalogue& catalogue) {

@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "cli/commands.hpp"
+#include "cluster/block_plan.hpp"
 #include "core/validate.hpp"
 #include "storage/input/catalogue.hpp"
 #include "storage/input/shard_source.hpp"
+#include "storage/predict/group_labels.hpp"
 #include "storage/result/result_header.hpp"
 
 namespace knn::cli {
@@ -40,6 +42,10 @@ struct ResultInputs {
 ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,
                            const std::vector<std::string>& moved_train,
                            const std::vector<std::string>& moved_query);
+
+/// What a header asks of these tables.
+Job job_of(const ResultHeader& header, const RowSource& train, const RowSource& queries,
+           const Groups& groups);
 
 /// "60,000 rows x 784 columns (uint8) in 6 shards, starting with /data/train.0.h5:x"
 std::string describe_table(const Catalogue& catalogue);

@@ -32,8 +32,7 @@ KnownInputs::KnownInputs(const Group& group, const ShardSource& train, const Sha
       threads_(threads),
       stamps_(stamp_text(train.catalogue(), queries.catalogue())),
       train_(train, header.train_range()) {
-    if (&queries != &train || header.query_range() != header.train_range())
-        own_queries_.emplace(queries, header.query_range());
+    if (header.has_own_queries()) own_queries_.emplace(queries, header.query_range());
 }
 
 std::vector<KnownInputs::Table*> KnownInputs::tables() {

@@ -23,40 +23,88 @@ std::optional<Split> parse_split(const std::string& name) {
     throw InputError(fmt::format("--split takes auto, train or queries, not '{}'.", name));
 }
 
+/// CLI11 would take a second one for more lengths of the first.
+void refuse_repeat(const Parser& parser, const std::string& name) {
+    const auto is_it = [&](const std::string& word) { return word == name || word.starts_with(name + '='); };
+    if (std::ranges::count_if(parser.arguments(), is_it) > 1) parser.refuse(name + " takes one value, once");
+}
+
+void check_groups(const Parser& parser, const JobOptions& job) {
+    if (job.question.grouping != Grouping::any) {
+        parser.require("--train-groups", "each training row's label, which --group compares");
+        if (!job.query.empty())
+            parser.require("--query-groups", "each query's label, which --group compares");
+    } else if (!job.train_groups.empty() || !job.query_groups.empty()) {
+        parser.require("--group", "same or other, to say how the groups are used");
+    }
+    if (job.query.empty() && !job.query_groups.empty())
+        parser.refuse(
+            "without --query, the queries have the labels of --train-groups. Leave out --query-groups");
+}
+
 }  // namespace
 
-void add_inputs(Parser& parser, JobOptions& job) {
+void add_train(Parser& parser, JobOptions& job) {
     parser.group("The question");
     parser.sources("--train", job.train, "the rows to search");
-    parser.sources("--query", job.query, "the queries (default: the training rows)");
+}
+
+void add_radius(Parser& parser, JobOptions& job, const std::string& placeholder,
+                const std::string& description) {
+    parser.joined("--radius", placeholder, description, [&](const std::string& text) {
+        refuse_repeat(parser, "--radius");
+        job.radius_text = text;
+    });
 }
 
 void add_metric_and_box(Parser& parser, JobOptions& job) {
     parser.value("--metric", "NAME",
-                 "euclidean (default), sqeuclidean, cosine,\ninner-product, manhattan, chebyshev or hamming",
-                 [&](const std::string& name) { job.metric = parse_metric(name); });
-    const auto store_box = [&](const std::string& text) {
-        job.box = parse_lengths("--box", text);
-        // CLI11 would take a second --box for more lengths of the first.
-        const auto is_box = [](const auto& word) { return word == "--box" || word.starts_with("--box="); };
-        if (std::ranges::count_if(parser.arguments(), is_box) > 1)
-            parser.refuse("--box takes one value, once");
-    };
-    parser.joined(
-        "--box", "L[,L...]",
-        "make the two Euclidean metrics periodic: one length,\nor one a column; 0 leaves a column open",
-        store_box);
+                 "euclidean (default), sqeuclidean, cosine, correlation,\n"
+                 "inner-product, manhattan, chebyshev, hamming, or\n"
+                 "great-circle, where R may end in deg, arcmin or arcsec",
+                 [&](const std::string& name) { job.question.metric = parse_metric(name); });
+    parser.joined("--box", "L[,L...]|auto",
+                  "make the two Euclidean metrics periodic: one length,\n"
+                  "or one a column, where 0 leaves it open; auto takes\na snapshot's Header/BoxSize",
+                  [&](const std::string& text) {
+                      refuse_repeat(parser, "--box");
+                      job.is_box_auto = text == "auto";
+                      if (!job.is_box_auto) job.question.box = parse_lengths("--box", text);
+                  });
+}
+
+void add_eligibility(Parser& parser, JobOptions& job) {
+    parser.value("--group", "same|other", "neighbours must have the query's label, or another",
+                 [&](const std::string& name) {
+                     const bool is_same = parse_choice("--group", name, {"same", "other"}) == 0;
+                     job.question.grouping = is_same ? Grouping::same : Grouping::other;
+                 });
+    parser.sources("--train-groups", job.train_groups, "each training row's label: integers or text");
+    parser.flag(
+        "--skip-invalid", job.goal.skip_invalid,
+        "leave out rows with NaN, infinity, a missing value,\nor no direction where the metric needs one");
+    parser.value("--train-rows", "A:B", "search only rows A to B-1, keeping their numbers",
+                 [&](const std::string& text) { job.train_rows = parse_range("--train-rows", text); });
+}
+
+void finish_question(const Parser& parser, JobOptions& job) {
+    check_groups(parser, job);
+    job.read_options.missing_is_nan = job.goal.skip_invalid;
+    if (!job.radius_text) return;
+    const std::vector<double> radii = parse_radii(*job.radius_text, job.question.metric);
+    if (job.goal.aim == Aim::counts) {
+        job.goal.radii = radii;
+    } else if (radii.size() > 1) {
+        parser.refuse("--radius takes one value, except in a search with --count");
+    }
+    job.question.radius = radii.back();
 }
 
 void add_reading(Parser& parser, JobOptions& job) {
-    parser.value("--train-rows", "A:B", "search only rows A to B-1, keeping their numbers",
-                 [&](const std::string& text) { job.train_rows = parse_range("--train-rows", text); });
-    parser.value("--query-rows", "A:B", "answer only queries A to B-1",
-                 [&](const std::string& text) { job.query_rows = parse_range("--query-rows", text); });
     parser.group("Reading, of both sides");
     add_table_shape(parser, job.read_options);
     parser.flag("--allow-unwritten", job.read_options.allow_unwritten,
-                "read unwritten parts as the dataset's fill value");
+                "search a table that is, or looks, partly unwritten");
 }
 
 void add_output_and_stopping(Parser& parser, JobOptions& job, const std::string& description) {

@@ -9,7 +9,7 @@
 #include "cli/parser.hpp"
 #include "cluster/placement.hpp"
 #include "cluster/plan.hpp"
-#include "core/question.hpp"
+#include "core/goal.hpp"
 #include "storage/shard/read_options.hpp"
 
 namespace knn::cli {
@@ -25,9 +25,14 @@ struct JobOptions {
     std::optional<RowRange> query_rows;
     ReadOptions read_options;
 
-    Metric metric = Metric::euclidean;
-    /// As given: no length, one for all columns, or one a column.
-    std::vector<double> box;
+    /// Its box is as given: no length, one for all columns, or one a column.
+    Question question;
+    bool is_box_auto = false;
+    /// --radius as it was typed, since its units depend on the metric. finish_question() reads it.
+    std::optional<std::string> radius_text;
+    Goal goal;
+    Arguments train_groups;
+    Arguments query_groups;
 
     std::string output;
     /// Empty for none.
@@ -45,14 +50,20 @@ struct JobOptions {
     std::string config;
 };
 
-// In the order of --help, where a command's own options go between the first three.
-void add_inputs(Parser& parser, JobOptions& job);
+// In the order of --help, where a command's own options go between the first five.
+void add_train(Parser& parser, JobOptions& job);
+void add_radius(Parser& parser, JobOptions& job, const std::string& placeholder,
+                const std::string& description);
 void add_metric_and_box(Parser& parser, JobOptions& job);
-/// Which rows and columns of the inputs are read, and how.
+void add_eligibility(Parser& parser, JobOptions& job);
+/// Which columns of the inputs are read, and how.
 void add_reading(Parser& parser, JobOptions& job);
 /// `description` is that of -o.
 void add_output_and_stopping(Parser& parser, JobOptions& job, const std::string& description);
 void add_resources(Parser& parser, JobOptions& job);
+
+/// After parsing, once the goal has its aim: reads the radius, and refuses options that lack their partners.
+void finish_question(const Parser& parser, JobOptions& job);
 
 // Parts of those groups.
 void add_placement(Parser& parser, SiteOptions& options);

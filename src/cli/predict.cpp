@@ -43,13 +43,13 @@ struct PredictCommand {
 std::string predict(const PredictCommand& command, int threads, const Console& console) {
     const ResultReader result(command.result);
     const ResultHeader& header = result.header();
-    const PredictOptions options{.k = command.k.value_or(header.question.k),
-                                 .weigh_by_distance = command.weights == Weights::distance,
-                                 .threads = threads};
+    const PredictOptions options{
+        .k = command.k, .weigh_by_distance = command.weights == Weights::distance, .threads = threads};
     check_prediction(result, options);
     const bool classifies = !command.labels.empty();
-    const LabelSource source(classifies ? command.labels : command.targets, header.train.total_rows(),
-                             {classifies ? LabelUse::classes : LabelUse::numbers, command.header});
+    const WatchedLabels labels(classifies ? command.labels : command.targets, header.train.total_rows(),
+                               {classifies ? LabelUse::classes : LabelUse::numbers, command.header});
+    const LabelSource& source = labels.source();
 
     ProgressLine progress(console, static_cast<double>(header.queries()), "queries");
     Destination destination{command.output, command.overwrite, KNN_VERSION, source.files(),
@@ -58,13 +58,16 @@ std::string predict(const PredictCommand& command, int threads, const Console& c
     destination.protect_inputs_of(header);
 
     const std::string queries = count_of(header.queries(), "query", "queries");
-    const std::string neighbors = count_of(options.k, "neighbour");
+    const std::string neighbors = !command.k && header.goal.aim == Aim::pairs
+                                      ? "the neighbours of"
+                                      : (header.may_be_short() ? "up to " : "") +
+                                            count_of(command.k.value_or(header.question.k), "neighbour");
     if (classifies) {
-        const int64_t classes = classify(result, source, options, destination);
+        const int64_t classes = classify(result, labels, options, destination);
         return fmt::format("{} put into {} by {} each", queries, count_of(classes, "class", "classes"),
                            neighbors);
     }
-    regress(result, source, options, destination);
+    regress(result, labels, options, destination);
     return fmt::format("{} for {}, averaged over {} each", count_of(source.columns(), "target"), queries,
                        neighbors);
 }

@@ -6,22 +6,38 @@
 #include <span>
 #include <vector>
 
-#include "cluster/comm/group.hpp"
-#include "core/neighbor.hpp"
-#include "core/question.hpp"
-#include "core/row_source.hpp"
+#include "cluster/block_plan.hpp"
 
 namespace knn::cli {
 
-/// How many queries one recompute() may be given, for its memory to stay within some tens of megabytes.
-int64_t recompute_batch_rows(const Question& question, int64_t columns);
+/// Some of a job's queries, against all its training rows, of which each rank reads its even part. Every call
+/// is collective, and throws AgreedError.
+class Recomputer {
+public:
+    /// A query is given by its place among the numbers. One thread has all of a query's pairs.
+    using PairUser = std::function<void(int64_t query, Neighbor entry)>;
 
-/// Collective. Each rank scans its part of `train_rows` for the queries with these ascending `numbers`, and
-/// gets the finished lists of its even_part() of them. `progress` receives the share of the scan that is
-/// done. Throws AgreedError.
-std::vector<Neighbor> recompute(const Group& group, const Question& question, const RowSource& train,
-                                RowRange train_rows, const RowSource& queries,
-                                std::span<const int64_t> numbers, int threads,
-                                const std::function<void(double)>& progress);
+    /// The queries' `numbers` ascend. `progress` receives the share of a scan that is done.
+    Recomputer(const Group& group, const Job& job, std::span<const int64_t> numbers, int threads,
+               ProgressCallback progress);
+
+    /// Passes on every eligible pair within the radius whose row lies in this rank's part. `before`, if any,
+    /// is told of each range of rows before its pairs.
+    void for_each_pair(const PairUser& use, const std::function<void(RowRange)>& before = {}) const;
+
+    /// The first k entries that sort after `after`, for this rank's even_part() of the queries.
+    [[nodiscard]] std::vector<Neighbor> lists(int64_t k, std::optional<Neighbor> after) const;
+
+private:
+    const Group& group_;
+    const Job& job_;
+    int64_t queries_;
+    int threads_;
+    ProgressCallback progress_;
+    /// Of the queries that are not skipped: their places, their numbers, and their rows as a Lens shows them.
+    std::vector<int64_t> places_;
+    std::vector<int64_t> numbers_;
+    std::vector<std::byte> rows_;
+};
 
 }  // namespace knn::cli

@@ -18,7 +18,7 @@ Json pair_count(Pairs pairs) {
     return pairs <= INT64_MAX ? Json(static_cast<int64_t>(pairs)) : Json(static_cast<double>(pairs));
 }
 
-Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
+Json to_json(const SearchReport& report, std::span<const Placement> ranks, int64_t bytes_written) {
     const PhaseSeconds& seconds = report.seconds;
     const PairCounts& pairs = report.pairs;
     Json json{{"knn_mpi_version", KNN_VERSION},
@@ -39,11 +39,14 @@ Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
               {"method", method_name(report.method)},
               {"filter", report.filter_name},
               {"longest_launch_seconds", report.longest_launch_seconds}};
-    for (const Placement& rank : ranks) {
+    for (size_t i = 0; i < ranks.size(); ++i) {
+        const Placement& rank = ranks[i];
         json["ranks"].push_back({{"host", rank.host},
                                  {"backend", rank.backend},
                                  {"device", rank.device},
-                                 {"threads", rank.budget.threads}});
+                                 {"threads", rank.budget.threads},
+                                 {"bytes_written", i == 0 ? bytes_written : 0},
+                                 {"bytes_received", report.bytes_received[i]}});
     }
     return json;
 }
@@ -65,9 +68,10 @@ void check_report(const std::string& path, const std::string& out, std::span<con
         "--report {} exists, and is a link or no report. Choose another name, or remove it.", path));
 }
 
-void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks) {
+void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks,
+                  int64_t bytes_written) {
     const std::string text =
-        to_json(report, ranks).dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+        to_json(report, ranks, bytes_written).dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
     try {
         // The tasks of a job array may all name one report.
         PartialFile file(path, {.overwrite = true, .patience = std::chrono::seconds(10)});

@@ -14,8 +14,9 @@ namespace knn::cli {
 /// the result `out`, and no other file that was named by a slip of the hand.
 void check_report(const std::string& path, const std::string& out, std::span<const std::string> inputs);
 
-/// The file appears by rename, when it is whole. Throws Error.
-void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks);
+/// The file appears by rename, when it is whole. Rank 0 wrote `bytes_written` to the result. Throws Error.
+void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks,
+                  int64_t bytes_written);
 
 /// For --version.
 std::string json_library_version();

@@ -8,31 +8,35 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <numeric>
 #include <optional>
 
 #include "cli/commands.hpp"
 #include "cli/comparison.hpp"
+#include "cli/inputs.hpp"
+#include "cli/planned_job.hpp"
 #include "cli/ranks.hpp"
 #include "cli/synthetic.hpp"
 #include "cli/values.hpp"
 #include "cli/write_shard.hpp"
-#include "cluster/search.hpp"
-#include "core/reference.hpp"
 #include "storage/input/shard_source.hpp"
-#include "storage/result/result_writer.hpp"
 
 namespace knn::cli {
 namespace {
 
 constexpr int64_t filtered_columns = 40;
 constexpr int64_t tree_columns = 3;
+constexpr int64_t sky_columns = 2;
 constexpr int64_t byte_columns = 24;
 constexpr int64_t least_train_rows = 12'000;
 constexpr int64_t least_rows_a_rank = 32;
 constexpr int64_t train_shards = 3;
 constexpr int64_t query_rows = 100;
 constexpr int64_t k = 10;
+/// Components are of only so many rows, since the reference compares every pair.
+constexpr int64_t joined_rows = 1000;
+/// Each gives a query some tens of neighbours, and joins some rows but not all.
+constexpr double wide_radius = 0.69;
+constexpr double narrow_radius = 0.06;
 
 constexpr std::string_view next_steps = R"(
 To search your own data (knn_mpi --help has more):
@@ -75,11 +79,7 @@ public:
     [[nodiscard]] const ShardSource& stored() const { return stored_; }
 
     /// The rows without a trip through files, so that the reference shares no fault of the readers.
-    [[nodiscard]] RowsView make_rows(std::vector<std::byte>& buffer) const {
-        buffer.resize(made_.rows() * made_.row_bytes());
-        made_.read({0, made_.rows()}, buffer.data(), 1);
-        return {buffer.data(), made_.rows(), made_.columns(), made_.type()};
-    }
+    [[nodiscard]] const RowSource& made() const { return made_; }
 
 private:
     [[nodiscard]] Catalogue store(const TemporaryFolder& folder, Side side, int64_t shards) const {
@@ -122,49 +122,83 @@ struct Check {
     const Tables& tables;
     Question question;
     Method method;
+    Goal goal;
 };
 
-std::vector<Neighbor> reference_lists(const Check& check) {
-    std::vector<std::byte> train_buffer;
-    std::vector<std::byte> query_buffer;
-    return reference_search(check.question, check.tables.train.make_rows(train_buffer),
-                            check.tables.queries.make_rows(query_buffer));
+/// Three groups, whose rows take turns.
+GroupCodes alternating_groups(int64_t rows) {
+    GroupCodes groups{0, std::vector<int32_t>(rows)};
+    for (int64_t row = 0; row < rows; ++row) groups.codes[row] = static_cast<int32_t>(row % 3);
+    return groups;
 }
 
-void compare_with_reference(const std::string& path, const Check& check, Split split,
-                            std::span<const Neighbor> expected) {
+ResultHeader header_of(const Check& check) {
+    ResultHeader header{.question = check.question,
+                        .knn_mpi_version = KNN_VERSION,
+                        .train = shard_table(check.tables.train.stored().catalogue()),
+                        .goal = check.goal};
+    if (check.goal.aim == Aim::components) {
+        header.train_rows = header.query_rows = RowRange{0, joined_rows};
+    } else {
+        header.query = shard_table(check.tables.queries.stored().catalogue());
+    }
+    return header;
+}
+
+void compare_with_reference(const std::string& path, const Check& check, const Groups& groups, Split split) {
     const ResultReader result(path);
-    std::vector<int64_t> numbers(query_rows);
-    std::iota(numbers.begin(), numbers.end(), 0);
-    const Differences differences = compare_lists(result, numbers, expected);
+    const ResultHeader header = header_of(check);
+    const RowSource& train = check.tables.train.made();
+    const Job job = job_of(header, train, header.query ? check.tables.queries.made() : train, groups);
+    const Differences differences = compare_result(Group::solo(), result, job, header.queries(), 1);
     if (differences.count == 0) return;
     throw Error(
-        fmt::format("the self-check failed: under {} with --split {}, {} of {} lists are wrong: {}. "
+        fmt::format("the self-check failed: under {} with --split {}, {} of {} answers are wrong: {}. "
                     "Do not trust this build on these devices. Try another --backend, and report this "
                     "with the output of knn_mpi --version and knn_mpi devices.",
-                    check.name, split_name(split), differences.count, query_rows, differences.first));
+                    check.name, split_name(split), differences.count, header.queries(), differences.first));
 }
 
-/// Collective. Only the root needs `expected`. Returns the name of the filter.
+/// Collective. Returns the name of the filter.
 std::string run_check(const Group& world, const PlacedRank& rank, const std::string& path, const Check& check,
-                      Split split, std::span<const Neighbor> expected) {
+                      Split split) {
+    const ResultHeader header = header_of(check);
     const ShardSource& train = check.tables.train.stored();
-    const ShardSource& queries = check.tables.queries.stored();
-    const ResultHeader header{
-        check.question, {}, KNN_VERSION, shard_table(train.catalogue()), shard_table(queries.catalogue())};
-    std::optional<ResultWriter> writer;
-    on_root(world, [&] { writer.emplace(path, header, true, std::span<const std::string>()); });
+    const ShardSource& queries = header.query ? check.tables.queries.stored() : train;
+    Groups groups;
+    if (check.question.grouping != Grouping::any)
+        groups = {alternating_groups(train.rows()), alternating_groups(queries.rows())};
+    std::unique_ptr<SearchOutput> output;
+    on_root(world, [&] {
+        output = std::make_unique<SearchOutput>(path, header, OutputOptions{.overwrite = true},
+                                                std::span<const std::string>());
+        output->claim("");
+        output->begin("");
+    });
     // Small enough that there are several chunks and batches.
     const PlanOverrides overrides{
-        .chunk_rows = 1000, .batch_rows = 64, .split = split, .method = check.method};
-    const SearchReport report = search(world, *rank.backend, train, queries, writer ? &*writer : nullptr,
-                                       check.question, {rank.placement.budget, overrides});
+        .chunk_rows = 1000, .batch_rows = header.queries() * 2 / 3, .split = split, .method = check.method};
+    const SearchReport report = PlannedJob(world, rank, job_of(header, train, queries, groups), overrides)
+                                    .run(train, queries, output.get());
     on_root(world, [&] {
-        writer->commit();
-        writer.reset();
-        compare_with_reference(path, check, split, expected);
+        output->commit({}, 1, report.skipped);
+        output.reset();
+        compare_with_reference(path, check, groups, split);
     });
     return report.filter_name;
+}
+
+/// The questions besides the k nearest.
+void add_questions(std::vector<Check>& checks, const Tables& tables, double radius, Method method) {
+    const std::string where = method == Method::tree ? " 3-D" : "";
+    const auto add = [&](const std::string& name, const Question& question, const Goal& goal) {
+        checks.push_back({name + where, tables, question, method, goal});
+    };
+    add("radius", {.radius = radius}, {.aim = Aim::pairs});
+    add("counts", {.radius = radius}, {.aim = Aim::counts, .radii = {0.9 * radius, radius}});
+    add("components", {.radius = radius}, {.aim = Aim::components, .min_size = 2});
+    add("same group", {.k = k, .radius = radius, .grouping = Grouping::same}, {});
+    add("other groups", {.k = k, .grouping = Grouping::other}, {.skip_invalid = true});
 }
 
 /// Collective. KNN_PRUNING may have turned them off.
@@ -188,31 +222,35 @@ void run_self_check(const Context& context, const SiteOptions& placement) {
     std::optional<Tables> wide;
     std::optional<Tables> narrow;
     std::optional<Tables> bytes;
+    std::optional<Tables> sky;
     world.agree([&] {
         folder.emplace();
         wide.emplace(*folder, train_rows, clustered(filtered_columns));
         narrow.emplace(*folder, train_rows, clustered(tree_columns));
         bytes.emplace(*folder, train_rows, clustered(byte_columns, ElementType::uint8));
+        sky.emplace(*folder, train_rows, clustered(sky_columns));
     });
 
     std::vector<Check> checks;
     for (const Metric metric : numeric_metrics)
         checks.push_back({std::string(metric_name(metric)), *wide, {metric, k}, Method::filter});
+    checks.push_back({"correlation", *wide, {Metric::correlation, k}, Method::filter});
     checks.push_back({"hamming", *bytes, {Metric::hamming, k}, Method::filter});
     // Tensor cores search bytes with other instructions.
     checks.push_back({"bytes", *bytes, {.k = k}, Method::filter});
     if (all_offer_trees(world, *rank.backend))
         checks.push_back({"few columns", *narrow, {.k = k}, Method::tree});
     checks.push_back({"periodic box", *narrow, {.k = k, .box = {0.75, 0, 1.25}}, Method::tree});
+    checks.push_back({"great-circle", *sky, {Metric::great_circle, k}, Method::tree});
+    add_questions(checks, *wide, wide_radius, Method::filter);
+    add_questions(checks, *narrow, narrow_radius, Method::tree);
 
     // The training split comes first, since it alone uses the all-to-all.
     const std::string path = folder->file("result");
     for (const Check& check : checks) {
-        std::vector<Neighbor> expected;
-        on_root(world, [&] { expected = reference_lists(check); });
-        const std::string filter = run_check(world, rank, path, check, Split::train, expected);
-        if (world.size() > 1) run_check(world, rank, path, check, Split::queries, expected);
-        context.console.say(fmt::format("  {:<14} same bits as the reference{} (filter: {})", check.name,
+        const std::string filter = run_check(world, rank, path, check, Split::train);
+        if (world.size() > 1) run_check(world, rank, path, check, Split::queries);
+        context.console.say(fmt::format("  {:<16} same bits as the reference{} (filter: {})", check.name,
                                         world.size() > 1 ? ", with each split" : "", filter));
     }
     context.console.say(fmt::format("Self-check passed.\n{}", next_steps));

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/metric.hpp"
+
 namespace knn::cli {
 
 struct IntegerRange {
@@ -24,6 +26,12 @@ double parse_seconds(std::string_view option, std::string_view text);
 
 /// "100", "1e3,0,2.5": from 0 to max_magnitude. Throws InputError, naming `option`.
 std::vector<double> parse_lengths(std::string_view option, std::string_view text);
+
+/// "0.5", "1,2,4", and under great-circle "3arcsec", which becomes degrees. They ascend. Throws InputError.
+std::vector<double> parse_radii(std::string_view text, Metric metric);
+
+/// "100 x 50 x open"
+std::string format_box(std::span<const double> box);
 
 /// ", in a periodic box of 100 x 50 x open". Empty for no box.
 std::string describe_box(std::span<const double> box);

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <optional>
-#include <random>
 
 #include "cli/commands.hpp"
 #include "cli/comparison.hpp"
+#include "cli/groups.hpp"
 #include "cli/inputs.hpp"
 #include "cli/ranks.hpp"
-#include "cli/recompute.hpp"
 #include "cli/values.hpp"
 #include "cluster/search.hpp"
-#include "storage/input/listing.hpp"
 #include "storage/input/shard_source.hpp"
 
 namespace knn::cli {
@@ -19,7 +17,7 @@ namespace {
 
 constexpr std::string_view verify_usage =
     R"(Recomputes some of a result's queries with the plain float64 search, and compares
-rows and distances bit for bit. Exits 1 if any differs.
+the answers bit for bit. Exits 1 if any differs.
 
 Usage: knn_mpi verify RESULT [options]
 )";
@@ -33,75 +31,68 @@ struct VerifyCommand {
     std::string result;
     Arguments train;
     Arguments query;
+    Arguments train_groups;
+    Arguments query_groups;
     int64_t sample = 100;
     std::optional<int> threads;
 };
 
-/// One query from each of `sample` equal stretches, so that no part of the result goes unseen. The choice is
-/// the same on every rank and in every run.
-class Sampler {
-public:
-    Sampler(RowRange queries, int64_t sample) : queries_(queries), sample_(sample) {}
+/// The result's header, with the groups where the command says that they are now.
+ResultHeader with_moved_groups(const VerifyCommand& command, ResultHeader header) {
+    const auto move = [&](const Arguments& moved, std::vector<std::string>& stored, std::string_view option) {
+        if (moved.empty()) return;
+        if (stored.empty())
+            throw InputError(
+                fmt::format("{} was searched without {}. Leave it out.", command.result, option));
+        stored = moved;
+    };
+    move(command.train_groups, header.groups.train, "--train-groups");
+    move(command.query_groups, header.groups.query, "--query-groups");
+    return header;
+}
 
-    std::vector<int64_t> next(int64_t count) {
-        std::vector<int64_t> numbers(count);
-        for (int64_t& number : numbers) {
-            const RowRange stretch = even_part(queries_, sample_, taken_++);
-            number = stretch.begin + static_cast<int64_t>(random_() % stretch.size());
-        }
-        return numbers;
+/// Collective.
+Groups reread_groups(const Group& world, const ResultHeader& header) {
+    if (header.question.grouping == Grouping::any) return {};
+    constexpr std::string_view remedy =
+        "If the search's groups have moved, give them with --train-groups and any --query-groups.";
+    try {
+        Groups groups = SharedGroups(world, header).codes();
+        if (groups.digest() == header.groups.digest) return groups;
+    } catch (const AgreedError& error) {
+        throw AgreedError(fmt::format("{} {}", error.what(), remedy), error.code());
     }
+    throw AgreedError(fmt::format("the groups have changed since the search. {}", remedy),
+                      ExitCode::bad_input);
+}
 
-private:
-    RowRange queries_;
-    int64_t sample_;
-    int64_t taken_ = 0;
-    std::mt19937_64 random_;
-};
-
-/// Collective. Returns the differences of all ranks on rank 0.
-Differences check_sample(const Context& context, const ResultReader& result, const RowSource& train,
-                         const RowSource& queries, int64_t sample, int threads) {
-    const Group& world = context.world;
-    const Question question = result.header().question;
-    const RowRange train_rows = result.header().train_range();
-    const int64_t batch_rows = recompute_batch_rows(question, train.columns());
-    ProgressLine progress(context.console,
-                          static_cast<double>(sample) * static_cast<double>(train_rows.size()), "pairs");
-    Sampler sampler(result.header().query_range(), sample);
-    Differences all;
-    for (int64_t done = 0; done < sample; done += batch_rows) {
-        const std::vector<int64_t> numbers = sampler.next(std::min(batch_rows, sample - done));
-        const std::vector<Neighbor> lists =
-            recompute(world, question, train, train_rows, queries, numbers, threads, [&](double share) {
-                progress.update((static_cast<double>(done) + share * static_cast<double>(numbers.size())) /
-                                static_cast<double>(sample));
-            });
-        const RowRange own = even_part({0, std::ssize(numbers)}, world.size(), world.rank());
-        Differences found;
-        world.agree(
-            [&] { found = compare_lists(result, std::span(numbers).subspan(own.begin, own.size()), lists); });
-        all.count += world.reduce(Reduction::sum, found.count);
-        for (const std::string& first : world.gather(found.first)) {
-            if (all.first.empty()) all.first = first;
-        }
-    }
-    return all;
+std::string describe_agreement(const ResultHeader& header, int64_t sample) {
+    if (header.goal.has_lists()) return "has the reference's rows and distances, bit for bit";
+    if (header.goal.aim == Aim::counts) return "has the reference's counts";
+    return sample == header.queries() ? "has the reference's components"
+                                      : "gives each row the component of its neighbours by the reference";
 }
 
 void run(const Context& context, const VerifyCommand& command) {
     const Group& world = context.world;
     std::optional<ResultReader> result;
-    world.agree([&] { result.emplace(command.result); });
-    const ResultHeader& header = result->header();
+    ResultHeader header;
+    world.agree([&] { header = with_moved_groups(command, result.emplace(command.result).header()); });
     const ResultInputs inputs = reopen_inputs(context, command.result, header, command.train, command.query);
-    const ShardSource& train = *inputs.train;
-    const ShardSource& queries = inputs.queries();
-    on_root(world, [&] { check_question(train, queries, header.question); });
+    on_root(world,
+            [&] { check_question(*inputs.train, inputs.queries(), header.question, {}, header.goal.aim); });
+    const Groups groups = reread_groups(world, header);
 
     const int64_t sample = std::min(command.sample, header.queries());
-    const Differences differences =
-        check_sample(context, *result, train, queries, sample, choose_threads(world, command.threads));
+    const int threads = choose_threads(world, command.threads);
+    Differences differences;
+    {
+        ProgressLine progress(context.console,
+                              static_cast<double>(sample) * static_cast<double>(header.train_range().size()),
+                              "pairs");
+        differences = compare_result(world, *result, job_of(header, *inputs.train, inputs.queries(), groups),
+                                     sample, threads, [&](double share) { progress.update(share); });
+    }
     on_root(world, [&] {
         if (differences.count == 0) return;
         throw Error(fmt::format(
@@ -110,9 +101,9 @@ void run(const Context& context, const VerifyCommand& command) {
             command.result, format_count(differences.count), count_of(sample, "query", "queries"),
             differences.first));
     });
-    context.console.say(
-        fmt::format("{} has the reference's rows and distances, bit for bit: checked {} of {}.",
-                    command.result, format_count(sample), count_of(header.queries(), "query", "queries")));
+    context.console.say(fmt::format("{} {}: checked {} of {}.", command.result,
+                                    describe_agreement(header, sample), format_count(sample),
+                                    count_of(header.queries(), "query", "queries")));
 }
 
 }  // namespace
@@ -122,6 +113,8 @@ Invocation parse_verify(Parser& parser) {
     add_result(parser, command.result);
     parser.integer("--sample", command.sample, {}, "the most queries to check (default: 100)");
     add_moved_inputs(parser, command.train, command.query);
+    parser.sources("--train-groups", command.train_groups, "the training rows' groups, if they have moved");
+    parser.sources("--query-groups", command.query_groups, "the same for the queries");
     add_threads(parser, command.threads);
     parser.quiet();
     if (!parser.parse()) return answer(parser.help(verify_usage, verify_examples));

@@ -1,4 +1,7 @@
 add_library(knn_cluster STATIC
+    block_engine.cpp
+    block_plan.cpp
+    blocks.cpp
     comm/group.cpp
     cost_model.cpp
     division.cpp

@@ -119,7 +119,9 @@ struct Plan {
     /// The one that was chosen is among them.
     std::vector<Alternative> alternatives;
 
-    /// plan_search() adds these two. Row i of the result belongs to query first_query_row + i.
+    /// plan_search() adds the rest. The shape is of rows as a Lens for this metric shows them.
+    Metric metric = Metric::euclidean;
+    /// Row i of the result belongs to query first_query_row + i.
     int64_t first_query_row = 0;
     std::vector<WorkItem> work;
 

@@ -8,6 +8,7 @@
 
 #include "cluster/pipeline.hpp"
 #include "cluster/sample.hpp"
+#include "core/lens.hpp"
 #include "core/validate.hpp"
 #include "index/phase_timer.hpp"
 
@@ -44,8 +45,9 @@ std::optional<Offer> offer_of(const Backend& backend, Shape shape, Method method
     return Offer{*cost, backend.footprint(shape)};
 }
 
-/// Turns each rank's own numbers into the group's.
-void combine(const Group& group, SearchReport& report) {
+}  // namespace
+
+void combine_reports(const Group& group, SearchReport& report) {
     PhaseSeconds& seconds = report.seconds;
     for (double* value : {&seconds.total, &seconds.setup, &seconds.read_wait, &seconds.scan, &seconds.merge,
                           &seconds.write, &report.longest_launch_seconds}) {
@@ -56,21 +58,26 @@ void combine(const Group& group, SearchReport& report) {
         const std::vector<Pairs> each = group.all_gather_values(*value);
         *value = std::accumulate(each.begin(), each.end(), Pairs{0});
     }
+    report.bytes_received = group.all_gather_values(report.bytes_exchanged);
     for (int64_t* value : {&pairs.reranked, &report.bytes_exchanged}) {
         *value = group.reduce(Reduction::sum, *value);
     }
     report.filter_name = group.broadcast(report.filter_name);
 }
 
-}  // namespace
-
 void check_question(const RowSource& train, const RowSource& queries, const Question& question,
-                    const RowSelection& selection) {
+                    const RowSelection& selection, Aim aim) {
     check_sides(question.metric, train, queries);
     check_geometry(question, train.columns());
     check_range("--train-rows", selection.train, train);
     check_range("--query-rows", selection.queries, queries);
     if (train.rows() == 0) throw InputError("there are no training rows. Check what --train names.");
+    if (question.radius) check_radius(question.metric, *question.radius);
+    if (aim != Aim::nearest) {
+        if (selection.train_rows(train).empty())
+            throw InputError("--train-rows has no rows. Choose a wider range.");
+        return;
+    }
     check_selected_k(question, selection.train_rows(train), selection.query_rows(queries),
                      selection.train.has_value());
 }
@@ -78,17 +85,20 @@ void check_question(const RowSource& train, const RowSource& queries, const Ques
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
                  const Question& question, const PlanOptions& options) {
     const PhaseTimer timer("setup");
+    const Lens seen_train(train, question.metric);
+    const Lens seen_queries(queries, question.metric);
     const RowRange train_rows = options.selection.train_rows(train);
     const RowRange query_rows = options.selection.query_rows(queries);
     std::vector<WorkItem> work =
         options.work_left.value_or(std::vector<WorkItem>{{{0, query_rows.size()}, {train_rows}}});
     std::erase_if(work, [](const WorkItem& item) { return item.queries.empty(); });
 
-    PlanRequest request{.shape = {question, train.columns(), train.type(), queries.type()},
+    PlanRequest request{.shape = {question, seen_train.columns(), seen_train.type(), seen_queries.type()},
                         .train_rows = train_rows.size(),
                         .overrides = options.overrides,
                         .first_train_row = train_rows.begin,
                         .several_items = work.size() > 1};
+    request.shape.question.metric = searched_metric(question.metric);
     for (const WorkItem& item : work) {
         request.query_rows += item.queries.size();
         request.scattered |= item.has_lists && (group.size() > 1 || item.rows_left.size() > 1);
@@ -98,19 +108,21 @@ Plan plan_search(const Group& group, const Backend& backend, const RowSource& tr
         check_question(train, queries, question, options.selection);
         if (own.budget.threads < 1) throw InputError("--threads must be at least 1.");
     });
-    const Forecast forecast = forecast_together(group, backend, request.shape, {train, train_rows},
-                                                {queries, query_rows}, own.budget);
+    const Forecast forecast = forecast_together(group, backend, request.shape, {seen_train, train_rows},
+                                                {seen_queries, query_rows}, own.budget);
     group.agree([&] {
         own.filter = offer_of(backend, request.shape, Method::filter, forecast.filter);
         own.tree = offer_of(backend, request.shape, Method::tree, forecast.tree);
         for (size_t halvings = 0; halvings < own.scratch_bytes.size(); ++halvings) {
             const int threads = own.reader_threads(halvings);
-            own.scratch_bytes.at(halvings) = train.scratch_bytes(threads) + queries.scratch_bytes(threads);
+            own.scratch_bytes.at(halvings) =
+                seen_train.scratch_bytes(threads) + seen_queries.scratch_bytes(threads);
         }
     });
     request.ranks = group.all_gather_values(own);
     Plan plan;
     group.agree([&] { plan = make_plan(request); });
+    plan.metric = question.metric;
     plan.query_rows = query_rows.size();
     plan.first_query_row = query_rows.begin;
     plan.work = std::move(work);
@@ -123,6 +135,8 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
                         const RowSource& queries, ResultSink* sink, const Plan& plan,
                         const ProgressCallback& progress, const Stopping& stopping) {
     const Stopwatch watch;
+    const Lens seen_train(train, plan.metric);
+    const Lens seen_queries(queries, plan.metric);
     std::unique_ptr<Pipeline> pipeline;
     group.agree([&] {
         if (group.is_root() && sink == nullptr) throw Error("rank 0 has no sink for the result. Pass one.");
@@ -131,7 +145,8 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
         if (group.is_root() && needs_store && stopping.store == nullptr) {
             throw Error("rank 0 has no store for checkpoints. Pass one.");
         }
-        pipeline = std::make_unique<Pipeline>(group, backend, train, queries, sink, plan, progress, stopping);
+        pipeline = std::make_unique<Pipeline>(group, backend, seen_train, seen_queries, sink, plan, progress,
+                                              stopping);
     });
     const int64_t earlier_bytes = group.received_bytes();
     SearchReport report = pipeline->run();
@@ -140,7 +155,7 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
     report.split = plan.split;
     report.method = plan.shape.method;
     report.seconds.total = watch.seconds();
-    combine(group, report);
+    combine_reports(group, report);
     report.pairs.resumed = Pairs{plan.train_rows} * plan.query_rows - pairs_left(plan.work);
     report.pairs.total += report.pairs.resumed;
     return report;

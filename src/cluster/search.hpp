@@ -10,6 +10,7 @@
 #include "cluster/comm/group.hpp"
 #include "cluster/plan.hpp"
 #include "cluster/work.hpp"
+#include "core/goal.hpp"
 #include "core/result_sink.hpp"
 #include "core/row_source.hpp"
 #include "scan/backend.hpp"
@@ -90,6 +91,9 @@ struct SearchReport {
     PairCounts pairs;
     /// Queries, limits and lists that ranks received from other ranks, summed over the ranks.
     int64_t bytes_exchanged = 0;
+    /// Each rank's part of that.
+    std::vector<int64_t> bytes_received;
+    Skipped skipped;
     Split split = Split::train;
     Method method = Method::filter;
     /// On any rank's device.
@@ -100,6 +104,9 @@ struct SearchReport {
     bool stopped = false;
 };
 
+/// Collective. Turns each rank's own times and counts into the group's.
+void combine_reports(const Group& group, SearchReport& report);
+
 /// Receives the share of this call's work that is done, from 0 to 1, going by the rank that is furthest
 /// behind. It is called on the calling thread, a few times a second, and with 1 on success. Ranks need not
 /// all have one. If it throws, the search fails.
@@ -108,10 +115,11 @@ using ProgressCallback = std::function<void(double share_done)>;
 /// Throws InputError if the question or the selection does not suit the tables. It needs no back end, so it
 /// can come first.
 void check_question(const RowSource& train, const RowSource& queries, const Question& question,
-                    const RowSelection& selection = {});
+                    const RowSelection& selection = {}, Aim aim = Aim::nearest);
 
-/// Collective. Runs check_question(), and plans. It reads only the samples for Backend::forecast().
-/// Every rank has sources for the same two tables; in a self-join they may be one object. Throws AgreedError.
+/// Collective. For the k nearest, without groups. Runs check_question(), and plans. It reads only the samples
+/// for Backend::forecast(). Every rank has sources for the same two tables; in a self-join they may be one
+/// object. Throws AgreedError.
 Plan plan_search(const Group& group, const Backend& backend, const RowSource& train, const RowSource& queries,
                  const Question& question, const PlanOptions& options);
 

@@ -124,6 +124,8 @@ ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_
         return cost ? cost->seconds(static_cast<double>(rows), static_cast<double>(queries)) : HUGE_VAL;
     };
     shape.method = seconds(forecast.tree) < seconds(forecast.filter) ? Method::tree : Method::filter;
+    if (site_.method && (site_.method == Method::tree ? forecast.tree : forecast.filter))
+        shape.method = *site_.method;
     const Sizing sizes = sizing(shape);
     // Each bundle is a run of its own, which a back end pads.
     const int64_t padding = std::ssize(rows_->bounds()) * site_.backend->footprint(shape).device_row_multiple;

@@ -43,6 +43,8 @@ struct Site {
     std::optional<int64_t> chunk_rows;
     /// Where they come in several calls, of which the first may have few: how many there will be in all.
     std::optional<int64_t> expected_queries;
+    /// In place of the quicker one, wherever the back end offers it.
+    std::optional<Method> method;
 };
 
 /// For a process that shares the machine with no other rank. Throws Error.

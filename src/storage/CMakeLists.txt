@@ -14,9 +14,10 @@ add_library(knn_io STATIC
     result/result_reader.cpp
     result/result_writer.cpp
     result/shard_writer.cpp)
-knn_layer(knn_io checkpoint export result hdf5/versions.hpp)
+knn_layer(knn_io checkpoint export result snapshot hdf5/versions.hpp)
 target_link_libraries(knn_io PUBLIC knn_input PRIVATE knn_hdf5 ZLIB::ZLIB)
 
 add_subdirectory(export)
 add_subdirectory(checkpoint)
 add_subdirectory(predict)
+add_subdirectory(snapshot)

@@ -33,9 +33,9 @@ def files_of_ours():
 def test_self_check_passes_and_leaves_no_file(ranks):
     text = knn(f"--backend {BACKEND}", ranks, TMPDIR=os.getcwd()).stdout
     assert text.count("Self-check passed") == 1
-    assert text.count("same bits as the reference") == 10
-    assert text.count("with each split") == (10 if ranks else 0)
-    assert text.count("(filter: tree") == 2
+    assert text.count("same bits as the reference") == 22
+    assert text.count("with each split") == (22 if ranks else 0)
+    assert text.count("(filter: tree") == 8
     assert "--train" in text.splitlines()[-1]
     assert files_of_ours() == []
 

@@ -8,7 +8,9 @@ import pytest
 from program import BACKEND, CHECKOUT, ENVIRONMENT, SEARCH, assert_nearest, error_of, knn, words, write_rows
 
 
-@pytest.mark.parametrize("command", ["", "devices", "inspect", "generate", "verify"])
+@pytest.mark.parametrize(
+    "command", ["", "components", "devices", "inspect", "generate", "verify", "predict", "export"]
+)
 def test_help_has_an_example_and_the_manual_has_every_option(command):
     text = knn(f"{command} --help").stdout
     assert f"knn_mpi {command}" in text.split("Example")[1]

@@ -31,6 +31,23 @@ protected:
         }
     }
 
+    void expect_any_damage_is_noticed() const {
+        const std::string whole = content();
+        ASSERT_EQ(refusal_of(whole), "");
+        EXPECT_NE(refusal_of(whole + '\0').find("damaged"), std::string::npos);
+        for (size_t at = 0; at < whole.size(); ++at) {
+            EXPECT_NE(refusal_of(whole.substr(0, at)).find("damaged"), std::string::npos) << at;
+            for (const unsigned bit : {1U, 128U}) {
+                std::string flipped = whole;
+                flipped[at] = static_cast<char>(static_cast<unsigned char>(flipped[at]) ^ bit);
+                const bool is_unknown_version = at / 8 == 1 && (at > 8 || bit > 1);
+                EXPECT_NE(refusal_of(flipped).find(is_unknown_version ? "format version" : "damaged"),
+                          std::string::npos)
+                    << at;
+            }
+        }
+    }
+
     const std::string path = testing::TempDir() + "knn_" + std::to_string(::getpid()) + ".checkpoint";
 };
 
@@ -39,7 +56,7 @@ CheckpointHeader header_of(int64_t k, RowRange begun) {
     CheckpointHeader header;
     header.fingerprint = "search";
     header.k = k;
-    header.partial.frame = "frame";
+    header.partial = {.starts = {100, 200}, .frame = "frame"};
     header.work.push_back({begun, {{5, 9}}, true});
     header.work.push_back({{begun.end, begun.end + 10}, {{0, 9}}});
     return header;
@@ -84,18 +101,19 @@ TEST_F(CheckpointFile, IsReadBySliceAndCarriesListsOver) {
 
 TEST_F(CheckpointFile, NoFlippedBitOrOtherLengthGoesUnnoticed) {
     const Checkpoint written(path, header_of(2, {1, 3}), lists_of({1, 3}, 2, 0, 1), nullptr);
-    const std::string whole = content();
-    ASSERT_EQ(refusal_of(whole), "");
-    EXPECT_NE(refusal_of(whole + '\0').find("damaged"), std::string::npos);
-    for (size_t at = 0; at < whole.size(); ++at) {
-        EXPECT_NE(refusal_of(whole.substr(0, at)).find("damaged"), std::string::npos) << at;
-        for (const unsigned bit : {1U, 128U}) {
-            std::string flipped = whole;
-            flipped[at] = static_cast<char>(static_cast<unsigned char>(flipped[at]) ^ bit);
-            EXPECT_NE(refusal_of(flipped).find(at / 8 == 1 ? "format version" : "damaged"), std::string::npos)
-                << at;
-        }
-    }
+    expect_any_damage_is_noticed();
+}
+
+TEST_F(CheckpointFile, HoldsAFrontAndParents) {
+    const Front front{1, 2, 3, 4, 5, {0.5, 6}};
+    const std::vector<int64_t> parents{0, 0, 2, 1};
+    const Checkpoint written(path, {.partial = {.starts = {100}}, .front = front}, parents, "");
+    const Checkpoint read(path);
+    EXPECT_EQ(read.header().front, front);
+    std::vector<int64_t> found(parents.size());
+    read.read_parents(0, found);
+    EXPECT_EQ(found, parents);
+    expect_any_damage_is_noticed();
 }
 
 }  // namespace

@@ -61,8 +61,8 @@ void expect_small_result(const std::string& path) {
     EXPECT_EQ(header.knn_mpi_version, "0.1.0");
     EXPECT_EQ(header.train, header_of().train);
     EXPECT_EQ(header.query, header_of().query);
-    EXPECT_EQ(reader.read(RowRange{0, 3}).neighbors, (Rows{0, 1, 2, 3, 4, 5}));
-    EXPECT_EQ(reader.read(Rows{2, 0}).distances, (Values{4, 5, 0, 1}));
+    EXPECT_EQ(reader.read_entries({0, 6}).neighbors, (Rows{0, 1, 2, 3, 4, 5}));
+    EXPECT_EQ(reader.read_entries({1, 5}).distances, (Values{1, 2, 3, 4}));
 }
 
 TEST_F(Result, WhatIsWrittenIsRead) {
@@ -75,6 +75,37 @@ TEST_F(Result, FormatVersionOneStaysReadable) {
     expect_small_result(KNN_FIXTURES "/result_v1.h5");
 }
 
+/// Lists of two entries, none and one, with every option that format 2 can record beside them.
+void write_ragged_result(const std::string& out) {
+    ResultHeader header = header_of(3, 1);
+    header.question.radius = 2.5;
+    header.question.grouping = Grouping::other;
+    header.goal = {.aim = Aim::pairs, .skip_invalid = true};
+    header.groups = {{"/data/labels.npy"}, {"/data/query.h5:y"}, "digest"};
+    ResultWriter writer(out, header, false, {});
+    writer.write_numbers(0, Rows{0, 2, 2, 3}, 1);
+    writer.add_lists(3);
+    writer.write_entries(0, Rows{8, 1, 4}, Values{0, 2.5, 1}, 1);
+    writer.commit({}, 1, {2, 1});
+}
+
+TEST_F(Result, FormatVersionTwoIsWrittenAndStaysReadable) {
+    write_ragged_result("out.h5");
+    for (const char* path : {"out.h5", KNN_FIXTURES "/result_v2.h5"}) {
+        const ResultReader reader(path);
+        const ResultHeader& header = reader.header();
+        EXPECT_EQ(header.goal.aim, Aim::pairs);
+        EXPECT_EQ(header.question.radius, 2.5);
+        EXPECT_EQ(header.question.grouping, Grouping::other);
+        EXPECT_EQ(header.groups, (GroupSources{{"/data/labels.npy"}, {"/data/query.h5:y"}, "digest"}));
+        EXPECT_TRUE(header.goal.skip_invalid && header.read_options.missing_is_nan);
+        EXPECT_EQ((Rows{header.skipped.rows, header.skipped.queries}), (Rows{2, 1}));
+        EXPECT_EQ(reader.offsets({0, 3}), (Rows{0, 2, 2, 3}));
+        EXPECT_EQ(reader.read_entries({0, 3}).neighbors, (Rows{8, 1, 4}));
+        EXPECT_EQ(reader.read_entries({1, 3}).distances, (Values{2.5, 1}));
+    }
+}
+
 TEST_F(Result, ASelfJoinHasNoQueryTable) {
     ResultHeader header = header_of();
     header.question = {Metric::manhattan, 1, true};
@@ -84,7 +115,7 @@ TEST_F(Result, ASelfJoinHasNoQueryTable) {
     const ResultReader reader("out.h5");
     EXPECT_TRUE(reader.header().question.exclude_self && reader.header().read_options.allow_unwritten);
     EXPECT_FALSE(reader.header().query);
-    EXPECT_EQ(reader.read(RowRange{7, 9}).distances, (Values{49, 64}));
+    EXPECT_EQ(reader.read_entries({7, 9}).distances, (Values{49, 64}));
 }
 
 TEST_F(Result, MayBeEmpty) {
@@ -139,7 +170,7 @@ TEST_F(Result, AnExistingFileSurvivesAllButASuccessfulOverwrite) {
         ResultWriter writer("out.h5", header_of(), true, {});
         write_lists(writer, {0, 2}, 2);
         EXPECT_TRUE(fails([&] { write_lists(writer, {2, 4}, 2); }, {"do not fit"}, ExitCode::failure));
-        EXPECT_TRUE(fails([&] { writer.commit(); }, {"2 of 3"}, ExitCode::failure));
+        EXPECT_TRUE(fails([&] { writer.commit(); }, {"8 of 12"}, ExitCode::failure));
     }
     EXPECT_EQ(folder_content(), Strings{"out.h5"});
     fs::create_hard_link("out.h5", "out.h5.partial");
@@ -240,7 +271,7 @@ TEST_F(Result, ASecondSearchIsRefusedAndHarmsNothing) {
 TEST_F(Result, ListsThatAnotherProgramChangedAreNoResult) {
     ResultWriter writer("out.h5", header_of(), false, {});
     write_lists(writer, {0, 3}, 2);
-    std::fstream("out.h5.partial").seekp(writer.flush().distances_offset + 47).put('\0');
+    std::fstream("out.h5.partial").seekp(writer.flush().starts[1] + 47).put('\0');
     EXPECT_TRUE(fails([&] { writer.commit(); }, {"does not hold the lists"}, ExitCode::failure));
     EXPECT_FALSE(fs::exists("out.h5"));
 }
@@ -250,12 +281,12 @@ TEST_F(Result, OtherFilesAndFormatsAreRefused) {
     save("shard.h5");
     write_text("notes", "just some words");
     for (const char* path : {"future.h5", "other_k.h5", "cut.h5", "extended.h5"}) write_result(path);
-    set_attribute("future.h5", "/", "format_version", 2);
+    set_attribute("future.h5", "/", "format_version", 3);
     set_attribute("other_k.h5", "/", "k", 3);
     fs::resize_file("cut.h5", fs::file_size("cut.h5") - 8);
     EXPECT_TRUE(fails(open("shard.h5"), {"not a result"}));
     EXPECT_TRUE(fails(open("notes"), {"not a result"}));
-    EXPECT_TRUE(fails(open("future.h5"), {"format_version 2"}));
+    EXPECT_TRUE(fails(open("future.h5"), {"format_version 3"}));
     EXPECT_TRUE(fails(open("other_k.h5"), {"neighbors"}));
     EXPECT_TRUE(fails(open("cut.h5"), {"truncated"}));
     save("extended.h5", {.name = "unknown"});

@@ -94,17 +94,24 @@ std::string encode_header(const CheckpointHeader& header) {
     std::string body;
     put(body, header.fingerprint);
     put(body, header.k);
-    put(body, header.partial.neighbors_offset);
-    put(body, header.partial.distances_offset);
-    put(body, std::bit_cast<int64_t>(header.partial.lists_sum));
+    if (header.front) put(body, std::ssize(header.partial.starts));
+    for (const int64_t start : header.partial.starts) put(body, start);
+    put(body, std::bit_cast<int64_t>(header.partial.sum));
     put(body, header.partial.frame);
     put(body, encode_work(header.work));
     put(body, header.inputs.stamps);
     put(body, header.inputs.train_blocks);
     put(body, header.inputs.query_blocks);
+    if (const std::optional<Front>& front = header.front) {
+        for (const int64_t number :
+             {front->answered, front->skipped_queries, front->counted, front->counted_entries,
+              front->filled_entries, std::bit_cast<int64_t>(front->last.key), front->last.row,
+              header.parents})
+            put(body, number);
+    }
 
     std::string bytes(magic);
-    put(bytes, checkpoint_format_version);
+    put(bytes, header.front ? checkpoint_format_version : 2);
     put(bytes, body);
     put(bytes, int64_t{crc32_of(std::as_bytes(std::span(bytes)))});
     return bytes;
@@ -115,13 +122,20 @@ CheckpointHeader decode_body(std::string_view body, int64_t version) {
     CheckpointHeader header;
     header.fingerprint = decoder.text();
     header.k = decoder.number();
-    header.partial.neighbors_offset = decoder.number();
-    header.partial.distances_offset = decoder.number();
-    header.partial.lists_sum = std::bit_cast<uint64_t>(decoder.number());
+    header.partial.starts =
+        version >= 3 ? decoder.numbers() : std::vector{decoder.number(), decoder.number()};
+    header.partial.sum = std::bit_cast<uint64_t>(decoder.number());
     header.partial.frame = decoder.text();
     header.work = decode_work(decoder.text());
     if (version >= 2) header.inputs = {std::string(decoder.text()), decoder.numbers(), decoder.numbers()};
-    require(decoder.at_end() && header.k >= 1 && !header.work.empty());
+    if (version >= 3) {
+        header.front = {decoder.number(), decoder.number(),
+                        decoder.number(), decoder.number(),
+                        decoder.number(), {std::bit_cast<double>(decoder.number()), decoder.number()}};
+        header.parents = decoder.number();
+    }
+    require(decoder.at_end() && header.k >= 1 && header.parents >= 0 &&
+            header.work.empty() == header.front.has_value());
     return header;
 }
 
@@ -182,6 +196,13 @@ Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFi
             read_lists(item.queries,
                        [&](std::span<const Neighbor> piece) { crc = crc32_of(std::as_bytes(piece), crc); });
         }
+        require(header_.parents <= left_bytes / number_bytes, "it is truncated");
+        left_bytes -= header_.parents * number_bytes;
+        for (int64_t first = 0; first < header_.parents; first += checked_piece_entries) {
+            std::vector<int64_t> piece(std::min(checked_piece_entries, header_.parents - first));
+            read_parents(first, piece);
+            crc = crc32_of(std::as_bytes(std::span(piece)), crc);
+        }
         require(left_bytes == 0, "it has the wrong length");
         require(read_number(*file_, file_->stamp().bytes - number_bytes) == crc,
                 "its lists fail their checksum");
@@ -218,6 +239,25 @@ Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header,
                        std::span<const Neighbor> first_lists, const Checkpoint* earlier,
                        const std::string& model)
     : header_(std::move(header)) {
+    write(path, model, [&](const Appender& append) {
+        append(std::as_bytes(first_lists));
+        for (const WorkItem& item : std::span(header_.work).subspan(first_lists.empty() ? 0 : 1)) {
+            if (!item.has_lists) continue;
+            earlier->read_lists(item.queries,
+                                [&](std::span<const Neighbor> piece) { append(std::as_bytes(piece)); });
+        }
+    });
+}
+
+Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header, std::span<const int64_t> parents,
+                       const std::string& model)
+    : header_(std::move(header)) {
+    header_.parents = std::ssize(parents);
+    write(path, model, [&](const Appender& append) { append(std::as_bytes(parents)); });
+}
+
+void Checkpoint::write(const std::string& path, const std::string& model,
+                       const std::function<void(const Appender&)>& append_all) {
     PartialFile file(path, {.overwrite = true, .model = model});
     const std::string start = encode_header(header_);
     file.write(0, start.data(), std::ssize(start));
@@ -225,20 +265,17 @@ Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header,
 
     int64_t offset = lists_offset_;
     uint32_t crc = 0;
-    const auto append = [&](std::span<const Neighbor> piece) {
-        const std::span<const std::byte> bytes = std::as_bytes(piece);
-        crc = crc32_of(bytes, crc);
-        file.write(offset, bytes.data(), std::ssize(bytes));
-        offset += std::ssize(bytes);
-        // The disk works while the rest is summed and copied.
-        if (offset / (64 * mebibyte) != (offset - std::ssize(bytes)) / (64 * mebibyte)) file.start_flush();
-    };
-    for (int64_t begin = 0; begin < std::ssize(first_lists); begin += checked_piece_entries) {
-        append(first_lists.subspan(begin, std::min(checked_piece_entries, std::ssize(first_lists) - begin)));
-    }
-    for (const WorkItem& item : std::span(header_.work).subspan(first_lists.empty() ? 0 : 1)) {
-        if (item.has_lists) earlier->read_lists(item.queries, append);
-    }
+    append_all([&](std::span<const std::byte> all) {
+        for (int64_t begin = 0; begin < std::ssize(all); begin += mebibyte) {
+            const std::span bytes = all.subspan(begin, std::min(mebibyte, std::ssize(all) - begin));
+            crc = crc32_of(bytes, crc);
+            file.write(offset, bytes.data(), std::ssize(bytes));
+            offset += std::ssize(bytes);
+            // The disk works while the rest is summed and copied.
+            if (offset / (64 * mebibyte) != (offset - std::ssize(bytes)) / (64 * mebibyte))
+                file.start_flush();
+        }
+    });
     const int64_t checksum = crc;
     file.write(offset, &checksum, number_bytes);
     // Before the rename, which proves that it is ours. Afterwards another job's could be at the path.
@@ -267,6 +304,11 @@ void Checkpoint::read_lists(RowRange queries, const PieceUser& use) const {
     }
     throw Error(fmt::format("{} has no lists for queries {} to {}. Please report this as a bug.",
                             file_->path(), queries.begin, queries.end));
+}
+
+void Checkpoint::read_parents(int64_t first, std::span<int64_t> parents) const {
+    file_->read(lists_offset_ + first * number_bytes, std::ssize(parents) * number_bytes,
+                reinterpret_cast<std::byte*>(parents.data()));
 }
 
 void Checkpoint::read_limits(RowRange queries, std::span<Neighbor> limits) const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/answer_store.hpp"
 #include "core/checkpoint_store.hpp"
 #include "core/error.hpp"
 #include "storage/file/file.hpp"
@@ -14,7 +15,8 @@
 
 namespace knn {
 
-inline constexpr int64_t checkpoint_format_version = 2;
+/// The latest, which only a checkpoint with a Front has.
+inline constexpr int64_t checkpoint_format_version = 3;
 
 /// The values that saved work rests on.
 struct InputRecord {
@@ -27,13 +29,17 @@ struct InputRecord {
     bool operator==(const InputRecord&) const = default;
 };
 
-/// All but the lists.
+/// All but the lists or the parents.
 struct CheckpointHeader {
     std::string fingerprint;
     int64_t k = 1;
     WriterState partial;
     std::vector<WorkItem> work;
     InputRecord inputs;
+    /// In place of `work`.
+    std::optional<Front> front;
+    /// How many follow, with a front.
+    int64_t parents = 0;
 };
 
 /// The work as the file holds it, which also carries it to other ranks.
@@ -63,16 +69,26 @@ public:
     /// the file `model`.
     Checkpoint(const std::string& path, CheckpointHeader header, std::span<const Neighbor> first_lists,
                const Checkpoint* earlier, const std::string& model = {});
+    /// The same, for a header with a front.
+    Checkpoint(const std::string& path, CheckpointHeader header, std::span<const int64_t> parents,
+               const std::string& model);
 
     [[nodiscard]] const CheckpointHeader& header() const { return header_; }
 
     // As in CheckpointStore.
     void merge_stored(RowRange queries, std::span<Neighbor> lists) const;
     void read_limits(RowRange queries, std::span<Neighbor> limits) const;
+    /// From the one at place `first` on.
+    void read_parents(int64_t first, std::span<int64_t> parents) const;
 
 private:
     using PieceUser = std::function<void(std::span<const Neighbor>)>;
 
+    using Appender = std::function<void(std::span<const std::byte>)>;
+
+    /// `append_all` passes what follows the header to its argument.
+    void write(const std::string& path, const std::string& model,
+               const std::function<void(const Appender&)>& append_all);
     void read_header();
     /// Passes the lists of `queries`, which lie within one item, in pieces that may cut a list.
     void read_lists(RowRange queries, const PieceUser& use) const;

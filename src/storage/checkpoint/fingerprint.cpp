@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "core/units.hpp"
@@ -24,18 +25,52 @@ std::string range_text(RowRange range) {
     return fmt::format("{}:{}", range.begin, range.end);
 }
 
-/// The last word, which a search without a box lacks. Messages show it, so many lengths become a checksum.
-std::string box_word(std::span<const double> box) {
+/// Messages show them, so many lengths become a checksum.
+std::string lengths_text(std::span<const double> lengths) {
     constexpr size_t most_spelled = 16;
-    if (box.empty()) return "";
-    if (std::ranges::count(box, box.front()) == std::ssize(box)) box = box.first(1);
-    if (box.size() > most_spelled) return fmt::format(" box=lengths:{:08x}", crc32_of(std::as_bytes(box)));
-    return fmt::format(" box={}", fmt::join(box.begin(), box.end(), ","));
+    if (lengths.size() > most_spelled) return fmt::format("lengths:{:08x}", crc32_of(std::as_bytes(lengths)));
+    return fmt::format("{}", fmt::join(lengths.begin(), lengths.end(), ","));
 }
 
-std::istringstream words_of(const std::string& fingerprint) {
-    const bool has_box = fingerprint.find(" box=") != std::string::npos;
-    return std::istringstream(has_box ? fingerprint : fingerprint + " box=none");
+/// The last words, as they would read where a search lacks them.
+constexpr std::array<std::string_view, 8> unused_words{"box=none",      "radius=none", "count=off",
+                                                       "min-size=none", "group=none",  "skip-invalid=off",
+                                                       "kth-only=off",  "groups=none"};
+
+std::string last_words(const ResultHeader& header) {
+    const Question& question = header.question;
+    const Goal& goal = header.goal;
+    std::string words;
+    if (std::span box = question.box; !box.empty()) {
+        if (std::ranges::count(box, box.front()) == std::ssize(box)) box = box.first(1);
+        words += " box=" + lengths_text(box);
+    }
+    if (question.radius)
+        words +=
+            " radius=" + lengths_text(goal.aim == Aim::counts ? goal.radii : std::vector{*question.radius});
+    if (goal.aim == Aim::counts) words += " count=on";
+    if (goal.aim == Aim::components) words += fmt::format(" min-size={}", goal.min_size);
+    if (goal.skip_invalid) words += " skip-invalid=on";
+    if (goal.kth_only) words += " kth-only=on";
+    if (question.grouping == Grouping::any) return words;
+    return fmt::format("{} group={} groups={}", words,
+                       grouping_names.at(static_cast<size_t>(question.grouping)), header.groups.digest);
+}
+
+/// With all of the last words, in one order.
+std::istringstream words_of(std::string fingerprint) {
+    std::string last;
+    for (const std::string_view unused : unused_words) {
+        const size_t at = fingerprint.find(fmt::format(" {}", unused.substr(0, unused.find('=') + 1)));
+        if (at == std::string::npos) {
+            last += fmt::format(" {}", unused);
+            continue;
+        }
+        const size_t length = fingerprint.find(' ', at + 1) - at;
+        last += fingerprint.substr(at, length);
+        fingerprint.erase(at, length);
+    }
+    return std::istringstream(fingerprint + last);
 }
 
 }  // namespace
@@ -82,9 +117,10 @@ std::string search_fingerprint(const ResultHeader& header, const std::string& tr
     return fmt::format(
         "metric={} k={} columns={} transposed={} train={} query={} include-self={} train-rows={} "
         "query-rows={}{}",
-        metric_name(header.question.metric), header.question.k, chosen,
+        metric_name(header.question.metric),
+        header.goal.aim == Aim::nearest ? std::to_string(header.question.k) : "none", chosen,
         header.read_options.transposed ? "on" : "off", train, query.empty() ? "train" : query, includes_self,
-        range_text(header.train_range()), range_text(header.query_range()), box_word(header.question.box));
+        range_text(header.train_range()), range_text(header.query_range()), last_words(header));
 }
 
 std::string describe_change(const std::string& before, const std::string& now) {
@@ -95,6 +131,7 @@ std::string describe_change(const std::string& before, const std::string& now) {
         if (old_word == new_word) continue;
         const std::string name = new_word.substr(0, new_word.find('='));
         if (!old_word.starts_with(name + '=')) break;
+        if (name == "groups") return "the groups have changed";
         if (name != "train" && name != "query") {
             return fmt::format("{}{} was {} and is now {}", name == "k" ? "-" : "--", name,
                                old_word.substr(name.size() + 1), new_word.substr(name.size() + 1));

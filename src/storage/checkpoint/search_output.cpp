@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "core/units.hpp"
 #include "storage/checkpoint/fingerprint.hpp"
 #include "storage/file/output_path.hpp"
 #include "storage/result/result_reader.hpp"
@@ -20,22 +21,62 @@ bool is_checkpoint_of(const std::string& path, const std::string& fingerprint) {
     }
 }
 
-std::vector<RowRange> finished_queries(std::span<const WorkItem> work, int64_t queries) {
-    std::vector<RowRange> finished{{0, queries}};
-    for (const WorkItem& item : work) {
-        finished.back().end = item.queries.begin;
-        finished.push_back({item.queries.end, queries});
+/// The header of OUT.partial when the checkpoint was made.
+ResultHeader as_saved(ResultHeader header, const CheckpointHeader& saved) {
+    if (header.goal.aim == Aim::pairs && saved.front && saved.front->counted == header.queries())
+        header.entries = saved.front->counted_entries;
+    return header;
+}
+
+/// What it then held.
+std::vector<ArrayPart> finished_parts(const CheckpointHeader& saved, const ResultHeader& header) {
+    if (header.goal.aim == Aim::components) return {};
+    if (header.goal.aim == Aim::pairs) {
+        const ArrayPart offsets{0, {0, saved.front->counted + 1}};
+        const RowRange entries{0, saved.front->filled_entries};
+        if (!header.entries) return {offsets};
+        return {offsets, {1, entries}, {2, entries}};
     }
-    return finished;
+    std::vector<RowRange> finished{{0, saved.front ? saved.front->answered : header.queries()}};
+    for (const WorkItem& item : saved.work) {
+        finished.back().end = item.queries.begin;
+        finished.push_back({item.queries.end, header.queries()});
+    }
+    std::vector<ArrayPart> parts;
+    const std::vector<ResultArray> arrays = header.arrays();
+    for (size_t i = 0; i < arrays.size(); ++i) {
+        const int64_t width = arrays[i].row_values();
+        for (const RowRange& queries : finished)
+            parts.push_back({i, {queries.begin * width, queries.end * width}});
+    }
+    return parts;
 }
 
 bool fits(const CheckpointHeader& saved, const ResultHeader& header) {
     const RowRange train = header.train_range();
+    if (saved.k != header.question.k || saved.partial.starts.size() != header.arrays().size()) return false;
+    if (const std::optional<Front>& front = saved.front) {
+        const auto is_within = [](int64_t count, int64_t most) { return 0 <= count && count <= most; };
+        return is_within(front->answered, header.queries()) && is_within(front->counted, header.queries()) &&
+               is_within(front->filled_entries, front->counted_entries) &&
+               saved.parents == (header.goal.aim == Aim::components ? train.size() : 0);
+    }
     for (const WorkItem& item : saved.work) {
         if (item.rows_left.front().begin < train.begin || item.rows_left.back().end > train.end) return false;
         if (!item.has_lists && item.rows_left != std::vector{train}) return false;
     }
-    return saved.k == header.question.k && saved.work.back().queries.end <= header.queries();
+    return header.goal.aim == Aim::nearest && saved.work.back().queries.end <= header.queries();
+}
+
+/// `refusal` is about the room for so many entries.
+Error with_other_ways(const Error& refusal, int64_t entries, bool about) {
+    const auto bytes =
+        static_cast<int64_t>(std::min(static_cast<double>(entries) * sizeof(Neighbor), 0x1p62));
+    return Error(
+        fmt::format("{}{} pairs lie within the radius, and take {}. {} Or store less: --count keeps only "
+                    "each query's number of neighbours, and -k K only its K nearest.",
+                    about ? "About " : "", entries, format_bytes(bytes), refusal.what()),
+        refusal.code());
 }
 
 }  // namespace
@@ -107,8 +148,9 @@ void SearchOutput::begin(const std::string& change) {
         try_to_resume([&] {
             if (!change.empty()) throw CannotResume(change);
             if (!file_) return;
-            writer_.emplace(file_, header_, checkpoint_->header().partial,
-                            finished_queries(work_left(), header_.queries()), options_.poll);
+            const CheckpointHeader& saved = checkpoint_->header();
+            const ResultHeader header = as_saved(header_, saved);
+            writer_.emplace(file_, header, saved.partial, finished_parts(saved, header), options_.poll);
             file_.reset();
         });
     }
@@ -138,7 +180,7 @@ void SearchOutput::open_checkpoint() {
         throw CannotResume(fmt::format("{} belongs to another search: {}", path,
                                        describe_change(saved.fingerprint, header_.fingerprint)));
     }
-    if (!fits(saved, header_))
+    if (!fits(saved, as_saved(header_, saved)))
         throw CannotResume(
             fmt::format("the checkpoint {} is damaged: it names rows that the search lacks", path));
 }
@@ -156,6 +198,10 @@ std::span<const WorkItem> SearchOutput::work_left() const {
     return checkpoint_ ? checkpoint_->header().work : std::span<const WorkItem>();
 }
 
+Front SearchOutput::front() const {
+    return checkpoint_ ? checkpoint_->header().front.value_or(Front()) : Front();
+}
+
 void SearchOutput::write(RowRange queries, std::span<const Neighbor> lists, int threads) {
     writer_->write(queries, lists, threads);
 }
@@ -169,12 +215,26 @@ void SearchOutput::read_limits(RowRange queries, std::span<Neighbor> limits) con
 }
 
 void SearchOutput::save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) {
-    const std::string path = checkpoint_path(out_);
     CheckpointHeader header{
         header_.fingerprint, header_.question.k, writer_->flush(), {work.begin(), work.end()}, inputs_};
+    replace_checkpoint([&](const std::string& path) {
+        return std::make_unique<Checkpoint>(path, std::move(header), first_lists, checkpoint_.get(),
+                                            partial_path(out_));
+    });
+}
+
+void SearchOutput::save(const Front& front, std::span<const int64_t> parents) {
+    CheckpointHeader header{header_.fingerprint, header_.question.k, writer_->flush(), {}, inputs_, front};
+    replace_checkpoint([&](const std::string& path) {
+        return std::make_unique<Checkpoint>(path, std::move(header), parents, partial_path(out_));
+    });
+}
+
+void SearchOutput::replace_checkpoint(
+    const std::function<std::unique_ptr<Checkpoint>(const std::string&)>& write) {
+    const std::string path = checkpoint_path(out_);
     try {
-        checkpoint_ = std::make_unique<Checkpoint>(path, std::move(header), first_lists, checkpoint_.get(),
-                                                   partial_path(out_));
+        checkpoint_ = write(path);
     } catch (...) {
         writer_->keep(is_file(path));
         throw;
@@ -182,8 +242,54 @@ void SearchOutput::save(std::span<const WorkItem> work, std::span<const Neighbor
     writer_->keep(true);
 }
 
-void SearchOutput::commit(const InputDigests& digests, int threads) {
-    writer_->commit(digests, threads);
+void SearchOutput::write_numbers(int64_t first, std::span<const int64_t> numbers, int threads) {
+    writer_->write_numbers(first, numbers, threads);
+}
+
+void SearchOutput::read_numbers(int64_t first, std::span<int64_t> numbers) const {
+    writer_->read_numbers(first, numbers);
+}
+
+void SearchOutput::write_entries(int64_t first, std::span<const int64_t> rows,
+                                 std::span<const double> distances, int threads) {
+    writer_->write_entries(first, rows, distances, threads);
+}
+
+void SearchOutput::read_parents(std::span<int64_t> parents) const {
+    checkpoint_->read_parents(0, parents);
+}
+
+void SearchOutput::check_room(int64_t entries, bool about) const {
+    ResultHeader header = header_;
+    header.entries = entries;
+    try {
+        check_free_space(out_, result_file_bytes(header));
+    } catch (const Error& refusal) {
+        throw with_other_ways(refusal, entries, about);
+    }
+}
+
+void SearchOutput::make_room(const Front& front) {
+    const bool is_whole = front.counted == header_.queries();
+    try {
+        check_room(front.counted_entries, false);
+    } catch (const Error&) {
+        if (is_whole) throw;
+        // Those that are counted are too many already, so the rest is only estimated.
+        const double scale = static_cast<double>(header_.queries()) / static_cast<double>(front.counted);
+        check_room(static_cast<int64_t>(std::min(scale * static_cast<double>(front.counted_entries), 0x1p62)),
+                   true);
+    }
+    if (!is_whole) return;
+    try {
+        writer_->add_lists(front.counted_entries);
+    } catch (const Error& refusal) {
+        throw with_other_ways(refusal, front.counted_entries, false);
+    }
+}
+
+void SearchOutput::commit(const InputDigests& digests, int threads, Skipped skipped) {
+    writer_->commit(digests, threads, skipped);
     // NFS cannot remove a file that is open.
     checkpoint_.reset();
     remove_checkpoint();

@@ -36,17 +36,25 @@ std::string stamp_text(const Catalogue& train, const Catalogue& queries) {
     return fmt::format("{:016x}", digest_bytes(std::as_bytes(std::span(text)), 0));
 }
 
-void let_stamps_settle(const Catalogue& catalogue) {
+void let_stamps_settle(std::span<const FileStamp> stamps) {
     using namespace std::chrono_literals;
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
     std::chrono::nanoseconds longest{};
-    for_each_origin(catalogue, [&](const StoredArray& /*array*/, const Origin& origin) {
-        const std::chrono::nanoseconds changed(origin.stamp.changed_ns);
+    for (const FileStamp& stamp : stamps) {
+        const std::chrono::nanoseconds changed(stamp.changed_ns);
         // Lustre keeps whole seconds. Linux's own clock for files ticks at least every 10 ms.
         const std::chrono::nanoseconds tick = changed % 1s == 0s ? 2s : 20ms;
         longest = std::max(longest, std::min(changed + tick - now, tick));
-    });
+    }
     std::this_thread::sleep_for(longest);
+}
+
+void let_stamps_settle(const Catalogue& catalogue) {
+    std::vector<FileStamp> stamps;
+    for_each_origin(catalogue, [&](const StoredArray& /*array*/, const Origin& origin) {
+        stamps.push_back(origin.stamp);
+    });
+    let_stamps_settle(stamps);
 }
 
 std::string newer_input(const Catalogue& catalogue, const std::string& path) {

@@ -113,7 +113,8 @@ void check_same_vectors(const ResultReader& result, const RowSource& train, cons
     const int64_t count = std::min(checked_lists, header.queries());
     for (int64_t i = 0; i < count; ++i) {
         const int64_t list = even_part({0, header.queries()}, count, i).begin;
-        const StoredLists stored = result.read(RowRange{list, list + 1});
+        const StoredEntries stored =
+            result.read_entries({list * header.question.k, (list + 1) * header.question.k});
         const int64_t query = header.query_range().begin + list;
         const int64_t row = stored.neighbors.back();
         const double key =
@@ -135,7 +136,7 @@ void write_lists(const ResultReader& result, int64_t dimension, Hdf5Output& file
     file.add_array("neighbors", ArrayType::int32, {header.queries(), header.question.k});
     file.add_array("distances", ArrayType::float32, {header.queries(), header.question.k});
     const int64_t first_row = header.train_range().begin;
-    for_each_batch(result, [&](RowRange /*range*/, const StoredLists& lists) {
+    for_each_batch(result, [&](const ListBatch& lists) {
         std::vector<int64_t> rows(lists.neighbors.size());
         std::vector<float> distances(rows.size());
         for (size_t i = 0; i < rows.size(); ++i) {
@@ -155,10 +156,22 @@ std::string distance_name(Metric metric) {
 }  // namespace
 
 void check_ann_benchmarks(const ResultReader& result) {
+    require_lists(result, "the ann-benchmarks format");
     require_metric(result, format_name,
                    {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::hamming});
     require_open_space(result, format_name);
     const ResultHeader& header = result.header();
+    const char* const restriction = header.question.radius                             ? "--radius"
+                                    : header.question.grouping != Grouping::any        ? "--group"
+                                    : header.skipped.rows + header.skipped.queries > 0 ? "--skip-invalid"
+                                                                                       : nullptr;
+    if (restriction != nullptr) {
+        throw InputError(
+            fmt::format("{} leaves rows out by {}, and the {} format holds the k nearest among all. Search "
+                        "without it, or "
+                        "export the lists alone with --format ivecs.",
+                        result.path(), restriction, format_name));
+    }
     const RowRange train = header.train_range();
     const RowRange queries = header.query_range();
     if (header.question.exclude_self &&

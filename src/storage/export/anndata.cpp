@@ -16,10 +16,53 @@ namespace {
 /// An observation's name, the heap entry that holds it, and its place in the row pointers.
 constexpr double bytes_per_row = 64;
 
+bool may_list_self(const ResultHeader& header) {
+    return !header.question.exclude_self && header.question.grouping != Grouping::other;
+}
+
+/// Calls `use` with the place in the batch of each entry of a list that the graph has. They stay in order of
+/// distance, as scanpy expects.
+template <typename Use>
+void for_each_edge(const ResultHeader& header, const ListBatch& batch, int64_t list, const Use& use) {
+    // Duplicates can crowd a row out of its own list, which then loses its last entry instead.
+    int64_t room =
+        header.goal.aim == Aim::pairs ? INT64_MAX : header.question.k - (may_list_self(header) ? 1 : 0);
+    const RowRange entries = batch.entries_of(list);
+    for (int64_t i = entries.begin; i < entries.end && room > 0; ++i) {
+        if (batch.neighbors[i] == header.train_range().begin + list) continue;
+        use(i);
+        --room;
+    }
+}
+
+struct GraphSize {
+    int64_t edges = 0;
+    /// The most of any row.
+    int64_t degree = 0;
+};
+
+GraphSize measure_graph(const ResultReader& result) {
+    const ResultHeader& header = result.header();
+    if (!header.may_be_short()) {
+        const int64_t degree = header.question.k - (may_list_self(header) ? 1 : 0);
+        return {header.queries() * degree, degree};
+    }
+    GraphSize size;
+    for_each_batch(result, [&](const ListBatch& batch) {
+        for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
+            const int64_t before = size.edges;
+            for_each_edge(header, batch, list, [&](int64_t /*entry*/) { ++size.edges; });
+            size.degree = std::max(size.degree, size.edges - before);
+        }
+    });
+    return size;
+}
+
 void check_graph(const ResultReader& result) {
-    require_metric(
-        result, "anndata",
-        {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::manhattan, Metric::chebyshev});
+    require_lists(result, "the anndata format");
+    require_metric(result, "anndata",
+                   {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::correlation,
+                    Metric::manhattan, Metric::chebyshev});
     const ResultHeader& header = result.header();
     if (header.query && *header.query != header.train) {
         throw InputError(fmt::format(
@@ -34,7 +77,7 @@ void check_graph(const ResultReader& result) {
             "Search with equal --train-rows and --query-rows, or with neither.",
             result.path(), train.begin, train.end, queries.begin, queries.end));
     }
-    if (header.question.k == 1 && !header.question.exclude_self) {
+    if (header.goal.aim == Aim::nearest && header.question.k == 1 && may_list_self(header)) {
         throw InputError(fmt::format(
             "{} lists only each row itself, which AnnData's graph leaves out. Search with a larger -k.",
             result.path()));
@@ -99,8 +142,8 @@ private:
     Hdf5Output& file_;
 };
 
-/// Everything but the content of the graph and the names of its rows. `degree` is the entries in a row.
-void lay_out(const ResultHeader& header, int64_t degree, Hdf5Output& file) {
+/// Everything but the content of the graph and the names of its rows.
+void lay_out(const ResultHeader& header, GraphSize size, Hdf5Output& file) {
     Elements elements(file);
     elements.add_frame("obs", header.queries());
     elements.add_frame("var", 0);
@@ -108,7 +151,7 @@ void lay_out(const ResultHeader& header, int64_t degree, Hdf5Output& file) {
          {"layers", "obsm", "obsp", "varm", "varp", "uns", "uns/neighbors", "uns/neighbors/params"}) {
         elements.add_dictionary(name);
     }
-    elements.add_square_matrix("obsp/distances", header.queries(), header.queries() * degree);
+    elements.add_square_matrix("obsp/distances", header.queries(), size.edges);
     elements.add_text("uns/neighbors/distances_key", "distances");
     elements.add_text("uns/neighbors/connectivities_key", "connectivities");
     const Metric metric = header.question.metric;
@@ -117,7 +160,7 @@ void lay_out(const ResultHeader& header, int64_t degree, Hdf5Output& file) {
     // scanpy fails without this key. It names the way from distances to connectivities, and this is its
     // default.
     elements.add_text("uns/neighbors/params/method", "umap");
-    elements.add_number("uns/neighbors/params/n_neighbors", degree + 1);
+    elements.add_number("uns/neighbors/params/n_neighbors", size.degree + 1);
     if (header.question.is_periodic()) elements.add_numbers("uns/neighbors/params/box", header.question.box);
 }
 
@@ -126,37 +169,32 @@ void lay_out(const ResultHeader& header, int64_t degree, Hdf5Output& file) {
 void export_anndata(const ResultReader& result, const Destination& destination) {
     check_graph(result);
     const ResultHeader& header = result.header();
-    const int64_t k = header.question.k;
-    const int64_t degree = header.question.exclude_self ? k : k - 1;
     const int64_t first_row = header.train_range().begin;
 
     Hdf5Output file(destination,
                     12 * entries_of(header) + bytes_per_row * static_cast<double>(header.queries()));
-    lay_out(header, degree, file);
+    lay_out(header, measure_graph(result), file);
     file.append("obsp/distances/indptr", std::vector<int64_t>{0});
-    for_each_batch(result, [&](RowRange range, const StoredLists& lists) {
+    int64_t edges = 0;
+    for_each_batch(result, [&](const ListBatch& batch) {
         std::vector<std::string> names;
         std::vector<int64_t> ends;
         std::vector<int64_t> columns;
         std::vector<double> distances;
-        for (int64_t list = range.begin; list < range.end; ++list) {
+        for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
             names.push_back(std::to_string(first_row + list));
-            ends.push_back((list + 1) * degree);
-            // Entries stay in order of distance, as scanpy expects. Duplicates can crowd a row out of its own
-            // list, which then loses its last entry instead.
-            const int64_t begin = (list - range.begin) * k;
-            for (int64_t i = begin, kept = 0; i < begin + k && kept < degree; ++i) {
-                if (lists.neighbors[i] == first_row + list) continue;
-                columns.push_back(lists.neighbors[i] - first_row);
-                distances.push_back(unsquared_distance(header.question.metric, lists.distances[i]));
-                ++kept;
-            }
+            for_each_edge(header, batch, list, [&](int64_t entry) {
+                columns.push_back(batch.neighbors[entry] - first_row);
+                distances.push_back(unsquared_distance(header.question.metric, batch.distances[entry]));
+                ++edges;
+            });
+            ends.push_back(edges);
         }
         file.append("obs/_index", names);
         file.append("obsp/distances/indptr", ends);
         file.append("obsp/distances/indices", columns);
         file.append("obsp/distances/data", distances);
-        destination.report(share_of(range.end, header.queries()));
+        destination.report(share_of(batch.queries.end, header.queries()));
     });
     file.commit();
 }

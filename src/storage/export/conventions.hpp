@@ -44,7 +44,9 @@ inline double share_of(int64_t done, int64_t total) {
     return total == 0 ? 1 : static_cast<double>(done) / static_cast<double>(total);
 }
 
+/// Padding included.
 inline double entries_of(const ResultHeader& header) {
+    if (header.entries) return static_cast<double>(*header.entries);
     return static_cast<double>(header.queries()) * static_cast<double>(header.question.k);
 }
 

@@ -1,6 +1,8 @@
 // The formats that are bare little-endian arrays: big-ann and ivecs.
 
 #include <bit>
+#include <cmath>
+#include <tuple>
 
 #include "storage/export/conventions.hpp"
 #include "storage/export/export.hpp"
@@ -26,51 +28,78 @@ double big_ann_distance(Metric metric, double distance) {
     return metric == Metric::inner_product ? 0.0 - distance : distance;
 }
 
+/// Both formats keep the padding of the k nearest.
+int64_t length_in_file(const ResultHeader& header, RowRange entries) {
+    return header.goal.aim == Aim::nearest ? header.question.k : entries.size();
+}
+
 }  // namespace
 
 void export_big_ann(const ResultReader& result, const Destination& destination) {
+    require_lists(result, "the big-ann format");
     require_metric(result, "big-ann",
                    {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::inner_product});
     require_open_space(result, "big-ann");
     const ResultHeader& header = result.header();
-    const int64_t k = header.question.k;
+    const Metric metric = header.question.metric;
+    const bool is_range = header.goal.aim == Aim::pairs;
     const Narrower narrow(result, "big-ann");
     // The format calls these unsigned, but many of its readers do not.
     const std::vector sizes{narrow.integer(header.queries(), "query count"),
-                            narrow.integer(k, "list length")};
+                            is_range ? narrow.integer(*header.entries, "entry count")
+                                     : narrow.integer(header.question.k, "list length")};
+    const int64_t all_entries = is_range ? sizes[1] : header.queries() * sizes[1];
+    // Range truth has each list's length first.
+    int64_t next_word = 2 + (is_range ? header.queries() : 0);
 
-    const auto file = destination.open(".bin", (2 + 2 * entries_of(header)) * word_bytes);
+    const auto file =
+        destination.open(".bin", (static_cast<double>(next_word) + 2 * entries_of(header)) * word_bytes);
     write_words(*file, 0, sizes);
-    for_each_batch(result, [&](RowRange range, const StoredLists& lists) {
-        std::vector<int32_t> rows(lists.neighbors.size());
-        std::vector<float> distances(rows.size());
-        for (size_t i = 0; i < rows.size(); ++i) {
-            rows[i] = narrow.row(lists.neighbors[i]);
-            distances[i] = narrow.distance(big_ann_distance(header.question.metric, lists.distances[i]));
+    for_each_batch(result, [&](const ListBatch& batch) {
+        std::vector<int32_t> lengths;
+        std::vector<int32_t> rows;
+        std::vector<float> distances;
+        for (int64_t query = batch.queries.begin; query < batch.queries.end; ++query) {
+            const RowRange entries = batch.entries_of(query);
+            lengths.push_back(static_cast<int32_t>(length_in_file(header, entries)));
+            for (int64_t i = entries.begin; i < entries.end; ++i) {
+                rows.push_back(narrow.row(batch.neighbors[i]));
+                distances.push_back(narrow.distance(big_ann_distance(metric, batch.distances[i])));
+            }
+            rows.resize(rows.size() + lengths.back() - entries.size(), -1);
+            distances.resize(rows.size(), static_cast<float>(big_ann_distance(metric, HUGE_VAL)));
         }
-        write_words(*file, 2 + range.begin * k, rows);
-        write_words(*file, 2 + (header.queries() + range.begin) * k, distances);
-        destination.report(share_of(range.end, header.queries()));
+        if (is_range) write_words(*file, 2 + batch.queries.begin, lengths);
+        write_words(*file, next_word, rows);
+        write_words(*file, next_word + all_entries, distances);
+        next_word += std::ssize(rows);
+        destination.report(share_of(batch.queries.end, header.queries()));
     });
     file->commit();
 }
 
 void export_ivecs(const ResultReader& result, const Destination& destination) {
+    require_lists(result, "the ivecs format");
     const ResultHeader& header = result.header();
     const Narrower narrow(result, "ivecs");
-    const int32_t k = narrow.integer(header.question.k, "list length");
+    std::ignore = narrow.integer(header.question.k, "list length");
 
     const auto file =
         destination.open(".ivecs", (entries_of(header) + static_cast<double>(header.queries())) * word_bytes);
-    for_each_batch(result, [&](RowRange range, const StoredLists& lists) {
+    int64_t next_word = 0;
+    for_each_batch(result, [&](const ListBatch& batch) {
         std::vector<int32_t> words;
-        words.reserve(lists.neighbors.size() + range.size());
-        for (int64_t list = 0; list < range.size(); ++list) {
-            words.push_back(k);
-            for (int64_t i = 0; i < k; ++i) words.push_back(narrow.row(lists.neighbors[list * k + i]));
+        for (int64_t query = batch.queries.begin; query < batch.queries.end; ++query) {
+            const RowRange entries = batch.entries_of(query);
+            const int32_t length = narrow.integer(length_in_file(header, entries), "list length");
+            words.push_back(length);
+            for (int64_t i = entries.begin; i < entries.end; ++i)
+                words.push_back(narrow.row(batch.neighbors[i]));
+            words.resize(words.size() + length - entries.size(), -1);
         }
-        write_words(*file, range.begin * (header.question.k + 1), words);
-        destination.report(share_of(range.end, header.queries()));
+        write_words(*file, next_word, words);
+        next_word += std::ssize(words);
+        destination.report(share_of(batch.queries.end, header.queries()));
     });
     file->commit();
 }

@@ -47,10 +47,10 @@ void check_rows(const std::vector<LabelShard>& shards, int64_t rows, const Label
     if (!options.header && surplus > 0 && surplus <= bare)
         remedy = " If the first line is a heading, pass --header yes.";
     throw InputError(
-        fmt::format("{}{} {:.0f} rows{}, and the training table has {}. Give one label or target for each of "
+        fmt::format("{}{} {:.0f} rows{}, and the {} has {}. Give one label or target for each of "
                     "its rows, in their order.{}",
                     shards.front().name.text(), shards.size() == 1 ? " has" : " and the shards after it have",
-                    found, headed > 0 ? " below the headings" : "", rows, remedy));
+                    found, headed > 0 ? " below the headings" : "", options.table, rows, remedy));
 }
 
 }  // namespace

@@ -29,19 +29,21 @@ class Predictor {
 public:
     /// Called for a stretch of the training rows, and returns their values.
     using Reader = std::function<std::vector<Value>(RowRange rows)>;
-    /// Called for each query of a batch, on several threads. `values` has a row a neighbour.
+    /// Called for each query of a batch, on several threads. `values` has a row a neighbour, and may be
+    /// empty.
     using Rule = std::function<void(int64_t query, std::span<const double> weights, std::span<Value> values)>;
 
-    Predictor(const ResultReader& result, const LabelSource& source, const PredictOptions& options,
+    Predictor(const ResultReader& result, const WatchedLabels& labels, const PredictOptions& options,
               const Destination& destination, const Reader& read)
         : result_(result),
-          source_(source),
+          labels_(labels),
+          source_(labels.source()),
           options_(options),
           destination_(destination),
-          store_(result.header().train_range(), source.columns() * int64_t{sizeof(Value)},
+          store_(result.header().train_range(), source_.columns() * int64_t{sizeof(Value)},
                  options.store_bytes, folder_of(destination.path)) {
         const RowRange rows = result.header().train_range();
-        const int64_t piece_rows = divide_up(piece_values, source.columns());
+        const int64_t piece_rows = divide_up(piece_values, source_.columns());
         for (int64_t begin = rows.begin; begin < rows.end; begin += piece_rows) {
             const std::vector<Value> values = read({begin, std::min(begin + piece_rows, rows.end)});
             store_.append(std::as_bytes(std::span(values)));
@@ -51,7 +53,8 @@ public:
     /// Records how the predictions were made, and adds their array.
     void describe(Hdf5Output& file, ArrayType type) const {
         const ResultHeader& header = result_.header();
-        file.set_attribute("/", "k", options_.k);
+        if (options_.k || header.goal.aim == Aim::nearest)
+            file.set_attribute("/", "k", options_.k.value_or(header.question.k));
         file.set_attribute("/", "weights", options_.weigh_by_distance ? "distance" : "uniform");
         if (header.query_rows) {
             file.set_attribute("/", "query_rows",
@@ -64,7 +67,8 @@ public:
 
     /// The most queries in a batch, where each has this many values of output.
     [[nodiscard]] int64_t batch_queries(int64_t output_values) const {
-        const int64_t query_values = options_.k * (values_per_entry + source_.columns()) + output_values;
+        const int64_t query_values =
+            std::min(k(), result_.header().question.k) * entry_values() + output_values;
         return std::clamp<int64_t>(batch_values / query_values, 1,
                                    std::max<int64_t>(result_.header().queries(), 1));
     }
@@ -72,76 +76,89 @@ public:
     /// Applies `rule` to a batch and then calls `write` with its size, batch after batch.
     void run(int64_t batch_queries, const Rule& rule,
              const std::function<void(int64_t queries)>& write) const {
-        const int64_t k = options_.k;
-        const int64_t list_values = k * source_.columns();
+        const int64_t columns = source_.columns();
         std::vector<Value> values;
-        for_each_batch(result_, k, batch_queries * k, [&](RowRange range, const StoredLists& lists) {
-            values.resize(range.size() * list_values);
-            store_.gather(lists.neighbors, std::as_writable_bytes(std::span(values)));
-            const int64_t parts = std::min<int64_t>(options_.threads, range.size());
+        const auto predict = [&](const ListBatch& batch) {
+            values.resize(batch.neighbors.size() * columns);
+            store_.gather(batch.neighbors, std::as_writable_bytes(std::span(values)));
+            const int64_t parts = std::min<int64_t>(options_.threads, batch.queries.size());
             parallel_for(options_.threads, parts, [&](int64_t index, int /*thread*/) {
-                const RowRange part = even_part({0, range.size()}, parts, index);
-                std::vector<double> weights(k, 1);
+                const RowRange part = even_part(batch.queries, parts, index);
+                std::vector<double> weights;
                 for (int64_t query = part.begin; query < part.end; ++query) {
-                    if (options_.weigh_by_distance) {
-                        weigh_by_distance(std::span(lists.distances).subspan(query * k, k), weights);
-                    }
-                    rule(query, weights, std::span(values).subspan(query * list_values, list_values));
+                    const RowRange entries = batch.entries_of(query);
+                    weights.assign(entries.size(), 1);
+                    if (options_.weigh_by_distance && !entries.empty())
+                        weigh_by_distance(std::span(batch.distances).subspan(entries.begin, entries.size()),
+                                          weights);
+                    rule(query - batch.queries.begin, weights,
+                         std::span(values).subspan(entries.begin * columns, entries.size() * columns));
                 }
             });
-            write(range.size());
-            destination_.report(share_of(range.end, result_.header().queries()));
-        });
+            write(batch.queries.size());
+            destination_.report(share_of(batch.queries.end, result_.header().queries()));
+        };
+        for_each_batch(result_, predict, {k(), batch_values / entry_values(), batch_queries});
+        // What was read is not kept, so a file that only may have changed cannot be compared.
+        if (const std::vector<std::string> doubtful = labels_.check_files(); !doubtful.empty()) {
+            throw InputError(
+                fmt::format("{} was changed while it was in use. Run again once nothing writes to it.",
+                            doubtful.front()));
+        }
     }
 
 private:
+    [[nodiscard]] int64_t k() const { return options_.k.value_or(INT64_MAX); }
+    [[nodiscard]] int64_t entry_values() const { return values_per_entry + source_.columns(); }
+
     const ResultReader& result_;
+    const WatchedLabels& labels_;
     const LabelSource& source_;
     const PredictOptions& options_;
     const Destination& destination_;
     RowStore store_;
 };
 
-/// Labels that a tool stored as floating point, as MATLAB does. scikit-learn takes those too.
-std::vector<int64_t> read_whole_reals(const LabelSource& labels, RowRange rows) {
-    std::vector<int64_t> integers;
-    for (const double value : labels.read_reals(rows)) {
-        if (!(std::fabs(value) < 0x1p63) || value != std::trunc(value)) {
-            throw InputError(
-                fmt::format("{} holds {}, and a label is a whole number or text. To average numbers, give "
-                            "them as --targets.",
-                            labels.locate(rows.begin + std::ssize(integers) / labels.columns()), value));
-        }
-        integers.push_back(static_cast<int64_t>(value));
-    }
-    return integers;
-}
-
 template <typename Label>
-std::vector<Label> read_labels(const LabelSource& labels, RowRange rows) {
+std::vector<Label> read_labels(const WatchedLabels& labels, RowRange rows) {
     if constexpr (std::is_same_v<Label, std::string>) {
-        return labels.read_texts(rows);
+        return labels.source().read_texts(rows);
     } else {
         const std::vector<int64_t> integers =
-            labels.kind() == ValueKind::real ? read_whole_reals(labels, rows) : labels.read_integers(rows);
+            labels.read_whole_numbers(rows, "To average numbers, give them as --targets.");
         return std::vector<Label>(integers.begin(), integers.end());
     }
 }
 
+/// For a query without neighbours: the empty text or −1, or the nearest thing to it that is no class.
 template <typename Label>
-int64_t classify_as(ArrayType type, const ResultReader& result, const LabelSource& labels,
+Label no_label(const std::vector<Label>& classes) {
+    Label label{};
+    if constexpr (std::is_integral_v<Label>) --label;
+    while (std::ranges::binary_search(classes, label)) {
+        if constexpr (std::is_integral_v<Label>) {
+            --label;
+        } else {
+            label += '?';
+        }
+    }
+    return label;
+}
+
+template <typename Label>
+int64_t classify_as(ArrayType type, const ResultReader& result, const WatchedLabels& labels,
                     const PredictOptions& options, const Destination& destination) {
-    const int64_t outputs = labels.columns();
+    const int64_t outputs = labels.source().columns();
     ClassCoder<Label> coder;
     const Predictor<uint32_t> predictor(result, labels, options, destination, [&](RowRange rows) {
         std::vector<uint32_t> codes;
         for (const Label& label : read_labels<Label>(labels, rows)) {
             codes.push_back(coder.code_of(label));
             if (coder.size() <= max_classes) continue;
-            throw InputError(
-                fmt::format("the labels have more than {} classes by {}. Name a column of classes, or "
-                            "average numbers with --targets.",
-                            max_classes, labels.locate(rows.begin + (std::ssize(codes) - 1) / outputs)));
+            throw InputError(fmt::format(
+                "the labels have more than {} classes by {}. Name a column of classes, or "
+                "average numbers with --targets.",
+                max_classes, labels.source().locate(rows.begin + (std::ssize(codes) - 1) / outputs)));
         }
         return codes;
     });
@@ -153,6 +170,12 @@ int64_t classify_as(ArrayType type, const ResultReader& result, const LabelSourc
     predictor.describe(file, type);
     file.add_array("classes", type, {coder.size()});
     file.append("classes", classes.labels);
+    std::vector<Label> outcomes = classes.labels;
+    outcomes.push_back(no_label(classes.labels));
+    if (result.header().may_be_short()) {
+        file.add_array("no_prediction", type, {});
+        file.append("no_prediction", std::span<const Label>(outcomes).last(1));
+    }
     file.add_array(
         "probabilities", ArrayType::float64,
         outputs == 1 ? std::vector{queries, coder.size()} : std::vector{queries, outputs, coder.size()});
@@ -169,7 +192,7 @@ int64_t classify_as(ArrayType type, const ResultReader& result, const LabelSourc
         },
         [&](int64_t count) {
             std::vector<Label> predictions(count * outputs);
-            for (size_t i = 0; i < predictions.size(); ++i) predictions[i] = classes.labels[winners[i]];
+            for (size_t i = 0; i < predictions.size(); ++i) predictions[i] = outcomes[winners[i]];
             file.append("predictions", predictions);
             file.append("probabilities", std::span(probabilities).first(count * shares));
         });
@@ -193,10 +216,11 @@ std::vector<double> read_targets(const LabelSource& targets, RowRange rows) {
 }  // namespace
 
 void check_prediction(const ResultReader& result, const PredictOptions& options) {
+    require_lists(result, "predict");
     const Question question = result.header().question;
-    if (options.k < 1 || options.k > question.k) {
+    if (result.header().goal.aim == Aim::nearest && options.k > question.k) {
         throw InputError(
-            fmt::format("-k is {}, but {} was searched with -k {}. Use no more, or search again.", options.k,
+            fmt::format("-k is {}, but {} was searched with -k {}. Use no more, or search again.", *options.k,
                         result.path(), question.k));
     }
     if (options.weigh_by_distance && question.metric == Metric::inner_product) {
@@ -207,29 +231,30 @@ void check_prediction(const ResultReader& result, const PredictOptions& options)
     }
 }
 
-int64_t classify(const ResultReader& result, const LabelSource& labels, const PredictOptions& options,
+int64_t classify(const ResultReader& result, const WatchedLabels& labels, const PredictOptions& options,
                  const Destination& destination) {
     check_prediction(result, options);
     destination.check();
-    if (labels.kind() == ValueKind::text) {
+    if (labels.source().kind() == ValueKind::text) {
         return classify_as<std::string>(ArrayType::text, result, labels, options, destination);
     }
-    if (labels.kind() == ValueKind::unsigned_integer) {
+    if (labels.source().kind() == ValueKind::unsigned_integer) {
         return classify_as<uint64_t>(ArrayType::uint64, result, labels, options, destination);
     }
     return classify_as<int64_t>(ArrayType::int64, result, labels, options, destination);
 }
 
-void regress(const ResultReader& result, const LabelSource& targets, const PredictOptions& options,
+void regress(const ResultReader& result, const WatchedLabels& watched, const PredictOptions& options,
              const Destination& destination) {
     check_prediction(result, options);
     destination.check();
+    const LabelSource& targets = watched.source();
     if (targets.kind() == ValueKind::text) {
         throw InputError(fmt::format("{} is text, which has no mean. To classify, give it as --labels.",
                                      targets.locate(result.header().train_range().begin)));
     }
     const int64_t outputs = targets.columns();
-    const Predictor<double> predictor(result, targets, options, destination,
+    const Predictor<double> predictor(result, watched, options, destination,
                                       [&](RowRange rows) { return read_targets(targets, rows); });
 
     Hdf5Output file(destination,

@@ -5,7 +5,7 @@
 
 #include "core/units.hpp"
 #include "storage/export/destination.hpp"
-#include "storage/input/label_source.hpp"
+#include "storage/predict/watched_labels.hpp"
 #include "storage/result/result_reader.hpp"
 
 namespace knn {
@@ -13,8 +13,8 @@ namespace knn {
 inline constexpr int64_t max_classes = int64_t{1} << 20;
 
 struct PredictOptions {
-    /// The neighbours that count, from the nearest on.
-    int64_t k = 1;
+    /// The neighbours that count, from the nearest on. Empty for all.
+    std::optional<int64_t> k;
     bool weigh_by_distance = false;
     int threads = 1;
     /// Labels or targets that take more go through a temporary file beside the output.
@@ -25,10 +25,10 @@ struct PredictOptions {
 void check_prediction(const ResultReader& result, const PredictOptions& options);
 
 /// `labels` has a row for each row of the whole training table. Returns the number of classes.
-int64_t classify(const ResultReader& result, const LabelSource& labels, const PredictOptions& options,
+int64_t classify(const ResultReader& result, const WatchedLabels& labels, const PredictOptions& options,
                  const Destination& destination);
 
-void regress(const ResultReader& result, const LabelSource& targets, const PredictOptions& options,
+void regress(const ResultReader& result, const WatchedLabels& targets, const PredictOptions& options,
              const Destination& destination);
 
 }  // namespace knn

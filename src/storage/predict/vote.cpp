@@ -26,7 +26,8 @@ void vote(std::span<const double> weights, std::span<const uint32_t> classes, st
     const size_t outputs = winners.size();
     const size_t class_count = probabilities.size() / outputs;
     std::ranges::fill(probabilities, 0.0);
-    for (size_t output = 0; output < outputs; ++output) {
+    std::ranges::fill(winners, class_count);
+    for (size_t output = 0; output < outputs && !weights.empty(); ++output) {
         const std::span shares = probabilities.subspan(output * class_count, class_count);
         for (size_t i = 0; i < weights.size(); ++i) shares[classes[i * outputs + output]] += weights[i];
         winners[output] = static_cast<uint32_t>(std::ranges::max_element(shares) - shares.begin());
@@ -41,7 +42,7 @@ void average(std::span<const double> weights, std::span<const double> targets, s
         for (size_t j = 0; j < means.size(); ++j) means[j] += weights[i] * targets[i * means.size() + j];
     }
     const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-    for (double& mean : means) mean /= total;
+    for (double& mean : means) mean = weights.empty() ? NAN : mean / total;
 }
 
 }  // namespace knn

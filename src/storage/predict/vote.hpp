@@ -8,17 +8,18 @@
 
 namespace knn {
 
-/// Fills in weights that are proportional to 1 / distance. If a distance is zero, or so small that its
-/// inverse overflows, only such neighbours count, and equally.
+/// Fills in weights that are proportional to 1 / distance, for one neighbour or more. If a distance is zero,
+/// or so small that its inverse overflows, only such neighbours count, and equally.
 void weigh_by_distance(std::span<const double> distances, std::span<double> weights);
 
 /// `classes` has a row a neighbour and an entry an output, each an index into that output's row of
 /// `probabilities`. Fills in each class's share of the weight, and each output's winner: the lowest of
-/// the classes with the most weight.
+/// the classes with the most weight. With no neighbour every share is 0, and the winner is the index after
+/// the last.
 void vote(std::span<const double> weights, std::span<const uint32_t> classes, std::span<double> probabilities,
           std::span<uint32_t> winners);
 
-/// The weighted mean of `targets`, which has a row a neighbour.
+/// The weighted mean of `targets`, which has a row a neighbour. NaN if there is none.
 void average(std::span<const double> weights, std::span<const double> targets, std::span<double> means);
 
 }  // namespace knn

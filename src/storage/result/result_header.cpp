@@ -12,4 +12,14 @@ ShardTable shard_table(const Catalogue& catalogue) {
     return table;
 }
 
+std::vector<ResultArray> ResultHeader::arrays() const {
+    if (goal.aim == Aim::counts) return {{"counts", {queries(), std::ssize(goal.radii)}}};
+    if (goal.aim == Aim::components) return {{"component", {queries()}}};
+    if (goal.aim == Aim::nearest)
+        return {{"neighbors", {queries(), list_length()}}, {"distances", {queries(), list_length()}, true}};
+    const ResultArray offsets{"offsets", {queries() + 1}};
+    if (!entries) return {offsets};
+    return {offsets, {"neighbors", {*entries}}, {"distances", {*entries}, true}};
+}
+
 }  // namespace knn

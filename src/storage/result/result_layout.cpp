@@ -26,6 +26,8 @@ public:
 
     void add_number(const char* name, int64_t value) { add_attribute(name, H5T_NATIVE_INT64, &value); }
 
+    void add_real(const char* name, double value) { add_attribute(name, H5T_NATIVE_DOUBLE, &value); }
+
     void add_text(const char* name, const std::string& value) {
         const char* text = value.c_str();
         add_attribute(name, text_.id(), static_cast<const void*>(&text));
@@ -54,8 +56,8 @@ public:
         add_column(group.id(), "rows", H5T_NATIVE_INT64, table.rows);
     }
 
-    void add_other_inputs(const std::vector<std::string>& paths) {
-        if (!paths.empty()) add_texts(file_.id(), "other_inputs", paths);
+    void add_paths(const char* name, const std::vector<std::string>& paths) {
+        if (!paths.empty()) add_texts(file_.id(), name, paths);
     }
 
     void remove(const char* name) {
@@ -63,16 +65,22 @@ public:
             check_(H5Ldelete(file_.id(), name, H5P_DEFAULT));
     }
 
-    /// Allocates the dataset without writing to it, and returns its offset in the file.
-    int64_t add_lists(const char* name, hid_t type, int64_t queries, int64_t k) {
-        const Handle creation = timeless(H5P_DATASET_CREATE);
-        check_(H5Pset_layout(creation.id(), H5D_CONTIGUOUS));
-        check_(H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY));
-        check_(H5Pset_fill_time(creation.id(), H5D_FILL_TIME_NEVER));
-        const Handle space = hdf5::make_space({queries, k}, check_);
-        const Handle dataset = check_.own(
-            H5Dcreate2(file_.id(), name, type, space.id(), H5P_DEFAULT, creation.id(), H5P_DEFAULT));
-        return queries == 0 ? 0 : check_(static_cast<int64_t>(H5Dget_offset(dataset.id())));
+    /// Allocates the datasets without writing to them, and returns their offsets in the file.
+    std::vector<int64_t> add_arrays(std::span<const ResultArray> arrays) {
+        std::vector<int64_t> starts;
+        for (const ResultArray& array : arrays) {
+            const Handle creation = timeless(H5P_DATASET_CREATE);
+            check_(H5Pset_layout(creation.id(), H5D_CONTIGUOUS));
+            check_(H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY));
+            check_(H5Pset_fill_time(creation.id(), H5D_FILL_TIME_NEVER));
+            const Handle space = hdf5::make_space(array.shape, check_);
+            const hid_t type = array.is_real ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64;
+            const Handle dataset = check_.own(H5Dcreate2(file_.id(), array.name, type, space.id(),
+                                                         H5P_DEFAULT, creation.id(), H5P_DEFAULT));
+            starts.push_back(array.values() == 0 ? 0
+                                                 : check_(static_cast<int64_t>(H5Dget_offset(dataset.id()))));
+        }
+        return starts;
     }
 
     void close() { check_(H5Fclose(file_.release())); }
@@ -129,30 +137,55 @@ void add_options(Skeleton& skeleton, const ResultHeader& header) {
     if (!header.fingerprint.empty()) skeleton.add_text("fingerprint", header.fingerprint);
 }
 
+/// The attributes that format 2 adds.
+void add_goal(Skeleton& skeleton, const ResultHeader& header) {
+    const Question& question = header.question;
+    const Goal& goal = header.goal;
+    skeleton.add_text("content", std::string(aim_names.at(static_cast<size_t>(goal.aim))));
+    if (goal.aim == Aim::counts) skeleton.add_lengths("radii", goal.radii);
+    if (goal.aim != Aim::counts && question.radius) skeleton.add_real("radius", *question.radius);
+    if (goal.aim == Aim::components) skeleton.add_number("min_size", goal.min_size);
+    if (goal.kth_only) skeleton.add_number("kth_only", 1);
+    if (goal.skip_invalid) skeleton.add_number("skip_invalid", 1);
+    if (question.grouping == Grouping::any) return;
+    skeleton.add_text("group", std::string(grouping_names.at(static_cast<size_t>(question.grouping))));
+    skeleton.add_text("groups_digest", header.groups.digest);
+}
+
 void add_inputs(Skeleton& skeleton, const ResultHeader& header) {
     skeleton.add_table("train", header.train);
     if (header.query) skeleton.add_table("query", *header.query);
-    skeleton.add_other_inputs(header.other_inputs);
+    skeleton.add_paths("other_inputs", header.other_inputs);
+    skeleton.add_paths("train_groups", header.groups.train);
+    skeleton.add_paths("query_groups", header.groups.query);
 }
 
 }  // namespace
 
-ListOffsets lay_out_result(const std::string& path, const ResultHeader& header) {
+std::vector<int64_t> lay_out_result(const std::string& path, const ResultHeader& header) {
     const Question& question = header.question;
     const hdf5::Lock lock;
     Skeleton skeleton(path, hdf5::create_file);
-    skeleton.add_number("format_version", result_format_version);
+    skeleton.add_number("format_version", header.format_version());
     skeleton.add_text("metric", std::string(metric_name(question.metric)));
-    skeleton.add_number("k", question.k);
+    if (header.goal.aim == Aim::nearest) skeleton.add_number("k", question.k);
     skeleton.add_number("self_excluded", question.exclude_self ? 1 : 0);
     skeleton.add_text("knn_mpi_version", header.knn_mpi_version);
     add_options(skeleton, header);
+    if (header.format_version() > 1) add_goal(skeleton, header);
     add_inputs(skeleton, header);
-    const ListOffsets offsets{
-        skeleton.add_lists("neighbors", H5T_NATIVE_INT64, header.queries(), question.k),
-        skeleton.add_lists("distances", H5T_NATIVE_DOUBLE, header.queries(), question.k)};
+    std::vector<int64_t> starts = skeleton.add_arrays(header.arrays());
     skeleton.close();
-    return offsets;
+    return starts;
+}
+
+std::vector<int64_t> extend_result(const std::string& path, const ResultHeader& header, size_t held) {
+    const std::vector<ResultArray> arrays = header.arrays();
+    const hdf5::Lock lock;
+    Skeleton skeleton(path, hdf5::reopen_file);
+    std::vector<int64_t> starts = skeleton.add_arrays(std::span(arrays).subspan(held));
+    skeleton.close();
+    return starts;
 }
 
 void finish_header(const std::string& path, const ResultHeader& header) {
@@ -160,9 +193,14 @@ void finish_header(const std::string& path, const ResultHeader& header) {
     const hdf5::Lock lock;
     Skeleton skeleton(path, hdf5::reopen_file);
     if (stored.train != header.train || stored.query != header.query ||
-        stored.other_inputs != header.other_inputs) {
-        for (const char* name : {"train", "query", "other_inputs"}) skeleton.remove(name);
+        stored.other_inputs != header.other_inputs || stored.groups != header.groups) {
+        for (const char* name : {"train", "query", "other_inputs", "train_groups", "query_groups"})
+            skeleton.remove(name);
         add_inputs(skeleton, header);
+    }
+    if (header.goal.skip_invalid) {
+        skeleton.add_number("skipped_rows", header.skipped.rows);
+        skeleton.add_number("skipped_queries", header.skipped.queries);
     }
     if (!header.digests.train.empty()) {
         skeleton.add_text("train_digest", header.digests.train);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "core/validate.hpp"
@@ -32,6 +33,19 @@ public:
         return value;
     }
 
+    [[nodiscard]] double real(const char* name) const {
+        double value = 0;
+        if (H5Aread(attribute(name).id(), H5T_NATIVE_DOUBLE, &value) < 0) throw wrong(name);
+        return value;
+    }
+
+    /// The position of a text among the names.
+    [[nodiscard]] size_t choice(const char* name, std::span<const std::string_view> names) const {
+        const auto found = std::ranges::find(names, text(name));
+        if (found == names.end()) throw wrong(name);
+        return found - names.begin();
+    }
+
     [[nodiscard]] std::string text(const char* name) const {
         const Handle found = attribute(name);
         const Handle type = check_.own(H5Aget_type(found.id()));
@@ -55,24 +69,25 @@ public:
     }
 
     /// An attribute, or a dataset if it was too long for one. Empty if there is neither.
-    [[nodiscard]] std::vector<double> box() const {
-        const bool is_attribute = has_attribute("box");
+    [[nodiscard]] std::vector<double> lengths(const char* name) const {
+        const bool is_attribute = has_attribute(name);
         const Handle found =
-            is_attribute ? Handle(H5Aopen(file_, "box", H5P_DEFAULT)) : hdf5::open_dataset(file_, "box");
+            is_attribute ? Handle(H5Aopen(file_, name, H5P_DEFAULT)) : hdf5::open_dataset(file_, name);
         if (!is_attribute && !found.valid()) return {};
         const Handle space = check_.own(is_attribute ? H5Aget_space(found.id()) : H5Dget_space(found.id()));
         const int64_t count = H5Sget_simple_extent_npoints(space.id());
-        if (count < 1 || count > max_columns) throw wrong("box");
+        if (count < 1 || count > max_columns) throw wrong(name);
         std::vector<double> lengths(count);
         const herr_t status = is_attribute ? H5Aread(found.id(), H5T_NATIVE_DOUBLE, lengths.data())
                                            : H5Dread(found.id(), H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL,
                                                      H5P_DEFAULT, lengths.data());
-        if (status < 0) throw wrong("box");
+        if (status < 0) throw wrong(name);
         return lengths;
     }
 
     [[nodiscard]] ReadOptions read_options() const {
         ReadOptions options{.allow_unwritten = flag("allow_unwritten"), .transposed = flag("transposed")};
+        options.missing_is_nan = flag("skip_invalid");
         if (has_attribute("columns")) options.columns = parse_columns(text("columns"));
         if (has_attribute("header")) options.header = flag("header");
         return options;
@@ -88,6 +103,18 @@ public:
             throw wrong(name);
         }
         return hdf5::read_strings(found.id(), "", extent.front(), check_);
+    }
+
+    /// Empty if the dataset is absent.
+    [[nodiscard]] std::vector<std::string> paths(const char* name) const {
+        return H5Lexists(file_, name, H5P_DEFAULT) > 0 ? texts(name) : std::vector<std::string>();
+    }
+
+    [[nodiscard]] int64_t length(const char* name) const {
+        const Handle found = hdf5::open_dataset(file_, name);
+        const Box extent = found.valid() ? hdf5::dataset_extent(found.id(), check_) : Box();
+        if (extent.size() != 1) throw wrong(name);
+        return extent.front().size();
     }
 
     [[nodiscard]] ShardTable table(const std::string& group) const {
@@ -146,12 +173,36 @@ private:
     Checker check_;
 };
 
+/// What format 2 adds.
+void read_goal(const Parser& parser, ResultHeader& header) {
+    Question& question = header.question;
+    Goal& goal = header.goal;
+    goal.aim = static_cast<Aim>(parser.choice("content", aim_names));
+    if (goal.aim == Aim::counts) {
+        goal.radii = parser.lengths("radii");
+        if (goal.radii.empty() || !std::ranges::is_sorted(goal.radii)) throw parser.wrong("radii");
+        question.radius = goal.radii.back();
+    } else if (goal.aim != Aim::nearest || parser.has_attribute("radius")) {
+        question.radius = parser.real("radius");
+    }
+    if (goal.aim == Aim::components) goal.min_size = parser.number("min_size");
+    if (goal.aim == Aim::pairs) header.entries = parser.length("neighbors");
+    goal.kth_only = parser.flag("kth_only");
+    goal.skip_invalid = parser.flag("skip_invalid");
+    if (parser.has_attribute("skipped_rows"))
+        header.skipped = {parser.number("skipped_rows"), parser.number("skipped_queries")};
+    if (!parser.has_attribute("group")) return;
+    question.grouping = static_cast<Grouping>(parser.choice("group", grouping_names));
+    header.groups = {parser.paths("train_groups"), parser.paths("query_groups"),
+                     parser.text("groups_digest")};
+}
+
 }  // namespace
 
 struct ResultReader::Datasets {
     Handle file;
-    Handle neighbors;
-    Handle distances;
+    /// One for each of the header's arrays.
+    std::vector<Handle> arrays;
 };
 
 ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std::make_unique<Datasets>()) {
@@ -159,16 +210,21 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
     const hdf5::Lock lock;
     datasets_->file = hdf5::open_file(path);
     const Parser parser(datasets_->file.id(), path);
-    if (const int64_t version = parser.number("format_version"); version != result_format_version) {
+    const int64_t version = parser.number("format_version");
+    if (version < 1 || version > result_format_version) {
         throw InputError(
-            fmt::format("{} has format_version {}, and this knn_mpi reads only {}. Use a newer one.", path,
+            fmt::format("{} has format_version {}, and this knn_mpi reads up to {}. Use a newer one.", path,
                         version, result_format_version));
     }
-    header_.question = {parse_metric(parser.text("metric")), parser.number("k"),
-                        parser.number("self_excluded") != 0, parser.box()};
+    header_.question = {.metric = parse_metric(parser.text("metric")),
+                        .exclude_self = parser.number("self_excluded") != 0,
+                        .box = parser.lengths("box")};
+    if (version > 1) read_goal(parser, header_);
+    if (header_.goal.aim == Aim::nearest) header_.question.k = parser.number("k");
     if (header_.question.k < 1) throw parser.wrong("k");
     try {
-        check_geometry(header_.question, std::ssize(header_.question.box));
+        if (header_.question.is_periodic())
+            check_geometry(header_.question, std::ssize(header_.question.box));
     } catch (const InputError&) {
         throw parser.wrong("box");
     }
@@ -178,48 +234,75 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
     if (parser.has_attribute("train_digest"))
         header_.digests = {parser.text("train_digest"), parser.text("query_digest"),
                            parser.text("input_stamps")};
-    if (H5Lexists(datasets_->file.id(), "other_inputs", H5P_DEFAULT) > 0)
-        header_.other_inputs = parser.texts("other_inputs");
+    header_.other_inputs = parser.paths("other_inputs");
     header_.train = parser.table("train");
     if (H5Lexists(datasets_->file.id(), "query", H5P_DEFAULT) > 0) header_.query = parser.table("query");
     header_.train_rows = parser.range("train_rows", header_.train);
     header_.query_rows = parser.range("query_rows", header_.query ? *header_.query : header_.train);
 
-    const Box extent{{0, header_.queries()}, {0, header_.question.k}};
-    datasets_->neighbors = parser.dataset("neighbors", extent, H5T_INTEGER);
-    datasets_->distances = parser.dataset("distances", extent, H5T_FLOAT);
+    for (const ResultArray& array : header_.arrays()) {
+        Box extent;
+        for (const int64_t size : array.shape) extent.push_back({0, size});
+        datasets_->arrays.push_back(
+            parser.dataset(array.name, extent, array.is_real ? H5T_FLOAT : H5T_INTEGER));
+    }
 }
 
 ResultReader::~ResultReader() = default;
 
-StoredLists ResultReader::read(RowRange queries) const {
-    if (queries.empty()) return {};
-    if (queries.begin < 0 || queries.end > header_.queries()) {
-        throw Error(fmt::format("Queries {} to {} were asked of {}, which has {}.", queries.begin,
-                                queries.end, path_, header_.queries()));
+template <typename Value>
+std::vector<Value> ResultReader::read_rows(size_t array, RowRange rows) const {
+    if (rows.empty()) return {};
+    const ResultArray stored = header_.arrays().at(array);
+    if (rows.begin < 0 || rows.end > stored.shape[0]) {
+        throw Error(fmt::format("Rows {} to {} were asked of {}:{}, which has {}.", rows.begin, rows.end,
+                                path_, stored.name, stored.shape[0]));
     }
-    const int64_t k = header_.question.k;
-    StoredLists lists{std::vector<int64_t>(queries.size() * k), std::vector<double>(queries.size() * k)};
+    Box box{rows};
+    if (stored.shape.size() > 1) box.push_back({0, stored.row_values()});
+    std::vector<Value> values(volume(box));
     const hdf5::Lock lock;
     const Checker check(path_);
-    const auto fetch = [&](const Handle& dataset, hid_t type, void* out) {
-        const hdf5::RowSelection selection(dataset.id(), queries, k, check);
-        check(
-            H5Dread(dataset.id(), type, selection.in_memory.id(), selection.in_file.id(), H5P_DEFAULT, out));
-    };
-    fetch(datasets_->neighbors, H5T_NATIVE_INT64, lists.neighbors.data());
-    fetch(datasets_->distances, H5T_NATIVE_DOUBLE, lists.distances.data());
-    return lists;
+    const hid_t dataset = datasets_->arrays[array].id();
+    const hdf5::BoxSelection selection(dataset, box, check);
+    check(H5Dread(dataset, std::is_same_v<Value, double> ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64,
+                  selection.in_memory.id(), selection.in_file.id(), H5P_DEFAULT, values.data()));
+    return values;
 }
 
-StoredLists ResultReader::read(std::span<const int64_t> queries) const {
-    StoredLists lists;
-    for (const int64_t query : queries) {
-        const StoredLists one = read(RowRange{query, query + 1});
-        lists.neighbors.insert(lists.neighbors.end(), one.neighbors.begin(), one.neighbors.end());
-        lists.distances.insert(lists.distances.end(), one.distances.begin(), one.distances.end());
+std::vector<int64_t> ResultReader::read_numbers(RowRange queries) const {
+    return read_rows<int64_t>(0, queries);
+}
+
+std::vector<int64_t> ResultReader::offsets(RowRange queries) const {
+    if (!header_.entries) {
+        std::vector<int64_t> even(queries.size() + 1);
+        for (int64_t i = 0; i <= queries.size(); ++i) even[i] = (queries.begin + i) * header_.list_length();
+        return even;
     }
-    return lists;
+    std::vector<int64_t> stored = read_numbers({queries.begin, queries.end + 1});
+    const bool begins_well = queries.begin == 0 ? stored.front() == 0 : stored.front() >= 0;
+    const bool ends_well = queries.end == header_.queries() ? stored.back() == header_.entries
+                                                            : stored.back() <= header_.entries;
+    if (begins_well && ends_well && std::ranges::is_sorted(stored)) return stored;
+    throw InputError(fmt::format(
+        "{} is damaged: its /offsets do not divide its lists. Copy the file again, or repeat the search.",
+        path_));
+}
+
+StoredEntries ResultReader::read_entries(RowRange entries) const {
+    if (entries.empty()) return {};
+    const int64_t row_values = header_.entries ? 1 : header_.list_length();
+    const RowRange rows{entries.begin / row_values, divide_up(entries.end, row_values)};
+    const size_t last = datasets_->arrays.size() - 1;
+    StoredEntries found{read_rows<int64_t>(last - 1, rows), read_rows<double>(last, rows)};
+    const auto trim = [&](auto& values) {
+        values.erase(values.begin(), values.begin() + entries.begin % row_values);
+        values.resize(entries.size());
+    };
+    trim(found.neighbors);
+    trim(found.distances);
+    return found;
 }
 
 }  // namespace knn

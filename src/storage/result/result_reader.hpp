@@ -9,12 +9,13 @@
 
 namespace knn {
 
-/// k entries a query, one list after another.
-struct StoredLists {
+/// Entries of lists that lie one after another.
+struct StoredEntries {
     std::vector<int64_t> neighbors;
     std::vector<double> distances;  ///< distance_of_key(), not keys
 };
 
+/// Queries count from 0, also where header().query_range() starts later.
 class ResultReader {
 public:
     /// Throws InputError for a file that is no result, or whose format_version is unknown.
@@ -24,13 +25,19 @@ public:
     [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] const ResultHeader& header() const { return header_; }
 
-    /// Both count lists from 0, also where header().query_range() starts later.
-    [[nodiscard]] StoredLists read(RowRange queries) const;
-    /// The lists of these queries, in the order given.
-    [[nodiscard]] StoredLists read(std::span<const int64_t> queries) const;
+    /// Where each of these queries' lists begins among all entries, and where the last ends. Throws
+    /// InputError if they are out of order.
+    [[nodiscard]] std::vector<int64_t> offsets(RowRange queries) const;
+    [[nodiscard]] StoredEntries read_entries(RowRange entries) const;
+    /// These queries' rows of /counts, /component or /offsets.
+    [[nodiscard]] std::vector<int64_t> read_numbers(RowRange queries) const;
 
 private:
     struct Datasets;
+
+    /// Whole rows of one of the header's arrays.
+    template <typename Value>
+    [[nodiscard]] std::vector<Value> read_rows(size_t array, RowRange rows) const;
 
     std::string path_;
     ResultHeader header_;

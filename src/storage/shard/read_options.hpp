@@ -44,6 +44,8 @@ struct LabelOptions {
     LabelUse use = LabelUse::classes;
     /// As ReadOptions::header.
     std::optional<bool> header;
+    /// Whose rows they go with, for messages.
+    std::string_view table = "training table";
 };
 
 /// "A:B" with 0 <= A <= B. Throws InputError, naming `option`.

@@ -1,0 +1,1 @@
+target_sources(knn_io PRIVATE box.cpp)
