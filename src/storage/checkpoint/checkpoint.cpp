@@ -4,17 +4,24 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
+#include "core/encoding.hpp"
 #include "core/merge.hpp"
 #include "core/units.hpp"
 #include "storage/file/checksum.hpp"
 #include "storage/file/partial_file.hpp"
 
 namespace knn {
+
+static auto encoded_members(Front& front) {
+    return std::tie(front.answered, front.skipped_queries, front.counted, front.counted_entries,
+                    front.filled_entries, front.last);
+}
+
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "the format's numbers are little-endian");
+static_assert(sizeof(RowRange) == 16, "a range is two int64");
 static_assert(sizeof(Neighbor) == 16, "an entry is a float64 key and an int64 row");
 
 constexpr std::string_view magic = "KNNCKPT\n";
@@ -24,116 +31,49 @@ constexpr int64_t stored_entry_bytes = sizeof(Neighbor);
 constexpr int64_t preamble_bytes = 3 * number_bytes;
 constexpr int64_t checked_piece_entries = mebibyte / stored_entry_bytes;
 
+constexpr const char* malformed_header = "its header is malformed";
+
 /// Thrown where bytes are not what a writer of this format leaves.
 struct Damage : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-void require(bool condition, const char* otherwise = "its header is malformed") {
+void require(bool condition, const char* otherwise = malformed_header) {
     if (!condition) throw Damage(otherwise);
 }
 
-void put(std::string& bytes, int64_t number) {
-    bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+/// Of a range that is not empty, and starts at `least` or later. Returns its end.
+int64_t checked_end(RowRange range, int64_t least) {
+    require(least <= range.begin && range.begin < range.end);
+    return range.end;
 }
-
-void put(std::string& bytes, RowRange range) {
-    put(bytes, range.begin);
-    put(bytes, range.end);
-}
-
-void put(std::string& bytes, std::string_view text) {
-    put(bytes, std::ssize(text));
-    bytes += text;
-}
-
-void put(std::string& bytes, const std::vector<int64_t>& numbers) {
-    put(bytes, std::ssize(numbers));
-    for (const int64_t number : numbers) put(bytes, number);
-}
-
-class FieldReader {
-public:
-    explicit FieldReader(std::string_view bytes) : bytes_(bytes) {}
-
-    [[nodiscard]] bool at_end() const { return bytes_.empty(); }
-
-    int64_t number() {
-        int64_t value = 0;
-        std::memcpy(&value, take(number_bytes).data(), sizeof value);
-        return value;
-    }
-
-    std::string_view text() { return take(number()); }
-
-    std::vector<int64_t> numbers() {
-        std::vector<int64_t> values;
-        for (const int64_t count = number(); std::ssize(values) < count;) values.push_back(number());
-        return values;
-    }
-
-    /// A range that is not empty, and starts at `least` or later.
-    RowRange range(int64_t least) {
-        const RowRange value{number(), number()};
-        require(least <= value.begin && value.begin < value.end);
-        return value;
-    }
-
-private:
-    std::string_view take(int64_t count) {
-        require(0 <= count && count <= std::ssize(bytes_));
-        const std::string_view taken = bytes_.substr(0, count);
-        bytes_.remove_prefix(count);
-        return taken;
-    }
-
-    std::string_view bytes_;
-};
 
 std::string encode_header(const CheckpointHeader& header) {
-    std::string body;
-    put(body, header.fingerprint);
-    put(body, header.k);
-    if (header.front) put(body, std::ssize(header.partial.starts));
-    for (const int64_t start : header.partial.starts) put(body, start);
-    put(body, std::bit_cast<int64_t>(header.partial.sum));
-    put(body, header.partial.frame);
-    put(body, encode_work(header.work));
-    put(body, header.inputs.stamps);
-    put(body, header.inputs.train_blocks);
-    put(body, header.inputs.query_blocks);
-    if (const std::optional<Front>& front = header.front) {
-        for (const int64_t number :
-             {front->answered, front->skipped_queries, front->counted, front->counted_entries,
-              front->filled_entries, std::bit_cast<int64_t>(front->last.key), front->last.row,
-              header.parents})
-            put(body, number);
-    }
+    const WriterState& partial = header.partial;
+    const InputRecord& inputs = header.inputs;
+    std::string body = encode(header.fingerprint, header.k);
+    body += header.front ? encode(partial.starts) : encode(partial.starts.at(0), partial.starts.at(1));
+    body += encode(partial.sum, partial.frame, encode_work(header.work));
+    body += encode(inputs.stamps, inputs.train_blocks, inputs.query_blocks);
+    if (header.front) body += encode(*header.front, header.parents);
 
-    std::string bytes(magic);
-    put(bytes, header.front ? checkpoint_format_version : 2);
-    put(bytes, body);
-    put(bytes, int64_t{crc32_of(std::as_bytes(std::span(bytes)))});
-    return bytes;
+    const int64_t version = header.front ? checkpoint_format_version : 2;
+    const std::string bytes = std::string(magic) + encode(version, body);
+    return bytes + encode(int64_t{crc32_of(std::as_bytes(std::span(bytes)))});
 }
 
 CheckpointHeader decode_body(std::string_view body, int64_t version) {
-    FieldReader decoder(body);
+    Decoder decoder(body);
     CheckpointHeader header;
-    header.fingerprint = decoder.text();
-    header.k = decoder.number();
-    header.partial.starts =
-        version >= 3 ? decoder.numbers() : std::vector{decoder.number(), decoder.number()};
-    header.partial.sum = std::bit_cast<uint64_t>(decoder.number());
-    header.partial.frame = decoder.text();
-    header.work = decode_work(decoder.text());
-    if (version >= 2) header.inputs = {std::string(decoder.text()), decoder.numbers(), decoder.numbers()};
-    if (version >= 3) {
-        header.front = {decoder.number(), decoder.number(),
-                        decoder.number(), decoder.number(),
-                        decoder.number(), {std::bit_cast<double>(decoder.number()), decoder.number()}};
-        header.parents = decoder.number();
-    }
+    WriterState& partial = header.partial;
+    InputRecord& inputs = header.inputs;
+    decoder.read(header.fingerprint, header.k);
+    partial.starts = version >= 3 ? decoder.next<std::vector<int64_t>>()
+                                  : std::vector{decoder.next<int64_t>(), decoder.next<int64_t>()};
+    decoder.read(partial.sum, partial.frame);
+    header.work = decode_work(decoder.next<std::string>());
+    if (version >= 2) decoder.read(inputs.stamps, inputs.train_blocks, inputs.query_blocks);
+    if (version >= 3) decoder.read(header.front.emplace(), header.parents);
     require(decoder.at_end() && header.k >= 1 && header.parents >= 0 &&
             header.work.empty() == header.front.has_value());
     return header;
@@ -147,33 +87,29 @@ std::string read_bytes(const InputFile& file, int64_t offset, int64_t count) {
 }
 
 int64_t read_number(const InputFile& file, int64_t offset) {
-    return FieldReader(read_bytes(file, offset, number_bytes)).number();
+    return decode<int64_t>(read_bytes(file, offset, number_bytes));
 }
 
 }  // namespace
 
 std::string encode_work(std::span<const WorkItem> work) {
     std::string bytes;
-    for (const WorkItem& item : work) {
-        put(bytes, item.queries);
-        put(bytes, int64_t{item.has_lists ? 1 : 0});
-        put(bytes, std::ssize(item.rows_left));
-        for (const RowRange& rows : item.rows_left) put(bytes, rows);
-    }
+    for (const WorkItem& item : work) bytes += encode(item.queries, int64_t{item.has_lists}, item.rows_left);
     return bytes;
 }
 
 std::vector<WorkItem> decode_work(std::string_view bytes) {
     std::vector<WorkItem> work;
-    for (FieldReader decoder(bytes); !decoder.at_end();) {
-        WorkItem item{decoder.range(work.empty() ? 0 : work.back().queries.end)};
-        item.has_lists = decoder.number() != 0;
-        const int64_t ranges = decoder.number();
-        require(ranges >= 1);
-        while (std::ssize(item.rows_left) < ranges) {
-            item.rows_left.push_back(decoder.range(item.rows_left.empty() ? 0 : item.rows_left.back().end));
-        }
-        work.push_back(std::move(item));
+    int64_t queries_end = 0;
+    for (Decoder decoder(bytes); !decoder.at_end();) {
+        WorkItem& item = work.emplace_back();
+        int64_t has_lists = 0;
+        decoder.read(item.queries, has_lists, item.rows_left);
+        item.has_lists = has_lists != 0;
+        queries_end = checked_end(item.queries, queries_end);
+        require(!item.rows_left.empty());
+        int64_t rows_end = 0;
+        for (const RowRange rows : item.rows_left) rows_end = checked_end(rows, rows_end);
     }
     return work;
 }
@@ -208,21 +144,23 @@ Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFi
                 "its lists fail their checksum");
     } catch (const Damage& damage) {
         throw CannotResume(fmt::format("the checkpoint {} is damaged: {}", path, damage.what()));
+    } catch (const EncodingError&) {
+        throw CannotResume(fmt::format("the checkpoint {} is damaged: {}", path, malformed_header));
     }
 }
 
 void Checkpoint::read_header() {
     const std::string prefix = read_bytes(*file_, 0, preamble_bytes);
     require(prefix.starts_with(magic), "it does not start as a checkpoint does");
-    FieldReader decoder(std::string_view(prefix).substr(magic.size()));
-    const int64_t version = decoder.number();
+    Decoder decoder(std::string_view(prefix).substr(magic.size()));
+    const auto version = decoder.next<int64_t>();
     if (version < 1 || version > checkpoint_format_version) {
         throw CannotResume(
             fmt::format("the checkpoint {} has format version {}, and this knn_mpi reads up to {}",
                         file_->path(), version, checkpoint_format_version));
     }
     // The length is believed only once the checksum holds, since a wrong one could exhaust the memory.
-    const int64_t body_bytes = decoder.number();
+    const auto body_bytes = decoder.next<int64_t>();
     require(0 <= body_bytes && body_bytes <= file_->stamp().bytes, "it is truncated");
     const int64_t end = preamble_bytes + body_bytes;
     uint32_t crc = 0;
