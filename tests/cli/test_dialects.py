@@ -171,7 +171,22 @@ def test_unicode_forms_of_labels(kind, own_rows):
     assert labels_of(save_labels(kind, mixed)) == ["caf\u00e9", "caf\u00e9", "the\u0301"] * 30
     assert len(read_rows("y.h5", "classes")) == 2
     message = label_refusal(save_labels(kind, ["red oak"] * 89 + ["red\u00a0oak"]))
-    assert r"'red oak' and 'red\u00a0oak'" in message
+    assert "row 89 of" in message and r"'red oak' and 'red\u00a0oak'" in message
+
+
+def test_unicode_forms_of_groups():
+    np.save("own.npy", np.arange(4.0)[:, None])
+    np.save("train.npy", np.array(["caf\u00e9", "m2", "m2", "cafe\u0301"]))
+    search = (
+        "--train own.npy --query own.npy --train-groups train.npy --query-groups query.npy --group same "
+        f"-k 2 -o out.h5 --overwrite --backend {BACKEND}"
+    )
+    np.save("query.npy", np.array(["cafe\u0301", "caf\u00e9", "m2", "cafe"]))
+    knn(search)
+    assert read_rows("out.h5", "neighbors").tolist() == [[0, 3], [0, 3], [2, 1], [-1, -1]]
+    np.save("query.npy", np.array(["m2", "m2", "m\u00b2", "m2"]))
+    message = error_of(search)
+    assert "row 2 of" in message and "query.npy" in message and r"'m2' and 'm\u00b2'" in message
 
 
 def test_pandas_labels_in_table_format(own_rows):

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "core/error.hpp"
 #include "storage/shard/unicode.hpp"
 
 namespace knn {
@@ -11,7 +10,7 @@ namespace {
 /// Of two texts that are equal in NFKC.
 void check_one_class(const std::string& name, const std::string& label) {
     if (name == label || to_nfc(name) == to_nfc(label)) return;
-    throw InputError(
+    throw AmbiguousLabel(
         fmt::format("the labels '{}' and '{}' differ only in the form of a character, shown here by its "
                     "Unicode number. Write them "
                     "alike if they are one class, or else rename one.",

@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/error.hpp"
+
 namespace knn {
 
 /// The distinct labels in ascending order, and where in it each code of a ClassCoder lands.
@@ -48,8 +50,15 @@ private:
     std::unordered_map<Label, uint32_t> codes_;
 };
 
-/// The same for text, where labels that are equal in NFC are one class. Throws InputError for a label that
-/// equals an earlier one only in NFKC, since the two may be meant as one class or as two.
+struct AmbiguousLabel : InputError {
+    using InputError::InputError;
+
+    /// The same, with where the later of the two labels is.
+    [[nodiscard]] InputError at(const std::string& place) const { return InputError(place + ": " + what()); }
+};
+
+/// An ExactCoder for text, where labels that are equal in NFC are one class. Throws AmbiguousLabel for one
+/// that equals an earlier one only in NFKC, since the two may be meant as one class or as two.
 class TextCoder {
 public:
     uint32_t code_of(const std::string& label);

@@ -35,7 +35,11 @@ GroupCodes code_rows(const WatchedLabels& labels, RowRange rows, const std::func
         } else {
             values = labels.read_whole_numbers(piece, "Save the groups as such.");
         }
-        for (const Label& label : values) coded.codes.push_back(code_of(label));
+        try {
+            for (const Label& label : values) coded.codes.push_back(code_of(label));
+        } catch (const AmbiguousLabel& error) {
+            throw error.at(labels.source().locate(rows.begin + std::ssize(coded.codes)));
+        }
     }
     return coded;
 }

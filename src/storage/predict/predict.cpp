@@ -153,7 +153,11 @@ int64_t classify_as(ArrayType type, const ResultReader& result, const WatchedLab
     const Predictor<uint32_t> predictor(result, labels, options, destination, [&](RowRange rows) {
         std::vector<uint32_t> codes;
         for (const Label& label : read_labels<Label>(labels, rows)) {
-            codes.push_back(coder.code_of(label));
+            try {
+                codes.push_back(coder.code_of(label));
+            } catch (const AmbiguousLabel& error) {
+                throw error.at(labels.source().locate(rows.begin + std::ssize(codes) / outputs));
+            }
             if (coder.size() <= max_classes) continue;
             throw InputError(fmt::format(
                 "the labels have more than {} classes by {}. Name a column of classes, or "
