@@ -49,6 +49,9 @@ struct Footprint {
     int64_t preferred_chunk_rows = 1;
     /// Larger batches gain nothing where the training rows need not be read and uploaded again.
     int64_t preferred_batch_rows = 1;
+    /// A self-join of so many resident rows is much quicker as one batch, since each pair is then scored
+    /// once.
+    RowRange joined_rows;
 };
 
 /// The plan's limits, as a back end sees them.
@@ -126,6 +129,9 @@ struct ScanRequest {
     /// `lists` is then only room, for at least 32 pairs. Pairs cannot be taken back, so a scan ends short
     /// only if it is urged to.
     const Collector* collector = nullptr;
+
+    /// The queries are exactly the run's rows, whether or not each is left out of its own list.
+    bool is_self_join = false;
 
     [[nodiscard]] Admission admission(const Question& question) const {
         return question.admission(batch.first_row, query_groups, row_groups);
