@@ -20,11 +20,11 @@ if(NOT python)
 endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
-set(areas commands usage sources dialects incomplete csv search ranges box methods
+set(areas commands usage sources dialects incomplete csv search ranges box methods questions question_mixes
           resume changes faults other_files errors export predict opencl)
 # These test scripts, docs and what a killed process leaves behind, where a sanitizer has little to find.
 if(NOT KNN_SANITIZE)
-    list(APPEND areas kills scripts scaling results_page)
+    list(APPEND areas kills scripts scaling results_page questions_page)
 endif()
 foreach(area IN LISTS areas)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")

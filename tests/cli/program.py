@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -56,6 +57,16 @@ def knn(arguments="", ranks=None, code=0, leaks=IGNORE_LEAKS, **variables):
     assert finished.returncode == code, finished.stdout + finished.stderr
     assert "Sanitizer" not in finished.stderr and "runtime error" not in finished.stderr
     return finished
+
+
+def peak_mebibytes(arguments):
+    """Measured from a small parent, since a child's peak starts at its parent's."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, *words(arguments)], env=ENVIRONMENT)
+    return int(output.split()[-1]) / 1024
 
 
 def folder_content():

@@ -1,30 +1,14 @@
 """Runs the examples of docs/results.md as they are written there."""
 
-import os
-import re
-import subprocess
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from program import BACKEND, CHECKOUT, ENVIRONMENT, PROGRAM, all_distances, knn, read_rows, write_rows
+from manual import Page
+from program import BACKEND, all_distances, knn, read_rows, write_rows
 
-
-def block(heading, language):
-    """The first block of code in that language under a heading."""
-    page = (CHECKOUT / "docs/results.md").read_text()
-    section = re.split(r"^#+ ", page.split(f"# {heading}\n")[1], flags=re.MULTILINE)[0]
-    return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
-
-
-def run_commands(heading):
-    Path("bin").mkdir()
-    Path("bin/knn_mpi").symlink_to(PROGRAM)
-    path = f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(
-        ["bash", "-euc", block(heading, "sh")], env=ENVIRONMENT | {"PATH": path}, timeout=120, check=True
-    )
+PAGE = Page("results.md")
 
 
 def normal(rows, columns, seed):
@@ -40,10 +24,9 @@ def test_reading_a_result(capsys):
     write_rows("a.h5", [[5.0], [6.0]])
     write_rows("b.h5", [[9.0], [5.5]])
     knn(f"--train a.h5 b.h5 -k 1 -o out.h5 --backend {BACKEND}")
-    names = {}
-    exec(block("Results", "python"), names)
+    names = PAGE.run_python("Results")
     assert names["neighbors"].tolist() == [[3], [3], [1], [0]]
-    exec(block("From a row number to its shard", "python"), {})
+    PAGE.run_python("From a row number to its shard")
     assert capsys.readouterr().out.endswith("b.h5:x row 1\n")
 
 
@@ -51,7 +34,7 @@ def test_ground_truth():
     base, query = normal(300, 8, 1), normal(20, 8, 2)
     for name, rows in [("base", base), ("query", query)]:
         Path(f"{name}.fbin").write_bytes(np.uint32(rows.shape).tobytes() + rows.tobytes())
-    run_commands("Ground truth for an ANN benchmark")
+    PAGE.run_commands("Ground truth for an ANN benchmark")
     rows, distances = nearest(base, query, 100)
     assert np.fromfile("truth.bin", "<i4", 2002).tolist() == [20, 100, *rows.ravel()]
     np.testing.assert_array_equal(read_rows("mine-euclidean.hdf5", "train"), base)
@@ -61,7 +44,7 @@ def test_ground_truth():
 def test_single_cell_graph():
     cells = normal(80, 5, 1)
     write_rows("cells.h5ad", cells, "obsm/X_pca")
-    run_commands("A single-cell graph")
+    PAGE.run_commands("A single-cell graph")
     assert read_rows("graph.h5ad", "uns/neighbors/params/n_neighbors") == 15
     indices = read_rows("graph.h5ad", "obsp/distances/indices")
     np.testing.assert_array_equal(indices.reshape(80, 14), nearest(cells, cells, 15)[0][:, 1:])
@@ -71,9 +54,8 @@ def test_single_cell_graph_in_scanpy():
     scanpy = pytest.importorskip("scanpy")
     points = normal(80, 5, 1)
     scanpy.AnnData(normal(80, 3, 2), obsm={"X_pca": points}).write_h5ad("cells.h5ad")
-    run_commands("A single-cell graph")
-    names = {}
-    exec(block("A single-cell graph", "python"), names)
+    PAGE.run_commands("A single-cell graph")
+    names = PAGE.run_python("A single-cell graph")
     ours = names["cells"]
     assert np.isfinite(ours.obsm["X_umap"]).all()
     own = scanpy.pp.neighbors(ours, n_neighbors=15, use_rep="X_pca", copy=True)
@@ -88,7 +70,7 @@ def test_regression():
             for band, column in zip("ugriz", magnitudes.T, strict=True):
                 file[f"galaxies/{band}"] = column
     write_rows("known.h5", redshift, "galaxies/redshift")
-    run_commands("A regression")
+    PAGE.run_commands("A regression")
     rows, distances = nearest(bands["known"], bands["survey"], 7)
     expected = np.average(redshift[rows], axis=1, weights=1 / distances)
     np.testing.assert_allclose(read_rows("redshift.h5", "predictions"), expected, rtol=1e-12)

@@ -7,7 +7,6 @@ import pty
 import re
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import h5py
@@ -21,6 +20,7 @@ from program import (
     assert_nearest,
     error_of,
     knn,
+    peak_mebibytes,
     random_rows,
     read_rows,
     words,
@@ -183,16 +183,6 @@ def test_the_search_outlives_the_reader_of_its_messages(tables):
     os.close(writer)
     assert code == 0
     assert_nearest("out.h5", *tables, 5)
-
-
-def peak_mebibytes(arguments):
-    """Measured from a small parent, since a child's peak starts at its parent's."""
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    output = subprocess.check_output([sys.executable, "-c", script, *words(arguments)], env=ENVIRONMENT)
-    return int(output.split()[-1]) / 1024
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers' own memory would be measured")
