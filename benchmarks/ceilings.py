@@ -31,6 +31,10 @@ def cublas_teraflops(side: int, columns: int) -> float:
     return 2 * side * side * columns / _seconds_a_call(lambda: torch.mm(a, b.T, out=product)) / 1e12
 
 
+def best_teraflops() -> float:
+    return max(cublas_teraflops(side, side) for side in (4096, 8192))
+
+
 def copy_bytes_a_second() -> float:
     """From page-locked memory to the GPU."""
     source = torch.ones(1 << 28, dtype=torch.uint8).pin_memory()

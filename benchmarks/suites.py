@@ -75,7 +75,7 @@ def _peer_cells(
 
 
 def against_peers(settings: Settings) -> Tables:
-    best = max(ceilings.cublas_teraflops(side, side) for side in (4096, 8192))
+    best = ceilings.best_teraflops()
     cublas = {"best shape": f"{best:.0f}"}
     rates: dict[str, dict[str, float]] = {}
     table, details = [], []

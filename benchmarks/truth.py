@@ -35,4 +35,10 @@ def true_neighbors_of_any_data(workload: Workload, checked: Array, k: int) -> Ar
     """Every pair by direct differences, which is slow."""
     train = _points(workload.train, workload.metric)
     queries = _points(workload.queries[checked], workload.metric)
-    return np.asarray(torch.stack([_nearest((train - query).square_().sum(1), k) for query in queries]).cpu())
+    lists = []
+    for number, query in zip(checked, queries, strict=True):
+        squares = (train - query).square_().sum(1)
+        if workload.is_self_join:
+            squares[number] = torch.inf
+        lists.append(_nearest(squares, k).cpu())
+    return np.asarray(torch.stack(lists))

@@ -17,6 +17,7 @@ add_library(knn_cuda_kernels STATIC
     lists.cu
     prepare.cu
     settle.cu
+    shortcuts.cu
     tree.cu
     $<TARGET_OBJECTS:knn_hopper_kernels>)
 set_target_properties(knn_hopper_kernels knn_cuda_kernels PROPERTIES UNITY_BUILD OFF)

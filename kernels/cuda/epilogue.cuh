@@ -21,7 +21,9 @@ struct Watch {
         return queries.terms[max(query, 0)];
     }
 
-    __device__ void aim(CutTerms own, CutTerms tile) { cut_value = query < 0 ? INFINITY : cut(own, tile); }
+    __device__ void aim(CutTerms own, CutTerms tile) {
+        cut_value = query < 0 || tile.offset == INFINITY ? INFINITY : cut(own, tile);
+    }
 
     [[nodiscard]] __device__ bool passes(int sum) const {
         return type == OperandType::int8 ? sum >= integer_cut() : !(__int_as_float(sum) < cut_value);
@@ -80,6 +82,8 @@ __device__ void copy_group(const int (&sums)[size], int group, int (&out)[group_
 template <OperandType type>
 class HitFinder {
 public:
+    __device__ explicit HitFinder(bool has_spares) : has_spares_(has_spares) {}
+
     /// `first_position` is that of the warp's first training row.
     template <int size>
     __device__ void search(const int (&sums)[size], Watch<type> (&watches)[2], int first_position,
@@ -133,6 +137,11 @@ private:
                            (queries.admission.admits_group(own, two.y) ? 0 : 2U << i));
             }
         }
+        if (has_spares_) {
+#pragma unroll 1
+            for (int i = 0; i < detail::group_size; ++i)
+                hits_ &= ~(train.is_spare(position_ + 8 * (i / 2) + i % 2) ? 1U << i : 0);
+        }
         if (hits_ != 0) index_ = atomicAdd(&queries.counts[query_], __popc(hits_));
     }
 
@@ -155,6 +164,7 @@ private:
         }
     }
 
+    bool has_spares_;
     int held_[detail::group_size] = {};
     unsigned hits_ = 0;  ///< a bit for each of held_ that has yet to be written
     int query_ = 0;

@@ -95,7 +95,8 @@ __global__ void __launch_bounds__(threads, 2)
             const float score = metric == Metric::inner_product ? sum : -sum;
             const int position = first_position + own_row + j * side;
             // Padding lies at the centre, which in many columns is nearer than any neighbour.
-            if (score < cut_value || work.train.slots[position] < 0) continue;
+            if (score < cut_value || work.train.slots[position] < 0 || work.train.is_spare(position))
+                continue;
             const int index = atomicAdd(&queries.counts[query], 1);
             if (index >= queries.capacity) break;
             queries.places[queries.first_candidate(query) + index] = position;

@@ -183,7 +183,8 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     };
 
     int sums[128] = {};
-    HitFinder<type> finder;
+    const bool has_spares = work.train.has_spares();
+    HitFinder<type> finder(has_spares);
     Cursor cursor;
     int item_parity = 1;
     for (int item = blockIdx.x / cluster_blocks; item < pipeline.schedule.items();
@@ -196,7 +197,7 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
 
         const TileSet tiles = work.tiles.part(pipeline.schedule.parts, pipeline.schedule.part(item));
         for (int left = tiles.count, tile = tiles[0]; left > 0; --left, tile = work.tiles.after(tile)) {
-            const CutTerms tile_terms = work.train.tile_terms[tile];
+            const CutTerms tile_terms = work.train.terms_of(tile, has_spares);
             int previous = 0;
 #pragma unroll 1
             for (int slice = 0; slice + 1 < layout.slices; ++slice, cursor.advance(layout.stages)) {

@@ -50,6 +50,11 @@ cudaError_t query_sort_bytes(int rows, size_t& bytes);
 cudaError_t prepare_train(Launch launch, Space space, Train train, int first_slot, int rows, float min_scale,
                           PrepareScratch scratch, Tally* tally);
 
+/// Prepares the slots from 0 on again, which must be the last that prepare_train() took: now in bands of
+/// falling `thresholds`, and by length only within a band.
+cudaError_t prepare_in_bands(Launch launch, Space space, Train train, int rows, int band_rows,
+                             const float* thresholds, float min_scale, PrepareScratch scratch);
+
 /// The set has no `ids`, and begins at a multiple of query_multiple.
 void prepare_queries(Launch launch, Space space, Queries queries, Operand operand, QuerySet set,
                      float min_scale, Tally* tally);
@@ -81,7 +86,20 @@ void filter_float32(Launch launch, Certificate certificate, const FilterWork& wo
 
 void reset_lists(Launch launch, Space space, Queries queries, QuerySet set, bool has_limits);
 
-void settle(Launch launch, Space space, Queries queries, QuerySet set, Train train, int* overflowed,
+struct Settling {
+    /// A threshold drops to the candidate of this rank.
+    int64_t rank = 1;
+    /// Each counts as lying this share of the way from its upper bound to its lower one.
+    float optimism = 0;
+    /// Null, or the roster for queries whose candidates overflowed.
+    int* overflowed = nullptr;
+    /// Such queries are set aside.
+    bool sets_aside = false;
+    /// The new candidates have their slots and bounds already.
+    bool are_bounded = false;
+};
+
+void settle(Launch launch, Space space, Queries queries, QuerySet set, Train train, Settling how,
             Tally* tally);
 
 void rerank(Launch launch, Space space, Queries queries, QuerySet set, Train train, int min_count,
@@ -99,5 +117,23 @@ void merge_candidates(Launch launch, Space space, Queries queries, QuerySet set,
 /// Moves candidates to `pairs`, as far as there is room. A pair's index is its slot.
 void collect_candidates(Launch launch, Queries queries, QuerySet set, Pair* pairs, int64_t room,
                         Tally* tally);
+
+// Shortcuts; scan/filter/shortcuts.hpp says what these do.
+
+void find_missed(Launch launch, Space space, Queries queries, int count, int* missed, Tally* tally);
+void keep_only_thresholds(Launch launch, Queries queries, int count, int most_candidates, Tally* tally);
+
+/// Some positions of a self-join's rows as a batch of their own, of which a filter uses only what is set
+/// here.
+struct Band {
+    Queries queries;
+    int first = 0;
+    int count = 0;
+};
+
+/// Before a filter: empties the band's candidates, and takes its cuts from the thresholds of `all`.
+void aim_band(Launch launch, Space space, Band band, Queries all, Train train);
+/// After it: makes each hit a candidate of its query and, if its row is in a later band, of that row too.
+void offer_hits(Launch launch, Space space, Band band, Queries all, Train train, Tally* tally);
 
 }  // namespace knn::cuda

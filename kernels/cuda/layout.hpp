@@ -2,6 +2,7 @@
 
 // How a search lies in device memory. Every pointer here is a device pointer, and owns nothing.
 
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 
@@ -68,6 +69,8 @@ struct Space {
     const double* centre = nullptr;
     double frame_scale = 1;
     int64_t k = 1;
+    /// Added to each query's margin, to learn what a coarser operand would let through.
+    float feigned_doubt = 0;
 };
 
 /// Rows as they were stored.
@@ -88,7 +91,33 @@ struct Train {
     int32_t* groups = nullptr;
     /// A slot plus this is the row number, for all rows that are being scanned.
     int64_t row_offset = 0;
+
+    /// How many rows just before a position have the same bytes and lower numbers; the fewest of those in
+    /// each tile; and the most in any.
+    int* repeats = nullptr;
+    int* tile_repeats = nullptr;
+    int* most_repeats = nullptr;
+    /// Ties go by row number, so a row with more repeats than this is *spare*: it can be in no list.
+    int useful_repeats = INT_MAX;
+
+    [[nodiscard]] KNN_HOST_DEVICE bool has_spares() const {
+        return useful_repeats<INT_MAX&& * most_repeats> useful_repeats;
+    }
+    [[nodiscard]] KNN_HOST_DEVICE bool is_spare(int position) const {
+        return repeats[position] > useful_repeats;
+    }
+
+    /// The offset of a tile of spares is infinite.
+    [[nodiscard]] KNN_HOST_DEVICE CutTerms terms_of(int tile, bool with_spares) const {
+        CutTerms terms = tile_terms[tile];
+        if (with_spares && tile_repeats[tile] > useful_repeats) terms.offset = INFINITY;
+        return terms;
+    }
 };
+
+/// The threshold of a query that has been set aside, to be searched again without shortcuts. Nothing passes
+/// it.
+inline constexpr float set_aside = -INFINITY;
 
 /// A candidate's value passes through three states.
 union alignas(8) CandidateValue {

@@ -1,6 +1,7 @@
 // Turns stored rows into a filter's operands: measure each row, sort training rows by length, round.
 
 #include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_scan.cuh>
 
 #include "core/validate.hpp"
 #include "kernels/cuda/kernels.hpp"
@@ -161,15 +162,24 @@ __global__ void __launch_bounds__(threads, 2)
 __global__ void __launch_bounds__(threads, 2)
     round_train_kernel(Space space, const __grid_constant__ Train train, int first_slot, float min_scale,
                        const float* peaks) {
+    __shared__ int fewest_repeats;
     __shared__ int peak_bits;  // positive floats order as their bits do
     __shared__ CutTerms team_terms[teams];
     const int first_position = first_slot + static_cast<int>(blockIdx.x) * tile_rows;
-    if (threadIdx.x == 0) peak_bits = 0;
+    if (threadIdx.x == 0) {
+        peak_bits = 0;
+        fewest_repeats = INT_MAX;
+    }
     __syncthreads();
     if (threadIdx.x < tile_rows) {
         const int slot = train.slots[first_position + threadIdx.x];
         if (slot >= 0 && !isinf(peaks[slot - first_slot]))
             atomicMax(&peak_bits, __float_as_int(peaks[slot - first_slot]));
+        // Until now it has held where the row's run of equal ones begins.
+        int& repeats = train.repeats[first_position + threadIdx.x];
+        repeats = slot < 0 ? 0 : first_position + static_cast<int>(threadIdx.x) - repeats;
+        if (slot >= 0 && repeats < fewest_repeats) atomicMin(&fewest_repeats, repeats);
+        if (repeats > 0 && repeats > *train.most_repeats) atomicMax(train.most_repeats, repeats);
     }
     __syncthreads();
     const float scale = choose_scale(train.operand.type, __int_as_float(peak_bits), min_scale);
@@ -194,6 +204,7 @@ __global__ void __launch_bounds__(threads, 2)
     if (threadIdx.x != 0) return;
     for (const CutTerms& other : team_terms) terms = weakest_terms(terms, other);
     train.tile_terms[first_position / tile_rows] = terms;
+    train.tile_repeats[first_position / tile_rows] = fewest_repeats;
 }
 
 /// A team prepares one query.
@@ -234,7 +245,8 @@ __global__ void __launch_bounds__(threads, 2)
         const float peak = measure_extent(point, framing, operand.columns, inspection.valid).peak;
         const float scale = choose_scale(operand.type, isinf(peak) ? 0 : peak, min_scale);
         rounded = round_row(metric, point, framing, peak, scale, operand, query);
-        rounded.margin = key_margin(metric, operand.columns, space.frame_scale, map, shift_magnitude);
+        rounded.margin = key_margin(metric, operand.columns, space.frame_scale, map, shift_magnitude) +
+                         space.feigned_doubt;
     }
     if (team_lane() != 0) return;
     queries.rounded[query] = rounded;
@@ -255,10 +267,70 @@ int blocks_for(int rows, int multiple) {
     return static_cast<int>(round_up(rows, multiple) / teams);
 }
 
-cudaError_t sort_by_length(PrepareScratch& scratch, int* sorted_slots, int rows, cudaStream_t stream) {
-    return cub::DeviceRadixSort::SortPairs(scratch.sort_space, scratch.sort_bytes, scratch.lengths,
+cudaError_t sort_slots(PrepareScratch& scratch, const float* keys, int* sorted_slots, int rows,
+                       cudaStream_t stream) {
+    return cub::DeviceRadixSort::SortPairs(scratch.sort_space, scratch.sort_bytes, keys,
                                            scratch.sorted_lengths, scratch.unsorted_slots, sorted_slots, rows,
                                            0, 32, stream);
+}
+
+/// By the whole warp.
+template <typename Word>
+__device__ bool are_equal(const std::byte* a, const std::byte* b, int64_t bytes) {
+    for (int64_t first = 0; first < bytes; first += 32 * sizeof(Word)) {
+        const int64_t at = first + threadIdx.x % 32 * sizeof(Word);
+        const bool differ =
+            at < bytes && *reinterpret_cast<const Word*>(a + at) != *reinterpret_cast<const Word*>(b + at);
+        if (__any_sync(~0U, differ)) return false;
+    }
+    return true;
+}
+
+/// Puts in Train::repeats a row's position if it begins a run of equal rows, else 0. The sort has brought
+/// equal rows together, unless another of the same length lies between them.
+__global__ void mark_runs_kernel(Train train, int first_position, int rows, const float* sorted_keys) {
+    const auto i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+    const int* slots = train.slots + first_position;
+    const bool is_suspect = i > 0 && i < rows &&
+                            __float_as_int(sorted_keys[i]) == __float_as_int(sorted_keys[i - 1]) &&
+                            slots[i - 1] < slots[i];
+    const RowsView& stored = train.points.rows;
+    bool is_repeat = false;
+    for (unsigned suspects = __ballot_sync(~0U, is_suspect); suspects != 0; suspects &= suspects - 1) {
+        const int j = i / 32 * 32 + __ffs(static_cast<int>(suspects)) - 1;
+        const auto compare = stored.row_bytes() % 4 == 0 ? are_equal<uint32_t> : are_equal<uint8_t>;
+        const bool is_equal = compare(stored.row(slots[j - 1]), stored.row(slots[j]), stored.row_bytes());
+        if (j == i) is_repeat = is_equal;
+    }
+    if (i < rows) train.repeats[first_position + i] = is_repeat ? 0 : first_position + i;
+}
+
+struct Greater {
+    __device__ int operator()(int a, int b) const { return max(a, b); }
+};
+
+/// Orders measured rows by `scratch.lengths`, and rounds them.
+cudaError_t sort_and_round(cudaStream_t stream, const Space& space, const Train& train, int first_slot,
+                           int rows, float min_scale, PrepareScratch scratch) {
+    const auto tiles = static_cast<int>(divide_up(rows, tile_rows));
+    cudaError_t status = sort_slots(scratch, scratch.lengths, train.slots + first_slot, rows, stream);
+    if (status != cudaSuccess) return status;
+    mark_runs_kernel<<<tiles, tile_rows, 0, stream>>>(train, first_slot, rows, scratch.sorted_lengths);
+    int* runs = train.repeats + first_slot;
+    status = cub::DeviceScan::InclusiveScan(scratch.sort_space, scratch.sort_bytes, runs, runs, Greater{},
+                                            rows, stream);
+    if (status != cudaSuccess) return status;
+    round_train_kernel<<<tiles, threads, 0, stream>>>(space, train, first_slot, min_scale, scratch.peaks);
+    return cudaSuccess;
+}
+
+/// Puts each row's band in the top bits of its length. `slots` are in the order of rising thresholds.
+__global__ void band_lengths_kernel(const int* slots, int rows, int band_rows, float* lengths) {
+    const auto i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+    if (i >= rows) return;
+    static_assert(device::most_bands < 127, "the result must be a positive number");
+    float& length = lengths[slots[i]];
+    length = __int_as_float((rows - 1 - i) / band_rows << 24 | __float_as_int(length) >> 7);
 }
 
 __global__ void place_groups_kernel(Train train, const int32_t* by_slot, int first) {
@@ -271,7 +343,7 @@ __global__ void place_groups_kernel(Train train, const int32_t* by_slot, int fir
 
 cudaError_t query_sort_bytes(int rows, size_t& bytes) {
     PrepareScratch scratch;
-    const cudaError_t status = sort_by_length(scratch, nullptr, rows, nullptr);
+    const cudaError_t status = sort_slots(scratch, nullptr, nullptr, rows, nullptr);
     bytes = scratch.sort_bytes;
     return status;
 }
@@ -281,11 +353,16 @@ cudaError_t prepare_train(Launch launch, Space space, Train train, int first_slo
     measure_train_kernel<<<blocks_for(rows, tile_rows), threads, 0, launch.stream>>>(space, train, first_slot,
                                                                                      rows, scratch, tally);
     if (train.operand.data == nullptr) return cudaSuccess;
-    const cudaError_t status = sort_by_length(scratch, train.slots + first_slot, rows, launch.stream);
+    return sort_and_round(launch.stream, space, train, first_slot, rows, min_scale, scratch);
+}
+
+cudaError_t prepare_in_bands(Launch launch, Space space, Train train, int rows, int band_rows,
+                             const float* thresholds, float min_scale, PrepareScratch scratch) {
+    const cudaError_t status = sort_slots(scratch, thresholds, train.slots, rows, launch.stream);
     if (status != cudaSuccess) return status;
-    round_train_kernel<<<divide_up(rows, tile_rows), threads, 0, launch.stream>>>(space, train, first_slot,
-                                                                                  min_scale, scratch.peaks);
-    return cudaSuccess;
+    band_lengths_kernel<<<divide_up(rows, threads), threads, 0, launch.stream>>>(train.slots, rows, band_rows,
+                                                                                 scratch.lengths);
+    return sort_and_round(launch.stream, space, train, 0, rows, min_scale, scratch);
 }
 
 void prepare_queries(Launch launch, Space space, Queries queries, Operand operand, QuerySet set,

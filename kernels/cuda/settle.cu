@@ -93,8 +93,8 @@ struct Candidates {
 
 /// Returns, to the first thread, how many candidates are left.
 template <int threads>
-__device__ int settle_query(const Space& space, const Queries& queries, const Train& train, int query,
-                            int settled, int count) {
+__device__ int settle_query(const Space& space, const Queries& queries, const Train& train,
+                            const Settling& how, int query, int settled, int count) {
     constexpr int cached = 32 * threads;
     __shared__ int cached_uppers[cached];
     __shared__ int kept;
@@ -104,6 +104,11 @@ __device__ int settle_query(const Space& space, const Queries& queries, const Tr
     const float old_threshold = queries.thresholds[query];
     // A short list stays in registers throughout.
     const bool is_short = count <= abreast * threads;
+
+    const auto rating = [&](LevelBounds bounds) {
+        if (how.optimism == 0) return to_ordinal(bounds.upper);
+        return to_ordinal(fminf(bounds.upper - how.optimism * (bounds.upper - bounds.lower), INFINITY));
+    };
 
     Candidate own[abreast];
     for (int first = 0; first < count; first += abreast * threads) {
@@ -130,13 +135,11 @@ __device__ int settle_query(const Space& space, const Queries& queries, const Tr
                 own[j].value.bounds = {bounds.lower, fminf(bounds.upper, INFINITY)};  // NaN proves nothing
                 if (!is_short) all.store(i, own[j]);
             }
-            if (i < cached) cached_uppers[i] = to_ordinal(own[j].value.bounds.upper);
+            if (i < cached) cached_uppers[i] = rating(own[j].value.bounds);
         }
     }
-    const auto upper = [&](int i) {
-        return i < cached ? cached_uppers[i] : to_ordinal(all.values[i].bounds.upper);
-    };
-    const float threshold = select_threshold<threads>(upper, count, space.k, old_threshold);
+    const auto upper = [&](int i) { return i < cached ? cached_uppers[i] : rating(all.values[i].bounds); };
+    const float threshold = select_threshold<threads>(upper, count, how.rank, old_threshold);
 
     if (threadIdx.x == 0) kept = 0;
     for (int first = 0; first < count; first += abreast * threads) {
@@ -158,7 +161,7 @@ __device__ int settle_query(const Space& space, const Queries& queries, const Tr
 template <int threads>
 __global__ void __launch_bounds__(1024)
     settle_kernel(Space space, const __grid_constant__ Queries queries, QuerySet set,
-                  const __grid_constant__ Train train, int* overflowed, StageTally* tally) {
+                  const __grid_constant__ Train train, Settling how, StageTally* tally) {
     StageTally own;  // only the first thread's counts
     for (int member = blockIdx.x; member < set.count; member += gridDim.x) {
         const int query = set[member];
@@ -167,13 +170,17 @@ __global__ void __launch_bounds__(1024)
         if (count == settled) continue;
         __syncthreads();
         const bool overflow = count > queries.capacity;
-        const int kept =
-            overflow ? settled : settle_query<threads>(space, queries, train, query, settled, count);
+        const bool is_aside = how.sets_aside && (overflow || queries.thresholds[query] == set_aside);
+        int kept = is_aside ? 0 : settled;
+        if (!overflow && !is_aside)
+            kept = settle_query<threads>(space, queries, train, how, query, how.are_bounded ? count : settled,
+                                         count);
         if (threadIdx.x != 0) continue;
 
         if (overflow) {
             const int place = atomicAdd(&tally->overflows, 1);
-            if (overflowed != nullptr) overflowed[place] = query;
+            if (how.overflowed != nullptr) how.overflowed[place] = query;
+            if (is_aside) set_threshold(space, queries, query, {}, set_aside);
         }
         queries.counts[query] = queries.settled_counts[query] = kept;
         const int hits = overflow ? queries.capacity : count - settled;
@@ -189,12 +196,12 @@ __global__ void __launch_bounds__(1024)
 
 }  // namespace
 
-void settle(Launch launch, Space space, Queries queries, QuerySet set, Train train, int* overflowed,
+void settle(Launch launch, Space space, Queries queries, QuerySet set, Train train, Settling how,
             Tally* tally) {
     const int threads = queries.capacity <= max_warp_capacity ? 32 : large_block_threads;
     const auto kernel = threads == 32 ? settle_kernel<32> : settle_kernel<large_block_threads>;
     kernel<<<resident_blocks(launch, set, threads), threads, 0, launch.stream>>>(space, queries, set, train,
-                                                                                 overflowed, &tally->stage);
+                                                                                 how, &tally->stage);
 }
 
 }  // namespace knn::cuda

@@ -17,10 +17,15 @@ inline int resident_blocks(Launch launch, QuerySet set, int threads) {
     return std::min(set.count, launch.multiprocessors * std::min(32, 2048 / threads));
 }
 
+__device__ inline CutTerms terms_under(const Space& space, RoundedRow rounded, float threshold) {
+    return threshold == set_aside ? CutTerms{INFINITY, 0, 0, 1}
+                                  : query_cut_terms(space.certificate, rounded, threshold);
+}
+
 __device__ inline void set_threshold(const Space& space, const Queries& queries, int query,
                                      RoundedRow rounded, float threshold) {
     queries.thresholds[query] = threshold;
-    queries.terms[query] = query_cut_terms(space.certificate, rounded, threshold);
+    queries.terms[query] = terms_under(space, rounded, threshold);
 }
 
 __device__ inline float level_of_limit(const Space& space, const Queries& queries, int query) {

@@ -138,11 +138,11 @@ void OwnRows::arrange_and_run(const Task& task, Pulse& pulse, Statistics& statis
         apart.emplace(task.queries, metric_, RowRange{task.range.begin, task.range.begin});
         apart->extend(task.range.end, skips_, budget().threads);
     }
-    Arrangement& queries = apart ? *apart : *arranged_;
     statistics.skipped_rows = skipped_rows();
-    statistics.skipped_queries += task.range.size() - queries.range().size();
+    statistics.skipped_queries += task.range.size() - (apart ? *apart : *arranged_).range().size();
     const std::vector<Arrangement::Repeat> repeats =
-        may_share_answers(task) ? queries.drop_repeats() : std::vector<Arrangement::Repeat>();
+        may_share_answers(task) ? apart->drop_repeats() : std::vector<Arrangement::Repeat>();
+    Arrangement& queries = is_self_join && repeats.empty() ? *arranged_ : *apart;
 
     const bool is_bundled = task.question.grouping == Grouping::same && table_->is_in_host_memory() &&
                             task.queries.is_in_host_memory();

@@ -150,7 +150,8 @@ int64_t ResidentRows::ready(const Errand& errand, int64_t queries, int64_t expec
     Setup setup = is_new ? plan(shape, errand, expected_queries) : *setup_;
     shape.method = setup.method;
     const Sizing sizes = sizing(shape);
-    const int64_t batch_rows = sizes.batch_rows(setup.holding, queries);
+    is_joined_ = &errand.queries == rows_ && queries == size() && sizes.joins(setup.holding, queries);
+    const int64_t batch_rows = is_joined_ ? queries : sizes.batch_rows(setup.holding, queries);
     const int64_t most_batch_rows = sizes.most_batch_rows(setup.holding);
     setup.holding.sizes.batch_rows = room_rows_ =
         std::clamp(sizes.has_device() ? least_device_queries : 1, batch_rows, most_batch_rows);
@@ -276,7 +277,8 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
     // There is nothing to save, so nothing is worth finishing.
     request.patience_seconds = 0;
     const int64_t first_query = request.batch.first_row;
-    const bool is_the_run = is_mirror(errand, {{first_query, first_query + request.batch.rows.rows}, rows});
+    request.is_self_join = is_mirror(errand, {{first_query, first_query + request.batch.rows.rows}, rows});
+    const bool is_the_run = request.is_self_join && site_.budget.device_bytes > 0 && !is_joined_;
     const PhaseTimer timer("scan", &statistics.scan_seconds);
     // A back end ends short only a few times, to cut the rows more finely.
     for (RowRange finished; finished != rows && !pulse.must_end;) {
@@ -293,7 +295,7 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
 }
 
 bool ResidentRows::is_mirror(const Errand& errand, const Meeting& meeting) const {
-    return &errand.queries == rows_ && meeting.queries == meeting.rows && site_.budget.device_bytes > 0;
+    return &errand.queries == rows_ && meeting.queries == meeting.rows;
 }
 
 Batch ResidentRows::stage_queries(const Errand& errand, const Meeting& meeting, Stage& stage) {
@@ -301,6 +303,8 @@ Batch ResidentRows::stage_queries(const Errand& errand, const Meeting& meeting, 
     const Lens& source = errand.queries.lens();
     const bool is_on_device = errand.queries.is_on_device();
     RowsView rows{source.view(), queries.size(), source.columns(), source.type()};
+    // A device takes the queries of a join from the rows that it holds.
+    if (is_joined_ && site_.budget.device_bytes > 0) return {{nullptr, rows.rows, rows.columns, rows.type}};
     if (is_on_device && rows.data != nullptr) return {rows.slice(queries), queries.begin};
     const bool goes_ahead = !is_on_device && device_arrays() != nullptr && is_mirror(errand, meeting);
     std::byte* staged = room(stage, rows.bytes(), is_on_device || goes_ahead);

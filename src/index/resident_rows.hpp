@@ -96,7 +96,7 @@ private:
     void run(const Errand& errand, const std::vector<Meeting>& meetings, Pulse& pulse,
              Statistics& statistics);
     void scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse, Statistics& statistics);
-    /// Whether a device's queries are the very rows that they meet, which then cross to it only once.
+    /// Whether the queries are the very rows that they meet, which then cross to a device only once.
     [[nodiscard]] bool is_mirror(const Errand& errand, const Meeting& meeting) const;
     Batch stage_queries(const Errand& errand, const Meeting& meeting, Stage& stage);
     std::byte* room(Stage& stage, int64_t bytes, bool on_device);
@@ -111,6 +111,8 @@ private:
     int64_t room_rows_ = 0;
     bool has_grown_ = false;
     bool has_run_ = false;
+    /// The errand is a self-join that the back end takes whole.
+    bool is_joined_ = false;
     /// Batches take these in turn.
     std::array<Stage, 2> queries_;
     std::array<Stage, 2> lists_;

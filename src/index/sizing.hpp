@@ -29,6 +29,11 @@ public:
     /// The batch for so many queries. Where each batch pays for a pass over the rows, it is as large as fits.
     [[nodiscard]] int64_t batch_rows(const Holding& holding, int64_t queries) const;
 
+    /// Whether the back end should get a self-join of all these rows as one batch.
+    [[nodiscard]] bool joins(const Holding& holding, int64_t rows) const {
+        return holding.sizes.resident && footprint_.joins(rows) && rows <= most_batch_rows(holding);
+    }
+
 private:
     struct Bytes {
         double host = 0;

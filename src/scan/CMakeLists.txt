@@ -3,6 +3,7 @@ add_library(knn_scan STATIC
     filter/device_backend.cpp
     filter/quick_sweep.cpp
     filter/sweep.cpp
+    filter/sweep_shortcuts.cpp
     filter/uploader.cpp
     pair_store.cpp
     residence.cpp

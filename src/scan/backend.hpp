@@ -52,6 +52,10 @@ struct Footprint {
     /// A self-join of so many resident rows is much quicker as one batch, since each pair is then scored
     /// once.
     RowRange joined_rows;
+
+    [[nodiscard]] bool joins(int64_t rows) const {
+        return joined_rows.begin <= rows && rows < joined_rows.end;
+    }
 };
 
 /// The plan's limits, as a back end sees them.
@@ -130,7 +134,8 @@ struct ScanRequest {
     /// only if it is urged to.
     const Collector* collector = nullptr;
 
-    /// The queries are exactly the run's rows, whether or not each is left out of its own list.
+    /// The queries are exactly the run's rows, whether or not each is left out of its own list. If a back end
+    /// with a device has them among its Footprint::joined_rows, the batch needs no data.
     bool is_self_join = false;
 
     [[nodiscard]] Admission admission(const Question& question) const {

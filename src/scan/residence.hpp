@@ -26,6 +26,8 @@ public:
         /// Of the spans that are held, counted from the start of the run. The back end adds each that it
         /// finishes.
         std::vector<int64_t> span_ends;
+        /// For a back end that has several ways to prepare rows: which one those spans are in.
+        int64_t edition = 0;
 
         [[nodiscard]] int64_t held_rows() const { return span_ends.empty() ? 0 : span_ends.back(); }
     };

@@ -11,7 +11,7 @@ namespace {
 
 TEST(TileOrder, VisitsEveryTileOnceHoweverItIsDivided) {
     for (int count = 1; count <= 300; ++count) {
-        const TileSet tiles = strided_tiles(7, count);
+        const TileSet tiles = tiles_of(int64_t{7} * tile_rows, int64_t{count} * tile_rows);
         std::multiset<int> seen;
         const int parts = std::min(count, 1 + count % 11);
         for (int index = 0; index < parts; ++index) {
@@ -27,7 +27,7 @@ TEST(TileOrder, VisitsEveryTileOnceHoweverItIsDivided) {
 }
 
 TEST(TileOrder, AShortStretchSamplesTheWholeSpan) {
-    const TileSet stretch = strided_tiles(0, 4000).slice(123, 30);
+    const TileSet stretch = tiles_of(0, int64_t{4000} * tile_rows).slice(123, 30);
     std::set<int> tenths;
     for (int i = 0; i < stretch.count; ++i) tenths.insert(stretch[i] / 400);
     EXPECT_EQ(tenths.size(), 10U);

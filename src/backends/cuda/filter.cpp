@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/reference.hpp"
+
 namespace knn::cuda {
 namespace {
 
@@ -9,6 +11,9 @@ namespace {
 constexpr int64_t max_filtered_columns = 65536;
 /// In so few columns neighbours are very close, and float16 cannot tell them from thousands of others.
 constexpr int64_t few_columns = 6;
+
+/// Narrower rows are limited by testing the sums, not by multiplying.
+constexpr int64_t least_int8_columns = 176;
 
 /// What to subtract to make every value of the sample an int8, if there is such a number.
 std::optional<double> byte_offset(RowsView sample) {
@@ -22,6 +27,21 @@ std::optional<double> byte_offset(RowsView sample) {
         if (std::ranges::all_of(values, fits)) return offset;
     }
     return std::nullopt;
+}
+
+/// A query is scaled by its own largest coordinate, and a training row by the largest in its tile.
+float int8_doubt(Metric metric, const Frame& frame, RowsView sample) {
+    std::vector<double> point(sample.columns);
+    double largest = 0;
+    double sum = 0;
+    for (int64_t i = 0; i < sample.rows; ++i) {
+        load_point(metric, sample, i, point);
+        const double peak = reference_key(Metric::chebyshev, point, frame.centre) * frame.scale;
+        largest = std::max(largest, peak);
+        sum += peak;
+    }
+    const double peaks = largest + sum / static_cast<double>(sample.rows);
+    return float_above(peaks / 128 * std::sqrt(static_cast<double>(sample.columns) / 12));
 }
 
 }  // namespace
@@ -71,7 +91,12 @@ Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sam
             return {{filter.kernel, OperandType::int8}, {std::vector(shape.columns, *offset), 1}, 1};
         }
     }
-    return {filter, choose_frame(metric, sample)};
+    Tuning tuning{filter, choose_frame(metric, sample)};
+    // The GPUs that take the other kernel are mostly slow to re-rank.
+    if (filter.kernel == CudaKernel::wgmma && !options.operand && sums_squares(metric) &&
+        shape.columns >= least_int8_columns && sample.rows > 0)
+        tuning.int8_doubt = int8_doubt(metric, tuning.frame, sample);
+    return tuning;
 }
 
 }  // namespace knn::cuda

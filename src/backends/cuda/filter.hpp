@@ -31,6 +31,8 @@ struct Tuning {
     Filter filter;
     Frame frame;
     float min_scale = min_row_scale;
+    /// Where int8 may replace float16: about what rounding to it loses of two rows, in frame units.
+    std::optional<float> int8_doubt;
 };
 
 Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sample);

@@ -34,14 +34,14 @@ Footprint memory_footprint(const Shape& shape, Filter filter) {
     const int64_t factors = train.cosine ? bytes_of<UnitFactors> : 0;
     const int64_t operand_bytes = train.operand_row_bytes;
     const int64_t filter_row_bytes =
-        operand_bytes + bytes_of<RoundedRow, float, float, float, int> + sort_bytes_per_row;
+        operand_bytes + bytes_of<RoundedRow, float, float, float, int, int> + sort_bytes_per_row;
     Footprint footprint;
     footprint.host_fixed_bytes = shape.columns * bytes_of<double>;
     footprint.device_fixed_bytes = DeviceMemory::overhead_bytes + shape.columns * bytes_of<double> +
                                    bytes_of<Tally> + sort_fixed_bytes + 2 * operand_bytes * query_multiple;
     footprint.device_bytes_per_query =
         batch.stored_row_bytes() + factors + 2 * operand_bytes +
-        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int, int32_t> +
+        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int, int, int32_t> +
         batch.k * bytes_of<Neighbor> + candidate_capacity(batch.k) * bytes_of<int, CandidateValue>;
     // The 1 is a row's share of its tile's terms.
     footprint.device_bytes_per_row = train.stored_row_bytes() + factors + bytes_of<int, int32_t, int32_t> +
@@ -67,6 +67,9 @@ void HeldRows::allocate_arrays() {
         train.operand.data = memory.allocate<std::byte>(rows * sizes.operand_row_bytes);
         train.rounded = memory.allocate<RoundedRow>(rows);
         train.tile_terms = memory.allocate<CutTerms>(rows / tile_rows);
+        train.repeats = memory.allocate<int>(rows);
+        train.tile_repeats = memory.allocate<int>(rows / tile_rows);
+        train.most_repeats = memory.allocate<int>(1);
 
         const auto prepared = static_cast<int>(std::min<int64_t>(rows, device::max_prepared_rows));
         scratch = {memory.allocate<float>(prepared), memory.allocate<float>(prepared),
@@ -111,6 +114,7 @@ void Workspace::allocate_arrays() {
     retried_operand.data = memory.allocate<std::byte>(operand_bytes);
     retried = memory.allocate<int>(batch);
     hopeless = memory.allocate<int>(batch);
+    missed = memory.allocate<int>(batch);
 }
 
 }  // namespace knn::cuda

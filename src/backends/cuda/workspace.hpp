@@ -61,6 +61,8 @@ struct Workspace {
     int* retried = nullptr;
     Operand retried_operand;
     int* hopeless = nullptr;
+    /// Those that a shortcut failed.
+    int* missed = nullptr;
 
 private:
     void allocate_arrays();

@@ -12,7 +12,7 @@ namespace knn::device {
 /// Slots, queries and a query's candidates are counted in 32 bits.
 inline constexpr int64_t max_count = int64_t{1} << 30;
 /// The most rows that one prepare_train() takes.
-inline constexpr int max_prepared_rows = 1 << 22;
+inline constexpr int max_prepared_rows = 1 << 24;
 
 /// Candidates a query: room for the k that are kept, their near-ties, and the hits of a stage.
 constexpr int64_t candidate_capacity(int64_t k) {
@@ -24,8 +24,8 @@ inline constexpr int64_t roomy_capacity = 4096;
 inline constexpr int64_t most_quick_queries = 4096;
 
 /// A list of the batch's queries: all of them, those whose candidates overflowed in a stage, or those of the
-/// latter that overflowed again.
-enum class Roster { all, retried, hopeless };
+/// latter that overflowed again. Shortcuts add the last.
+enum class Roster { all, retried, hopeless, missed };
 
 /// Members [first, first + count) of a roster.
 struct Members {
@@ -43,6 +43,8 @@ struct LaunchBudget {
     /// How many candidates merge() sorts at once. Each such piece moves the query's whole list.
     int merge_piece;
 };
+
+class Shortcuts;
 
 /// Training rows lie in *slots*, counted from 0, and tile t has slots [t · tile_rows, (t + 1) · tile_rows).
 /// Each query has a threshold, a limit, a sorted list of the k best, and candidates.
@@ -63,6 +65,8 @@ public:
 
     virtual void ask(const Shape& shape, int64_t batch_rows) = 0;
     [[nodiscard]] virtual const DeviceArrays* device_arrays() const { return nullptr; }
+    /// Null if it has none for the search that is configured.
+    [[nodiscard]] virtual Shortcuts* shortcuts() { return nullptr; }
     /// How many candidates it has room for, over all queries. 0 if each query's capacity is fixed.
     [[nodiscard]] virtual int64_t candidate_room() const { return 0; }
     /// Without one, every pair goes through exact_scan().

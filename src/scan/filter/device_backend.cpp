@@ -16,6 +16,22 @@ namespace {
 /// After a QuickSweep has overflowed, so many scans do not try one.
 constexpr int scans_without_quick = 16;
 
+/// Fewer neighbours in a batch, or fewer rows for each, do not repay the second search for the guesses that
+/// fail.
+constexpr int64_t least_guessed_entries = 32768;
+constexpr int64_t least_guessed_rows = 8192;
+constexpr int64_t least_guessed_rows_per_neighbor = 64;
+/// What guessing saves for each neighbour that is wanted.
+constexpr double guessed_entry_seconds = 1e-9;
+/// Beyond this, shortcuts do not suit the data.
+constexpr double most_missed_share = 1.0 / 4;
+
+/// Smaller batches do not repay preparing the rows again.
+constexpr int64_t least_coarse_queries = 32768;
+constexpr int64_t trial_queries = 1024;
+/// The share of the filter's time that the coarse operand saves.
+constexpr double coarse_saving = 0.4;
+
 void check_counts(const Shape& shape, int64_t batch_rows) {
     if (candidate_capacity(shape.question.k) <= max_count && batch_rows <= max_count) return;
     throw InputError(fmt::format(
@@ -39,10 +55,26 @@ public:
 private:
     /// Whether the batch has yet to be uploaded, which the caller then does.
     bool is_new(const Batch& batch);
+    /// Whether it is worth waiting for all rows before searching any.
+    [[nodiscard]] bool wants_all_rows(const ScanRequest& request, int64_t rows) const;
+    /// Uploads the rest of the run, and leaves it to refresh(). False if it was told to end.
+    bool take_in(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay, ScanOutcome& outcome);
+    /// Checks and prepares what is held, unless that is as the filter needs it. `as_one` ignores the spans.
+    void refresh(const ScanRequest& request, Residence::Stay& stay, bool as_one = false);
+    /// Tries the coarse operand on some of a large batch, once for each k. `share` of the pairs will be
+    /// scored.
+    void choose_operand(const ScanRequest& request, const Residence::Stay& stay, double share);
+    void set_coarse(bool is_coarse);
+    [[nodiscard]] bool is_joined(const ScanRequest& request, const Residence::Stay& stay) const;
+    /// False if the rows did not suit it.
+    bool join(const ScanRequest& request, Residence::Stay& stay, ScanOutcome& outcome);
+    [[nodiscard]] bool guesses(const ScanRequest& request, int64_t rows) const;
+    void search(ScanRequest request, ChunkRun& run, ScanOutcome& outcome);
     bool sweep_quickly(const ScanRequest& request, const Residence::Stay& stay, ScanOutcome& outcome);
     void sweep(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay, ScanOutcome& outcome);
     /// These two add to `outcome.finished`.
-    static void sweep_held(Sweep& sweep, const Residence::Stay& stay, ScanOutcome& outcome);
+    void sweep_held(Sweep& sweep, const ScanRequest& request, const Residence::Stay& stay, int64_t rows,
+                    ScanOutcome& outcome) const;
     void sweep_arriving(Sweep& sweep, Uploader& uploader, int64_t rows, Residence::Stay& stay,
                         ScanOutcome& outcome);
 
@@ -53,6 +85,11 @@ private:
     /// See Watch.
     double most_span_pairs_ = HUGE_VAL;
     int scans_until_quick_ = 0;
+    /// Counts the changes of operand. See Residence::Stay::edition.
+    int64_t edition_ = 0;
+    /// The k for which the operand was chosen.
+    int64_t operand_k_ = 0;
+    bool have_guesses_failed_ = false;
 };
 
 Forecast DeviceBackend::forecast(const Shape& shape, RowsView /*train*/, RowsView /*queries*/) const {
@@ -76,6 +113,8 @@ void DeviceBackend::configure(const Shape& shape, const Sizes& sizes, RowsView s
     shape_ = shape;
     most_span_pairs_ = HUGE_VAL;
     scans_until_quick_ = 0;
+    operand_k_ = 0;
+    have_guesses_failed_ = false;
     uploaded_batch_.reset();
     device_->take_longest_launch_seconds();
 }
@@ -83,6 +122,7 @@ void DeviceBackend::configure(const Shape& shape, const Sizes& sizes, RowsView s
 void DeviceBackend::ask(const Shape& shape, int64_t batch_rows) {
     check_counts(shape, batch_rows);
     uploaded_batch_.reset();
+    have_guesses_failed_ = false;
     device_->ask(shape, batch_rows);
     shape_ = shape;
 }
@@ -96,9 +136,7 @@ ScanOutcome DeviceBackend::scan(const ScanRequest& request, ChunkRun& run) {
     const RowRange rows = run.rows();
     ScanOutcome outcome{{rows.begin, rows.begin}};
     try {
-        Residence::Stay& stay = residence_.admit(rows);
-        if (stay.held_rows() < rows.size() || !sweep_quickly(request, stay, outcome))
-            sweep(request, run, stay, outcome);
+        search(request, run, outcome);
     } catch (...) {
         device_->quiesce();
         throw;
@@ -107,11 +145,141 @@ ScanOutcome DeviceBackend::scan(const ScanRequest& request, ChunkRun& run) {
     return outcome;
 }
 
+void DeviceBackend::search(ScanRequest request, ChunkRun& run, ScanOutcome& outcome) {
+    const int64_t rows = run.rows().size();
+    Residence::Stay& stay = residence_.admit(run.rows());
+    device_->set_row_offset(outcome.finished.begin - stay.first_slot);
+    const bool has_queries = request.batch.rows.data != nullptr;
+    if (stay.held_rows() < rows && stay.fits &&
+        (is_joined(request, stay) || !has_queries || wants_all_rows(request, rows)) &&
+        !take_in(request, run, stay, outcome)) {
+        if (has_queries) Sweep(*device_, shape_, request, is_new(request.batch), most_span_pairs_).finish();
+        return;
+    }
+    if (!has_queries) request.batch.rows.data = device_->shortcuts()->stored_rows(stay.first_slot);
+    if (is_joined(request, stay) && join(request, stay, outcome)) return;
+
+    refresh(request, stay);
+    if (stay.held_rows() == rows) {
+        choose_operand(request, stay, 1);
+        refresh(request, stay);
+        if (sweep_quickly(request, stay, outcome)) return;
+    }
+    sweep(request, run, stay, outcome);
+}
+
+bool DeviceBackend::guesses(const ScanRequest& request, int64_t rows) const {
+    const Shortcuts* shortcuts = device_->shortcuts();
+    if (shortcuts == nullptr || request.collector != nullptr || rows == 0) return false;
+    const int64_t k = shape_.question.k;
+    return shortcuts->are_forced() ||
+           (!have_guesses_failed_ && request.limits.empty() &&
+            request.batch.rows.rows * k >= least_guessed_entries &&
+            rows >= std::max(least_guessed_rows, k * least_guessed_rows_per_neighbor));
+}
+
+// Rows that arrive first are no sample of the rest, so nothing can be guessed from them.
+bool DeviceBackend::wants_all_rows(const ScanRequest& request, int64_t rows) const {
+    const auto bytes = static_cast<double>(rows * shape_.columns * element_bytes(shape_.train_type));
+    const auto entries = static_cast<double>(request.batch.rows.rows * shape_.question.k);
+    return guesses(request, rows) && (device_->shortcuts()->are_forced() ||
+                                      entries * guessed_entry_seconds > bytes / copied_bytes_per_second);
+}
+
+bool DeviceBackend::take_in(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay,
+                            ScanOutcome& outcome) {
+    const int64_t held = stay.held_rows();
+    const int64_t rows = run.rows().size();
+    run.skip(held);
+    const Stopwatch waiting;
+    Uploader uploader(*device_, run, rows - held, {stay.first_slot + held, residence_.slots()});
+    for (int64_t arrived = 0; arrived < rows - held; arrived = uploader.wait_for(arrived + 1)) {
+        if (request.progress && request.progress(0) == Urge::end_now) return false;
+    }
+    outcome.read_wait_seconds += waiting.seconds();
+    const Sweep sizer(*device_, shape_, request, false, most_span_pairs_);
+    for (int64_t end = held; end < rows; stay.span_ends.push_back(end))
+        end += std::min(
+            {residence_.span_rows(stay, rows - end), sizer.max_prepare_rows(), sizer.max_span_rows()});
+    stay.edition = -1;
+    return true;
+}
+
+void DeviceBackend::refresh(const ScanRequest& request, Residence::Stay& stay, bool as_one) {
+    const bool is_reshaped = as_one && stay.span_ends.size() > 1;
+    if (!stay.span_ends.empty() && (stay.edition != edition_ || is_reshaped)) {
+        stay.edition = -1;
+        Sweep checker(*device_, shape_, request, false, most_span_pairs_);
+        int64_t begin = 0;
+        for (const int64_t end : std::span(stay.span_ends).last(as_one ? 1 : stay.span_ends.size())) {
+            device_->prepare_train(static_cast<int>(stay.first_slot + begin), static_cast<int>(end - begin));
+            begin = end;
+        }
+        checker.wait();
+    }
+    if (!is_reshaped) stay.edition = edition_;
+}
+
+void DeviceBackend::choose_operand(const ScanRequest& request, const Residence::Stay& stay, double share) {
+    Shortcuts* shortcuts = device_->shortcuts();
+    const std::optional<double> candidate_pairs =
+        shortcuts != nullptr ? shortcuts->coarse_candidate_pairs() : std::nullopt;
+    const int64_t k = shape_.question.k;
+    if (!candidate_pairs || operand_k_ == k || stay.held_rows() == 0) return;
+    if (!shortcuts->are_forced() &&
+        (request.batch.rows.rows < least_coarse_queries || stay.held_rows() < least_coarse_queries))
+        return;
+    operand_k_ = k;
+
+    ScanRequest few = request;
+    few.batch.rows.rows = std::min(request.batch.rows.rows, trial_queries);
+    few.limits = request.limits.first(std::min<size_t>(request.limits.size(), trial_queries));
+    few.progress = {};
+    uploaded_batch_.reset();
+    const Sweep::Trial trial =
+        Sweep(*device_, shape_, few, true, most_span_pairs_)
+            .try_coarse(static_cast<int>(stay.first_slot), static_cast<int>(stay.held_rows()));
+    const auto rows = static_cast<double>(stay.held_rows());
+    const double cost =
+        (trial.candidates - static_cast<double>(k)) * *candidate_pairs + trial.missed_share * rows;
+    set_coarse(shortcuts->are_forced() || cost < coarse_saving * share * rows);
+}
+
+void DeviceBackend::set_coarse(bool is_coarse) {
+    if (device_->shortcuts()->is_coarse() == is_coarse) return;
+    device_->shortcuts()->set_coarse(is_coarse);
+    uploaded_batch_.reset();
+    ++edition_;
+}
+
+bool DeviceBackend::is_joined(const ScanRequest& request, const Residence::Stay& stay) const {
+    return request.is_self_join && stay.fits && stay.first_slot == 0 && device_->shortcuts() != nullptr &&
+           footprint(shape_).joins(request.batch.rows.rows);
+}
+
+bool DeviceBackend::join(const ScanRequest& request, Residence::Stay& stay, ScanOutcome& outcome) {
+    // The device remembers what it measured of the last span, and other runs may have been prepared since.
+    stay.edition = -1;
+    refresh(request, stay, true);
+    const int64_t edition = edition_;
+    choose_operand(request, stay, 0.6);
+    if (edition_ != edition) refresh(request, stay, true);
+
+    stay.edition = -1;
+    uploaded_batch_.reset();
+    Sweep sweep(*device_, shape_, request, true, most_span_pairs_);
+    const std::optional<bool> is_finished = sweep.join();
+    if (!is_finished) return false;
+    if (*is_finished) outcome.finished.end += stay.held_rows();
+    outcome.reranked_pairs = sweep.finish();
+    return true;
+}
+
 bool DeviceBackend::sweep_quickly(const ScanRequest& request, const Residence::Stay& stay,
                                   ScanOutcome& outcome) {
     QuickSweep quick(*device_, shape_, request, stay.first_slot, stay.held_rows());
-    if (!quick.applies() || scans_until_quick_-- > 0) return false;
-    device_->set_row_offset(outcome.finished.begin - stay.first_slot);
+    const bool takes_shortcuts = device_->shortcuts() != nullptr && device_->shortcuts()->are_forced();
+    if (!quick.applies() || takes_shortcuts || scans_until_quick_-- > 0) return false;
     const std::optional<int64_t> reranked = quick.run(is_new(request.batch));
     scans_until_quick_ = reranked ? 0 : scans_without_quick;
     if (!reranked) return false;
@@ -131,17 +299,23 @@ void DeviceBackend::sweep(const ScanRequest& request, ChunkRun& run, Residence::
         uploader.emplace(*device_, run, rows - held, RowRange{stay.first_slot + held, residence_.slots()});
     }
     Sweep sweep(*device_, shape_, request, is_new(request.batch), most_span_pairs_);
-    device_->set_row_offset(outcome.finished.begin - stay.first_slot);
-    sweep_held(sweep, stay, outcome);
+    sweep_held(sweep, request, stay, rows, outcome);
     if (uploader && outcome.finished.size() == held) sweep_arriving(sweep, *uploader, rows, stay, outcome);
     outcome.reranked_pairs = sweep.finish();
+    if (sweep.missed_share() <= most_missed_share || device_->shortcuts()->are_forced()) return;
+    have_guesses_failed_ = !device_->shortcuts()->is_coarse();
+    set_coarse(false);
 }
 
-void DeviceBackend::sweep_held(Sweep& sweep, const Residence::Stay& stay, ScanOutcome& outcome) {
+void DeviceBackend::sweep_held(Sweep& sweep, const ScanRequest& request, const Residence::Stay& stay,
+                               int64_t rows, ScanOutcome& outcome) const {
     for (auto end = stay.span_ends.begin(); end != stay.span_ends.end() && !sweep.told_to_end(); ++end) {
         const int64_t done = outcome.finished.size();
         while (end + 1 != stay.span_ends.end() && end[1] - done <= sweep.max_span_rows()) ++end;
-        if (!sweep.filter(static_cast<int>(stay.first_slot + done), static_cast<int>(*end - done))) return;
+        const auto slot = static_cast<int>(stay.first_slot + done);
+        const auto span = static_cast<int>(*end - done);
+        const bool is_guessed = done == 0 && span >= rows / 4 && guesses(request, span);
+        if (!(is_guessed ? sweep.filter_by_guesses(slot, span) : sweep.filter(slot, span))) return;
         outcome.finished.end += *end - done;
     }
 }

@@ -13,8 +13,7 @@ QuickSweep::QuickSweep(Device& device, const Shape& shape, const ScanRequest& re
     : device_(device),
       request_(request),
       admission_(request.admission(shape.question)),
-      tiles_(strided_tiles(static_cast<int>(first_slot / tile_rows),
-                           static_cast<int>(divide_up(rows, tile_rows)))) {
+      tiles_(tiles_of(first_slot, rows)) {
     const int64_t queries = request.batch.rows.rows;
     const int64_t capacity =
         std::min(roomy_capacity, device.candidate_room() / queries) / tile_rows * tile_rows;

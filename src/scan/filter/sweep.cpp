@@ -8,19 +8,6 @@ namespace {
 /// Queries arrive in parts of this size, each while the first stage works on the one before.
 constexpr double upload_part_bytes = 8.0 * mebibyte;
 
-/// Calls `use` on consecutive parts of about wanted() queries, in multiples of `multiple`.
-template <typename Wanted, typename Use>
-void in_parts(Members members, int multiple, Wanted wanted, Use use) {
-    for (int done = 0; done < members.count;) {
-        const int left = members.count - done;
-        const double most = wanted();
-        const int size =
-            most >= left ? left : std::min(left, std::max(1, static_cast<int>(most) / multiple) * multiple);
-        use(Members{members.roster, members.first + done, size});
-        done += size;
-    }
-}
-
 /// The rows of at least one whole tile.
 int64_t whole_tiles(double rows) {
     return std::max<int64_t>(1, static_cast<int64_t>(std::min<double>(rows, max_count)) / tile_rows) *
@@ -81,39 +68,47 @@ int64_t Sweep::max_span_rows() const {
     return whole_tiles(std::min(launches * pairs_per_launch(), most_span_pairs_) / all_.count);
 }
 
+int Sweep::tiles_per_launch(int queries) const {
+    return static_cast<int>(
+        whole_tiles(pairs_per_launch() / static_cast<double>(round_up(queries, query_multiple))) / tile_rows);
+}
+
 TileSet Sweep::next_stage(const Pace& pace, Members members, TileSet tiles, int done) const {
     const int64_t left = tiles.count - done;
-    const auto queries = static_cast<double>(round_up(members.count, query_multiple));
-    const int64_t wanted = std::min(pace.next_tiles(), whole_tiles(pairs_per_launch() / queries) / tile_rows);
+    const int64_t wanted = std::min<int64_t>(pace.next_tiles(), tiles_per_launch(members.count));
     // A remainder of under a quarter joins this stage rather than paying for one of its own.
     return tiles.slice(done, static_cast<int>(left <= wanted + wanted / 4 ? left : wanted));
 }
 
 bool Sweep::filter(int first_slot, int rows) {
-    const TileSet tiles = strided_tiles(first_slot / tile_rows, static_cast<int>(divide_up(rows, tile_rows)));
-    const auto rows_in = [&](int done) { return int64_t{rows} * done / tiles.count; };
     if (is_grouped_) device_.load_groups(first_slot, rows);
     watch_.begin_piece(int64_t{rows} * all_.count);
-    for (int done = 0; done < tiles.count && !watch_.is_given_up();) {
-        const TileSet stage = next_stage(pace_, all_, tiles, done);
-        if (device_.has_filter()) {
-            const StageTally tally = run_stage(all_, stage);
-            const Members overflowed{Roster::retried, 0, tally.overflows};
-            stage.count <= pace_.dense_tiles() ? scan_exactly(overflowed, stage) : retry(overflowed, stage);
-            pace_.record(stage.count, static_cast<double>(tally.hits) / all_.count);
-        } else {
-            admit_all();
-            scan_exactly(all_, stage);
-            wait();
-            pace_.record(stage.count, 0);
-        }
-        watch_.advance((rows_in(done + stage.count) - rows_in(done)) * all_.count);
-        done += stage.count;
-    }
+    run_stages(all_, pace_, tiles_of(first_slot, rows), int64_t{rows} * all_.count);
     return watch_.end_piece();
 }
 
-StageTally Sweep::run_stage(Members members, TileSet tiles) {
+void Sweep::run_stages(Members members, Pace& pace, TileSet tiles, int64_t pairs) {
+    for (int done = 0; done < tiles.count && !watch_.is_given_up();) {
+        const TileSet stage = next_stage(pace, members, tiles, done);
+        if (device_.has_filter()) {
+            const StageTally tally = run_stage(members, stage);
+            const Members overflowed{Roster::retried, 0, tally.overflows};
+            stage.count <= pace.dense_tiles() ? scan_exactly(overflowed, stage) : retry(overflowed, stage);
+            if (members.roster == Roster::missed && overflowed.count > 0)
+                device_.shortcuts()->gather_missed(members.count);
+            pace.record(stage.count, static_cast<double>(tally.hits) / members.count);
+        } else {
+            admit_all();
+            scan_exactly(members, stage);
+            wait();
+            pace.record(stage.count, 0);
+        }
+        watch_.advance(share_of(pairs, tiles.count, {done, done + stage.count}));
+        done += stage.count;
+    }
+}
+
+StageTally Sweep::run_stage(Members members, TileSet tiles, std::optional<int64_t> rank) {
     device_.begin_stage();
     // At worst every query's candidates fill, and a hit costs as much as reading several values.
     const auto wanted = [&] {
@@ -126,11 +121,11 @@ StageTally Sweep::run_stage(Members members, TileSet tiles) {
     in_parts(members, query_multiple, wanted, [&](Members part) {
         admit_until(part.first + part.count);
         device_.filter(part, tiles);
-        device_.settle(part);
+        rank ? device_.shortcuts()->guess(part, *rank) : device_.settle(part);
     });
     const StageTally tally = wait().stage;
     // Where bounds cannot tell candidates apart, their keys make room for the next stage.
-    if (tally.most_kept > capacity_ / 2)
+    if (!rank && tally.most_kept > capacity_ / 2)
         drain(members, request_.collector != nullptr ? 1 : capacity_ / 2 + 1);
     return tally;
 }

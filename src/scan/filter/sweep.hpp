@@ -2,9 +2,23 @@
 
 #include "scan/filter/device.hpp"
 #include "scan/filter/pace.hpp"
+#include "scan/filter/shortcuts.hpp"
 #include "scan/watch.hpp"
 
 namespace knn::device {
+
+/// Calls `use` on consecutive parts of about wanted() queries, in multiples of `multiple`.
+template <typename Wanted, typename Use>
+void in_parts(Members members, int multiple, Wanted wanted, Use use) {
+    for (int done = 0; done < members.count;) {
+        const int left = members.count - done;
+        const double most = wanted();
+        const int size =
+            most >= left ? left : std::min(left, std::max(1, static_cast<int>(most) / multiple) * multiple);
+        use(Members{members.roster, members.first + done, size});
+        done += size;
+    }
+}
 
 /// The steps of one scan, in their order: it takes a batch through spans of training rows that are on the
 /// device. Every function splits its work into launches that fit the device's LaunchBudget.
@@ -25,6 +39,24 @@ public:
     /// Finds every candidate among prepared slots. False if it was told to end, and gave them up.
     [[nodiscard]] bool filter(int first_slot, int rows);
 
+    // These need the device's Shortcuts, and only the first span of a scan can take one.
+
+    /// As filter(), but with thresholds that are guessed, and checked at the end.
+    [[nodiscard]] bool filter_by_guesses(int first_slot, int rows);
+    /// As filter(), for a self-join, scoring each pair once. Empty if these rows do not suit that, and then
+    /// neither this sweep nor the order of the rows is of any further use.
+    [[nodiscard]] std::optional<bool> join();
+    /// Of the queries, those that a shortcut has failed.
+    [[nodiscard]] double missed_share() const { return static_cast<double>(missed_) / all_.count; }
+
+    struct Trial {
+        double candidates;
+        double missed_share;
+    };
+    /// In place of a search: what filter_by_guesses() would leave to re-rank for a query, with the coarse
+    /// operand.
+    [[nodiscard]] Trial try_coarse(int first_slot, int rows);
+
     /// Re-ranks and merges all candidates, after which their rows are no longer needed.
     void drain();
 
@@ -33,12 +65,20 @@ public:
 
     [[nodiscard]] bool told_to_end() const { return watch_.is_ending(); }
 
+    /// Waits for the device. Throws InvalidRow.
+    Tally wait();
+
 private:
     /// Uploads and prepares, if need be, the queries before `end`, and empties their lists. Each only once.
     void admit_until(int end);
-    /// Throws InvalidRow.
-    Tally wait();
-    StageTally run_stage(Members members, TileSet tiles);
+    /// Takes queries through the tiles, which count as so many pairs of the scan's progress.
+    void run_stages(Members members, Pace& pace, TileSet tiles, int64_t pairs);
+    /// With a rank, thresholds are guessed.
+    StageTally run_stage(Members members, TileSet tiles, std::optional<int64_t> rank = std::nullopt);
+    /// Takes all queries through the first `end` tiles. Returns how many were set aside.
+    int guess_stages(TileSet tiles, int end, int64_t pairs);
+    /// Merges what a shortcut found, and searches again for the queries that it failed.
+    void mend(TileSet tiles);
     void retry(Members members, TileSet tiles);
     void scan_exactly(Members members, TileSet tiles);
     void drain(Members members, int min_count);
@@ -46,6 +86,7 @@ private:
 
     [[nodiscard]] double pairs_per_launch() const;
     [[nodiscard]] double read_rows_per_launch() const;
+    [[nodiscard]] int tiles_per_launch(int queries) const;
     [[nodiscard]] TileSet next_stage(const Pace& pace, Members members, TileSet tiles, int done) const;
 
     Device& device_;
@@ -60,6 +101,7 @@ private:
     Pace pace_;
     bool must_upload_;
     int admitted_ = 0;
+    int missed_ = 0;
     const double& most_span_pairs_;
     Watch watch_;
 };

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "scan/filter/device.hpp"
+
+namespace knn::device {
+
+/// What a Device may provide so that a large batch costs less than the plain steps. docs/exactness.md says
+/// why each leaves the result alone. Its functions are ordered with the device's.
+class Shortcuts {
+public:
+    virtual ~Shortcuts() = default;
+
+    /// For tests: they are to be taken however small the search is.
+    [[nodiscard]] virtual bool are_forced() const = 0;
+
+    // Guessed thresholds. A query that meets trouble is *set aside*: it has no candidates and gets none.
+
+    /// As Device::settle(), but a threshold drops to about the candidate of this rank, which proves nothing.
+    /// A query whose candidates overflow is set aside.
+    virtual void guess(Members members, int64_t rank) = 0;
+    /// Once all candidates are merged: fills Roster::missed with the queries that were set aside or whose
+    /// list does not bear out the guess, and readies them for a plain search. The tally counts them as
+    /// overflows.
+    virtual void find_missed(int queries) = 0;
+    /// As Device::gather_retried(), and into the same memory.
+    virtual void gather_missed(int count) = 0;
+
+    // A self-join. Its rows lie in the slots from 0 on, as one span.
+
+    /// In the device's memory.
+    [[nodiscard]] virtual const std::byte* stored_rows(int64_t first_slot) const = 0;
+    /// Empties all candidates, which came from this share of the rows. Sets aside the queries that would have
+    /// too many among all rows. The tally counts every query that is aside as an overflow.
+    virtual void keep_only_thresholds(int queries, double share) = 0;
+    /// Orders the rows in bands of falling thresholds. Only prepare_train() undoes that.
+    virtual void order_in_bands(int rows, int band_rows) = 0;
+    /// Filters these tiles for the rows at these positions, and offers each hit to both its rows. An overflow
+    /// in the tally means that some offers were lost.
+    virtual void filter_band(RowRange band, TileSet tiles) = 0;
+    /// As guess(), with the rank k, for the candidates that were offered.
+    virtual void settle_offers(Members members) = 0;
+
+    // A *coarse* operand is multiplied twice as fast, and lets more rows through.
+
+    /// What each row that it lets through costs, in filtered pairs. Empty where there is no such choice.
+    [[nodiscard]] virtual std::optional<double> coarse_candidate_pairs() const = 0;
+    [[nodiscard]] virtual bool is_coarse() const = 0;
+    /// All rows and queries must then be prepared again.
+    virtual void set_coarse(bool is_coarse) = 0;
+    /// Until the next begin(), queries are prepared with the doubt that the coarse operand would bring.
+    virtual void feign_coarse() = 0;
+};
+
+}  // namespace knn::device

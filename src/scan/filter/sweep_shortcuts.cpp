@@ -1,0 +1,117 @@
+// The steps of a scan that takes Shortcuts.
+
+#include "scan/filter/sweep.hpp"
+
+namespace knn::device {
+namespace {
+
+/// A self-join guesses its thresholds from one tile in so many.
+constexpr int seed_period = 16;
+/// Narrower bands would mix rows of very different lengths in a tile.
+constexpr int least_band_tiles = 48;
+/// The pairs within a band are scored twice, and all its hits must fit in a fixed share of the memory.
+constexpr int least_bands = 12;
+
+/// The shortest rows are near to every query, so a sample that began with them would make every guess too
+/// low.
+TileSet shortest_last(TileSet tiles) {
+    return tiles.slice(1, tiles.count);
+}
+
+}  // namespace
+
+int Sweep::guess_stages(TileSet tiles, int end, int64_t pairs) {
+    const auto rank_after = [&](int done) {
+        return guessed_rank(k_, static_cast<double>(done) / tiles.count);
+    };
+    int set_aside = 0;
+    for (int done = 0; done < end && !watch_.is_given_up();) {
+        // A stage that multiplies the rows by g finds about g times the rank.
+        const int64_t growth = rank_after(done) <= 8 ? 5 : 2;
+        const int64_t wanted = std::clamp<int64_t>(done * growth, 1, tiles_per_launch(all_.count));
+        const int count = static_cast<int>(end - done <= wanted + wanted / 4 ? end - done : wanted);
+        set_aside += run_stage(all_, tiles.slice(done, count), rank_after(done + count)).overflows;
+        watch_.advance(share_of(pairs, end, {done, done + count}));
+        done += count;
+    }
+    return set_aside;
+}
+
+void Sweep::mend(TileSet tiles) {
+    if (watch_.is_given_up()) return;
+    drain(all_, 1);
+    device_.begin_stage();
+    device_.shortcuts()->find_missed(all_.count);
+    missed_ = wait().stage.overflows;
+    if (missed_ == 0) return;
+    device_.shortcuts()->gather_missed(missed_);
+    Pace pace(k_, capacity_);
+    run_stages({Roster::missed, 0, missed_}, pace, tiles, 0);
+}
+
+bool Sweep::filter_by_guesses(int first_slot, int rows) {
+    const TileSet tiles = tiles_of(first_slot, rows);
+    if (is_grouped_) device_.load_groups(first_slot, rows);
+    watch_.begin_piece(int64_t{rows} * all_.count);
+    guess_stages(shortest_last(tiles), tiles.count, int64_t{rows} * all_.count);
+    mend(tiles);
+    pace_.record(tiles.count, static_cast<double>(k_));
+    return watch_.end_piece();
+}
+
+Sweep::Trial Sweep::try_coarse(int first_slot, int rows) {
+    const TileSet tiles = tiles_of(first_slot, rows);
+    if (is_grouped_) device_.load_groups(first_slot, rows);
+    device_.shortcuts()->feign_coarse();
+    const double set_aside = guess_stages(shortest_last(tiles), tiles.count, 0);
+    device_.rerank(all_, 1);
+    return {static_cast<double>(wait().reranked_pairs) / all_.count, set_aside / all_.count};
+}
+
+// With the rows in the order of falling thresholds, a pair that either of its rows wants passes the threshold
+// of the earlier one. So each band meets only itself and the bands after it.
+std::optional<bool> Sweep::join() {
+    Shortcuts& shortcuts = *device_.shortcuts();
+    const int rows = all_.count;
+    const TileSet tiles = tiles_of(0, rows);
+    const int64_t pairs = int64_t{rows} * rows;
+    watch_.begin_piece(pairs);
+
+    if (is_grouped_) device_.load_groups(0, rows);
+    const auto seed_tiles = static_cast<int>(divide_up(tiles.count, seed_period));
+    guess_stages(shortest_last(tiles), seed_tiles, 0);
+    device_.begin_stage();
+    shortcuts.keep_only_thresholds(rows, static_cast<double>(seed_tiles) / tiles.count);
+    if (wait().stage.overflows > rows / 4) return std::nullopt;
+
+    const int bands = std::clamp(tiles.count / least_band_tiles, least_bands, most_bands);
+    const auto band_tiles = static_cast<int>(divide_up(tiles.count, bands));
+    shortcuts.order_in_bands(rows, band_tiles * tile_rows);
+    if (is_grouped_) device_.load_groups(0, rows);
+    const int step = tiles_per_launch(band_tiles * tile_rows);
+    int64_t steps = 0;
+    for (int first = 0; first < tiles.count; first += band_tiles) steps += tiles.count - first;
+    int64_t done = 0;
+    for (int first = 0; first < tiles.count; first += band_tiles) {
+        const RowRange band{int64_t{first} * tile_rows, std::min((first + band_tiles) * tile_rows, rows)};
+        const TileSet later = tiles_of(band.begin, rows - band.begin);
+        for (int begin = 0; begin < later.count && !watch_.is_given_up(); begin += step) {
+            const TileSet some = later.slice(begin, std::min(step, later.count - begin));
+            device_.begin_stage();
+            shortcuts.filter_band(band, some);
+            if (wait().stage.overflows > 0) {
+                watch_.advance(-share_of(pairs, steps, {0, done}));
+                return std::nullopt;
+            }
+            watch_.advance(share_of(pairs, steps, {done, done + some.count}));
+            done += some.count;
+        }
+    }
+
+    const auto wanted = [&] { return device_.budget().read_values / 8 / capacity_; };
+    in_parts(all_, 1, wanted, [&](Members part) { shortcuts.settle_offers(part); });
+    mend(tiles);
+    return watch_.end_piece();
+}
+
+}  // namespace knn::device

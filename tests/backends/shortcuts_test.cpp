@@ -1,0 +1,75 @@
+// Searches on which a guessed threshold, a self-join or the rule for equal rows could go wrong. The variant
+// cuda_shortcuts takes those paths at any size.
+
+#include "tests/backends/harness.hpp"
+
+namespace knn::test {
+namespace {
+
+Problem self_join_of(const Table& rows, Metric metric, int64_t k) {
+    return {{metric, k, true}, rows, rows};
+}
+
+/// In clusters whose widths span a factor of a hundred, so that thresholds differ as much.
+Table uneven_rows(int64_t rows, int64_t columns) {
+    Random random(3);
+    const Table centres = random_rows(ElementType::float32, 9, columns, 4);
+    return {ElementType::float32, rows, columns, [&](int64_t row, int64_t column) {
+                return centres.at(row % 9, column) + random.normal() * std::pow(0.56, row % 9);
+            }};
+}
+
+TEST_P(FilterTest, TourOfSelfJoins) {
+    expect_exact(self_join_of(uneven_rows(1400, 20), Metric::euclidean, 4));
+    expect_exact(self_join_of(uneven_rows(700, 180), Metric::cosine, 2));
+}
+
+TEST_P(FilterTest, SelfJoinsOfferEachPairToBothRows) {
+    for (const Metric metric : all_metrics) {
+        const bool has_bits = metric == Metric::hamming;
+        expect_exact(self_join_of(
+            has_bits ? random_rows(ElementType::uint8, 1100, 9, 1) : uneven_rows(1100, 9), metric, 7));
+    }
+}
+
+TEST_P(FilterTest, SelfJoinsKeepToLimits) {
+    const Problem problem = self_join_of(uneven_rows(1300, 12), Metric::euclidean, 9);
+    const std::vector<Neighbor>& lists = expected_lists(problem, problem.rows());
+    std::vector<Neighbor> limits(problem.queries.rows(), no_neighbor());
+    for (size_t query = 0; query < limits.size(); query += 2) limits[query] = lists[query * 9 + query % 9];
+    expect_exact(problem, {}, limits);
+}
+
+// Near twins have the same length, so one tile holds them all, and a sample that has it guesses far too low.
+TEST_P(FilterTest, GuessesThatAreTooLowAreMended) {
+    Random random(5);
+    const Table originals = random_rows(ElementType::float32, 200, 8, 6);
+    const Table rows(ElementType::float32, 2400, 8, [&](int64_t row, int64_t column) {
+        return originals.at(row % 200, column) + 1e-5 * random.normal();
+    });
+    expect_exact(self_join_of(rows, Metric::euclidean, 14));
+    expect_exact({{Metric::euclidean, 14}, rows, originals});
+}
+
+TEST_P(FilterTest, TourOfEqualRows) {
+    Random random(7);
+    // The last column makes some of them differ in their bytes alone, and some in a single bit of their key.
+    const Table rows(ElementType::float64, 1500, 5, [&](int64_t row, int64_t column) {
+        if (row % 8 != 3) return random.normal();
+        return column < 4 ? 0.25 : row % 7 == 0 ? -0.0 : row % 11 == 0 ? 1e-160 : 0.0;
+    });
+    expect_exact(self_join_of(rows, Metric::euclidean, 5));
+    expect_exact({{Metric::manhattan, 5}, rows, Table(ElementType::float64, 3, 5, [](int64_t, int64_t) {
+                      return 0.24;
+                  })});
+}
+
+TEST_P(FilterTest, WholeTilesOfEqualRowsYieldTheirFirst) {
+    const Table rows(ElementType::uint8, 1300, 7,
+                     [](int64_t row, int64_t column) { return row % 50 == 0 ? (row + column) % 251 : 9; });
+    for (const int64_t k : {1, 20, 300})
+        expect_exact(self_join_of(rows, Metric::euclidean, k), {.chunk_rows = 400});
+}
+
+}  // namespace
+}  // namespace knn::test
