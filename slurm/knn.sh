@@ -224,7 +224,10 @@ main() {
     prepare_job
     # Empty for the self-check and for a command that cannot be resumed.
     output=$("$program" --print-output "$@") || exit
-    [[ -z $output ]] || set -- --resume "$@"
+    if [[ -n $output ]]; then
+        # A command's name must stay the first word.
+        if [[ $1 == -* ]]; then set -- --resume "$@"; else set -- "$1" --resume "${@:2}"; fi
+    fi
 
     say "job $job, run $((SLURM_RESTART_COUNT + 1)): ${launch[*]} $program $*"
     digest_before=$(checkpoint_digest)

@@ -65,6 +65,12 @@ void check_declared_box(const std::vector<double>& box, const ShardSource& train
             "--box auto needs a positive attribute BoxSize in the group Header, and {} has none. {}",
             first_path(train), remedy));
     }
+    if (!train.catalogue().options().columns.names.empty() &&
+        std::ranges::count(box, box.front()) != std::ssize(box)) {
+        throw InputError(fmt::format(
+            "the box of {} is no cube, and --box auto cannot tell which side each named column has. {}",
+            first_path(train), remedy));
+    }
     if (const std::vector<double> other = declared_box(queries); !other.empty() && other != box) {
         throw InputError(fmt::format("--box auto finds different boxes in {} and {}. {}", first_path(train),
                                      first_path(queries), remedy));

@@ -101,7 +101,7 @@ void finish_question(const Parser& parser, JobOptions& job) {
 }
 
 void add_reading(Parser& parser, JobOptions& job) {
-    parser.group("Reading, of both sides");
+    parser.group("Reading, of every table");
     add_table_shape(parser, job.read_options);
     parser.flag("--allow-unwritten", job.read_options.allow_unwritten,
                 "search a table that is, or looks, partly unwritten");

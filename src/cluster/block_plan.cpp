@@ -14,7 +14,7 @@ namespace {
 /// An entry of a list of any length: in its store, on its way between ranks, and gathered for writing.
 constexpr int64_t held_entry_bytes = 2 * PairStore::bytes_per_entry;
 constexpr int64_t least_held_entries = 1024;
-/// More would save nothing.
+/// More would save nothing, unless each block has to read the training rows again.
 constexpr int64_t most_held_entries = int64_t{1} << 24;
 
 /// With so many queries a rank, exchanging them costs more than reading every training row.
@@ -53,7 +53,7 @@ public:
 
         const int64_t block_bytes = spare_bytes / 4;
         const int64_t list_bytes = job_.goal.aim == Aim::pairs ? block_bytes / 2 : 0;
-        plan.most_entries = std::min(list_bytes / held_entry_bytes, most_held_entries);
+        plan.most_entries = list_bytes / held_entry_bytes;
         if (block_bytes - list_bytes < query_bytes(1)) return std::nullopt;
         if (job_.goal.aim == Aim::pairs && plan.most_entries < least_held_entries) return std::nullopt;
         plan.most_block_rows = (block_bytes - list_bytes) / query_bytes(ranks);
@@ -62,6 +62,7 @@ public:
         const int64_t part_bytes = part.size() * job_.train.row_bytes();
         plan.holds_part = part_bytes <= spare_bytes / (job_.question.grouping == Grouping::same ? 2 : 4) &&
                           suffices(spare_bytes - block_bytes - part_bytes, part.size());
+        if (plan.holds_part) plan.most_entries = std::min(plan.most_entries, most_held_entries);
         plan.budget.memory_bytes = spare_bytes - block_bytes - (plan.holds_part ? part_bytes : 0);
         return suffices(plan.budget.memory_bytes, part.size()) ? std::optional(plan) : std::nullopt;
     }

@@ -88,7 +88,7 @@ private:
     [[nodiscard]] int64_t within_part(int64_t rows) const;
     [[nodiscard]] int64_t ring_chunks() const;
 
-    /// Every host buffer: those of ChunkStream, Pipeline and ListExchange, the sources' and the back end's.
+    /// Every host buffer: those of ChunkStream and of the Pipeline's parts, the sources' and the back end's.
     [[nodiscard]] double memory(const Batching& batching, int64_t device_rows) const;
     [[nodiscard]] bool fits_memory(const Batching& batching, int64_t device_rows) const;
     [[nodiscard]] bool fits(const Batching& batching, int64_t device_rows) const;

@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import json
+import os
 import re
 import resource
 import shutil
@@ -125,6 +126,26 @@ def test_the_box_of_a_snapshot_is_used_or_mentioned(size, columns, box):
         assert "Pass --box auto" in knn(f"{search} {options}").stdout
     assert "Note:" not in knn(f"{search} --box auto", ranks=2).stdout
     Case(TRAIN[:, 1:] if columns else TRAIN, k=3, box=box).check()
+
+
+def test_a_box_that_is_in_doubt_is_refused():
+    for name, size in [("a.h5", [1.0, 2, 3]), ("b.h5", 4.0)]:
+        with h5py.File(name, "w") as file:
+            file["points"], file["table/x"], file["table/y"], file["table/z"] = TRAIN, *TRAIN.T
+            file.create_group("Header").attrs["BoxSize"] = size
+    search = f"-k 1 --box auto -o out.h5 --backend {BACKEND}"
+    assert "different boxes" in error_of(f"--train a.h5:points --query b.h5:points {search}")
+    assert "no cube" in error_of(f"--train a.h5:table --columns z,y,x {search}")
+
+
+@pytest.mark.parametrize("case", [dataclasses.replace(WITHIN, query=None), COMPONENTS, GROUPED])
+def test_a_signal_to_one_rank_stops_them_all(case):
+    question = f"{asking(case)} {SLOWLY}"
+    with paused(question, ranks=3) as run:
+        os.kill(run.pid(2), signal.SIGTERM)
+        assert "--resume" in run.end(75)
+    assert resume(question)["resumed"] > 0
+    case.check()
 
 
 @pytest.mark.parametrize("ranks,split", [(None, "train"), (2, "train"), (2, "queries")])

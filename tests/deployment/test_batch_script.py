@@ -50,6 +50,11 @@ def test_only_a_search_is_resumed(arguments):
     assert job("--train a -k 1 -o b") == f"{PROGRAM} --resume --train a -k 1 -o b\n0 b\n"
 
 
+def test_components_are_resumed_too():
+    options = "--train a --radius 1 -o b"
+    assert job(f"components {options}") == f"{PROGRAM} components --resume {options}\n0 b\n"
+
+
 @pytest.mark.parametrize("arguments", ["--config gone.toml", "-o"])
 def test_a_mistake_starts_no_ranks(arguments):
     assert job(arguments) == "2 \n"

@@ -21,7 +21,7 @@ namespace knn {
 namespace {
 
 constexpr int64_t value_bytes = sizeof(uint64_t);
-constexpr int64_t piece_values = mebibyte / value_bytes;
+constexpr int64_t written_piece_values = mebibyte / value_bytes;
 /// Each holds one piece. Writes to one file take turns in the kernel, so more would not help.
 constexpr int64_t most_writing_threads = 4;
 /// HDF5's, at the start of the file.
@@ -197,14 +197,14 @@ void ResultWriter::write_part(ArrayPart part, int threads, const ValueAt& value_
         throw Error(fmt::format("Values {} to {} do not fit {}:{}.", part.values.begin, part.values.end,
                                 file_->path(), arrays_[part.array].name));
     }
-    const int64_t shares =
-        std::min({int64_t{std::max(threads, 1)}, most_writing_threads, divide_up(count, piece_values)});
+    const int64_t shares = std::min(
+        {int64_t{std::max(threads, 1)}, most_writing_threads, divide_up(count, written_piece_values)});
     std::atomic<uint64_t> sum = 0;
     parallel_for(threads, shares, [&](int64_t index, int /*thread*/) {
         const RowRange share = even_part({0, count}, shares, index);
-        std::vector<uint64_t> buffer(std::min(piece_values, share.size()));
-        for (int64_t begin = share.begin; begin < share.end; begin += piece_values) {
-            const std::span piece(buffer.data(), std::min(piece_values, share.end - begin));
+        std::vector<uint64_t> buffer(std::min(written_piece_values, share.size()));
+        for (int64_t begin = share.begin; begin < share.end; begin += written_piece_values) {
+            const std::span piece(buffer.data(), std::min(written_piece_values, share.end - begin));
             for (int64_t i = 0; i < std::ssize(piece); ++i)
                 piece[i] = std::bit_cast<uint64_t>(value_at(begin + i));
             const int64_t offset = state_.starts[part.array] + (part.values.begin + begin) * value_bytes;
@@ -212,7 +212,7 @@ void ResultWriter::write_part(ArrayPart part, int threads, const ValueAt& value_
             file_->write(offset, piece.data(), std::ssize(piece) * value_bytes);
         }
     });
-    if (count >= piece_values) file_->start_flush();
+    if (count >= written_piece_values) file_->start_flush();
     state_.sum += sum;
     values_written_ += count;
     bytes_written_ += count * value_bytes;
