@@ -248,18 +248,18 @@ int64_t classify(const ResultReader& result, const WatchedLabels& labels, const 
     return classify_as<int64_t>(ArrayType::int64, result, labels, options, destination);
 }
 
-void regress(const ResultReader& result, const WatchedLabels& watched, const PredictOptions& options,
+void regress(const ResultReader& result, const WatchedLabels& targets, const PredictOptions& options,
              const Destination& destination) {
     check_prediction(result, options);
     destination.check();
-    const LabelSource& targets = watched.source();
-    if (targets.kind() == ValueKind::text) {
+    const LabelSource& source = targets.source();
+    if (source.kind() == ValueKind::text) {
         throw InputError(fmt::format("{} is text, which has no mean. To classify, give it as --labels.",
-                                     targets.locate(result.header().train_range().begin)));
+                                     source.locate(result.header().train_range().begin)));
     }
-    const int64_t outputs = targets.columns();
-    const Predictor<double> predictor(result, watched, options, destination,
-                                      [&](RowRange rows) { return read_targets(targets, rows); });
+    const int64_t outputs = source.columns();
+    const Predictor<double> predictor(result, targets, options, destination,
+                                      [&](RowRange rows) { return read_targets(source, rows); });
 
     Hdf5Output file(destination,
                     8 * static_cast<double>(result.header().queries()) * static_cast<double>(outputs));
