@@ -11,30 +11,36 @@
 
 namespace knn::cuda {
 
+/// What a cut needs to know of a tile.
+struct TileCut {
+    CutTerms terms;
+    int repeats;
+
+    __device__ TileCut(const Train& train, int tile)
+        : terms(train.tile_terms[tile]), repeats(train.tile_repeats[tile]) {}
+};
+
 /// One of a thread's queries.
 template <OperandType type>
 struct Watch {
     int query;  ///< −1 for padding, and once its list has overflowed
-    float cut_value;
+    /// An accumulator passes unless it is below this, which is of the same type.
+    int cut_bits;
 
     [[nodiscard]] __device__ CutTerms terms(const Queries& queries) const {
         return queries.terms[max(query, 0)];
     }
 
-    __device__ void aim(CutTerms own, CutTerms tile) {
-        cut_value = query < 0 || tile.offset == INFINITY ? INFINITY : cut(own, tile);
+    __device__ void aim(CutTerms own, TileCut tile, const Train& train) {
+        const float found = cut(own, tile.terms);
+        const float value =
+            query < 0 || tile.repeats > train.useful_repeats ? INFINITY : fmaxf(found, -INFINITY);
+        cut_bits = type == OperandType::int8 ? __float2int_ru(value) : __float_as_int(value);
     }
 
-    [[nodiscard]] __device__ bool passes(int sum) const {
-        return type == OperandType::int8 ? sum >= integer_cut() : !(__int_as_float(sum) < cut_value);
-    }
-
-    /// Any accumulator that passes is at least this as an integer. Positive floats order as their bits do,
-    /// and Hopper takes the maximum of three integers in one instruction.
-    [[nodiscard]] __device__ int integer_cut() const {
-        if constexpr (type == OperandType::int8)
-            return isnan(cut_value) ? INT_MIN : __float2int_ru(cut_value);
-        return cut_value > 0 ? __float_as_int(cut_value) : INT_MIN;
+    /// Call it after appending hits has failed. The hits of a query that has overflowed are of no use.
+    __device__ void drop_if_full(const Queries& queries) {
+        if (query >= 0 && __ldcg(&queries.counts[query]) > queries.capacity) query = -1;
     }
 };
 
@@ -77,99 +83,102 @@ __device__ void copy_group(const int (&sums)[size], int group, int (&out)[group_
 
 }  // namespace detail
 
-/// Finds the pairs that pass their query's cut, and appends them to its candidates. The last hits found are
-/// written only by flush(), so that the atomic addition that makes room for them can take its time.
+/// A bit for each of a thread's groups that has an accumulator which passes. The whole warp must call it, and
+/// `use` is called, by all of it, only if some thread has one.
+template <OperandType type, int size, typename Use>
+__device__ void find_groups(const int (&sums)[size], const Watch<type> (&watches)[2], Use use) {
+    constexpr int groups = size / detail::group_size;
+    // Positive floats order as their bits do, and Hopper takes the maximum of three integers in one
+    // instruction.
+    int maxima[groups];
+    int tops[2] = {INT_MIN, INT_MIN};
+#pragma unroll
+    for (int group = 0; group < groups; ++group) {
+        maxima[group] = detail::group_maximum(sums, group);
+        tops[group % 2] = max(tops[group % 2], maxima[group]);
+    }
+    const bool is_negative =
+        type == OperandType::float16 && min(watches[0].cut_bits, watches[1].cut_bits) <= 0;
+    if (!__any_sync(~0U, is_negative | (tops[0] >= watches[0].cut_bits) | (tops[1] >= watches[1].cut_bits)))
+        return;
+
+    unsigned found = 0;
+    if (type == OperandType::float16 && __any_sync(~0U, is_negative)) {
+#pragma unroll
+        for (int group = 0; group < groups; ++group) {
+            float maximum = -INFINITY;
+#pragma unroll
+            for (int i = 0; i < detail::group_size; ++i)
+                maximum = fmaxf(maximum, __int_as_float(sums[detail::group_member(group, i)]));
+            found |= maximum < __int_as_float(watches[group % 2].cut_bits) ? 0 : 1U << group;
+        }
+    } else {
+#pragma unroll
+        for (int group = 0; group < groups; ++group)
+            found |= maxima[group] >= watches[group % 2].cut_bits ? 1U << group : 0;
+    }
+    use(found);
+}
+
+/// A group, taken out of the accumulators.
 template <OperandType type>
-class HitFinder {
-public:
-    __device__ explicit HitFinder(bool has_spares) : has_spares_(has_spares) {}
+struct alignas(16) Hits {
+    int sums[detail::group_size];
+    Watch<type> watched;
+    int position;
 
     /// `first_position` is that of the warp's first training row.
     template <int size>
-    __device__ void search(const int (&sums)[size], Watch<type> (&watches)[2], int first_position,
-                           const Queries& queries, const Train& train) {
-        constexpr int groups = size / detail::group_size;
-        unsigned promising = 0;
-#pragma unroll
-        for (int query = 0; query < 2; ++query) {
-            int maxima[groups / 2];
-            int maximum = INT_MIN;
-#pragma unroll
-            for (int i = 0; i < groups / 2; ++i) {
-                maxima[i] = detail::group_maximum(sums, 2 * i + query);
-                maximum = max(maximum, maxima[i]);
-            }
-            const int integer_cut = watches[query].integer_cut();
-            if (maximum < integer_cut) continue;
-#pragma unroll
-            for (int i = 0; i < groups / 2; ++i)
-                promising |= maxima[i] >= integer_cut ? 1U << (2 * i + query) : 0;
-        }
-
-        for (; promising != 0; promising &= promising - 1) {
-            write_held(watches, queries);
-            const int group = __ffs(static_cast<int>(promising)) - 1;
-            detail::copy_group<0, groups>(sums, group, held_);
-            position_ = first_position + 32 * (group / 2) + 2 * static_cast<int>(threadIdx.x % 4);
-            reserve(group % 2 != 0 ? watches[1] : watches[0], queries, train);
-        }
-        __syncwarp();
+    __device__ static Hits of(const int (&all)[size], const Watch<type> (&watches)[2], int group,
+                              int first_position) {
+        Hits hits;
+        detail::copy_group<0, size / detail::group_size>(all, group, hits.sums);
+        hits.watched = group % 2 != 0 ? watches[1] : watches[0];
+        hits.position = first_position + 32 * (group / 2) + 2 * static_cast<int>(threadIdx.x % 4);
+        return hits;
     }
 
-    __device__ void flush(Watch<type> (&watches)[2], const Queries& queries) {
-        write_held(watches, queries);
-        __syncwarp();
-    }
+    [[nodiscard]] __device__ int position_of(int i) const { return position + 8 * (i / 2) + i % 2; }
 
-private:
-    __device__ void reserve(Watch<type> watched, const Queries& queries, const Train& train) {
-        query_ = watched.query;
-        if (query_ < 0) return;
+    /// Makes candidates of those that pass. False if there was no room.
+    __device__ bool append(const Queries& queries, const Train& train) const {
+        const int query = watched.query;
+        if (query < 0) return true;
+        unsigned wanted = 0;
 #pragma unroll
-        for (int i = 0; i < detail::group_size; ++i) hits_ |= watched.passes(held_[i]) ? 1U << i : 0;
-        // A query's own group may be nearest, and hits that are not wanted would flood its candidates.
+        for (int i = 0; i < detail::group_size; ++i) {
+            const bool is_below = type == OperandType::int8
+                                      ? sums[i] < watched.cut_bits
+                                      : __int_as_float(sums[i]) < __int_as_float(watched.cut_bits);
+            wanted |= is_below ? 0 : 1U << i;
+        }
+        // A query's own group may be nearest, and hits that are not wanted would flood its candidates. So
+        // would spares.
         if (queries.admission.is_grouped()) {
-            const int own = queries.admission.query_groups[query_];
+            const int own = queries.admission.query_groups[query];
 #pragma unroll
-            for (int i = 0; i < detail::group_size; i += 2) {
-                const int2 two = __ldg(reinterpret_cast<const int2*>(train.groups + position_ + 4 * i));
-                hits_ &= ~((queries.admission.admits_group(own, two.x) ? 0 : 1U << i) |
-                           (queries.admission.admits_group(own, two.y) ? 0 : 2U << i));
-            }
-        }
-        if (has_spares_) {
-#pragma unroll 1
             for (int i = 0; i < detail::group_size; ++i)
-                hits_ &= ~(train.is_spare(position_ + 8 * (i / 2) + i % 2) ? 1U << i : 0);
+                wanted &= ~(queries.admission.admits_group(own, train.groups[position_of(i)]) ? 0 : 1U << i);
+        } else if (train.has_spares()) {
+#pragma unroll
+            for (int i = 0; i < detail::group_size; ++i)
+                wanted &= ~(train.is_spare(position_of(i)) ? 1U << i : 0);
         }
-        if (hits_ != 0) index_ = atomicAdd(&queries.counts[query_], __popc(hits_));
-    }
+        if (wanted == 0) return true;
 
-    __device__ void write_held(Watch<type> (&watches)[2], const Queries& queries) {
-#pragma unroll 1
-        for (; hits_ != 0; hits_ &= hits_ - 1, ++index_) {
-            if (index_ >= queries.capacity) {
-                for (Watch<type>& watched : watches)
-                    watched.query = watched.query == query_ ? -1 : watched.query;
-                continue;
-            }
-            const int i = __ffs(static_cast<int>(hits_)) - 1;
-            const auto of_two = [&](int first) { return (i & 1) != 0 ? held_[first + 1] : held_[first]; };
-            const auto of_four = [&](int first) { return (i & 2) != 0 ? of_two(first + 2) : of_two(first); };
-            const int sum = (i & 4) != 0 ? of_four(4) : of_four(0);
-            const int64_t candidate = queries.first_candidate(query_) + index_;
-            queries.places[candidate] = position_ + 8 * (i / 2) + i % 2;
-            queries.values[candidate].accumulator =
-                type == OperandType::int8 ? __int2float_rn(sum) : __int_as_float(sum);
+        const int index = atomicAdd(&queries.counts[query], __popc(wanted));
+        if (index + __popc(wanted) > queries.capacity) return false;
+        int* places = queries.places + queries.first_candidate(query) + index;
+        CandidateValue* values = queries.values + queries.first_candidate(query) + index;
+#pragma unroll
+        for (int i = 0; i < detail::group_size; ++i) {
+            if ((wanted >> i & 1) == 0) continue;
+            *places++ = position_of(i);
+            values++->accumulator =
+                type == OperandType::int8 ? __int2float_rn(sums[i]) : __int_as_float(sums[i]);
         }
+        return true;
     }
-
-    bool has_spares_;
-    int held_[detail::group_size] = {};
-    unsigned hits_ = 0;  ///< a bit for each of held_ that has yet to be written
-    int query_ = 0;
-    int position_ = 0;
-    int index_ = 0;
 };
 
 }  // namespace knn::cuda

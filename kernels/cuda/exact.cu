@@ -9,32 +9,58 @@ namespace {
 constexpr int rerank_threads = 64;
 constexpr int rerank_teams = rerank_threads / team_threads;
 
+/// So many of a query's columns are widened once, into shared memory.
+constexpr int most_cached_columns = 8 * strip_columns;
+
+__device__ void store_strip(double* to, const Strip& strip) {
+#pragma unroll
+    for (int i = 0; i < strip_values; ++i) to[strip_column(0, i)] = strip.values[i];
+}
+
 /// A team takes a pair. Blocks stride through the queries in x, and through a query's candidates in y.
 template <Metric metric>
-__global__ void __launch_bounds__(rerank_threads)
+__global__ void __launch_bounds__(rerank_threads, 16)
     rerank_kernel(const __grid_constant__ Queries queries, QuerySet set, const __grid_constant__ Points train,
-                  int min_count, Tally* tally) {
+                  int min_count, int cached_columns, Tally* tally) {
+    extern __shared__ double cached[];
+    const auto columns = static_cast<int>(train.rows.columns);
+    const auto first = static_cast<int>(blockIdx.y * rerank_teams);
+    const auto step = static_cast<int>(gridDim.y * rerank_teams);
     unsigned long long pairs = 0;
     for (int member = blockIdx.x; member < set.count; member += gridDim.x) {
         const int query = set[member];
         const int count = queries.counts[query];
-        if (count < min_count) continue;
+        if (count < min_count || count <= first) continue;
         pairs += count;
+        const int* places = queries.places + queries.first_candidate(query);
+        int next_place = places[min(first + team_index(), count - 1)];
         const Point query_point(metric, queries.points, query);
-        const Strip query_front = query_point.strip(0);
-        for (int i = blockIdx.y * rerank_teams + team_index(); i < count; i += gridDim.y * rerank_teams) {
-            const int64_t candidate = queries.first_candidate(query) + i;
-            const Point train_point(metric, train, queries.places[candidate]);
+        __syncthreads();
+        for (int column = team_index() * strip_columns; column < cached_columns;
+             column += rerank_teams * strip_columns)
+            store_strip(cached + column, query_point.strip(column));
+        __syncthreads();
+
+        for (int i = first + team_index(); i < count; i += step) {
+            const Point train_point(metric, train, next_place);
+            next_place = places[min(i + step, count - 1)];
             double partial = 0;
-            for (int column = 0; column < train.rows.columns; column += strip_columns) {
+            int column = 0;
+            for (; column < cached_columns; column += strip_columns) {
                 const Strip x = train_point.strip(column);
-                const Strip q = column == 0 ? query_front : query_point.strip(column);
+#pragma unroll
+                for (int j = 0; j < strip_values; ++j)
+                    partial = accumulate(metric, partial, cached[strip_column(column, j)], x.values[j]);
+            }
+            for (; column < columns; column += strip_columns) {
+                const Strip x = train_point.strip(column);
+                const Strip q = query_point.strip(column);
 #pragma unroll
                 for (int j = 0; j < strip_values; ++j)
                     partial = accumulate(metric, partial, q.values[j], x.values[j]);
             }
             const double key = key_of_total(metric, team_total(metric, partial));
-            if (team_lane() == 0) queries.values[candidate].key = key;
+            if (team_lane() == 0) queries.values[queries.first_candidate(query) + i].key = key;
         }
     }
     if (threadIdx.x == 0 && blockIdx.y == 0 && pairs > 0) atomicAdd(&tally->reranked_pairs, pairs);
@@ -49,11 +75,6 @@ constexpr int block_queries = 32;
 constexpr int block_rows = 16;
 static_assert(block_queries * block_rows == scan_teams * team_pairs && block_rows == scan_teams &&
               tile_rows <= scan_threads);
-
-__device__ void store_strip(double (&to)[strip_columns], const Strip& strip) {
-#pragma unroll
-    for (int i = 0; i < strip_values; ++i) to[strip_column(0, i)] = strip.values[i];
-}
 
 /// One level of the fixed tree for many pairs at once. Each thread gives away half of its pairs' sums and
 /// completes the other half, so that after all levels thread l holds pairs 2 l and 2 l + 1.
@@ -152,9 +173,10 @@ void rerank(Launch launch, Space space, Queries queries, QuerySet set, Train tra
     const int64_t shares =
         std::min<int64_t>(divide_up(launch.multiprocessors * 32, set.count), queries.capacity / rerank_teams);
     const dim3 grid(resident_blocks(launch, set, rerank_threads), shares);
+    const int cached = std::min<int>(round_up(train.points.rows.columns, strip_columns), most_cached_columns);
     with_metric(space.certificate.metric, [&](auto metric) {
-        rerank_kernel<metric()>
-            <<<grid, rerank_threads, 0, launch.stream>>>(queries, set, train.points, min_count, tally);
+        rerank_kernel<metric()><<<grid, rerank_threads, cached * sizeof(double), launch.stream>>>(
+            queries, set, train.points, min_count, cached, tally);
     });
 }
 

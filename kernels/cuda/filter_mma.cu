@@ -113,10 +113,9 @@ __global__ void __launch_bounds__(threads, 1)
             work.set, first_member + warp_member + 8 * i + static_cast<int>(threadIdx.x % 32 / 4));
     }
 
-    const bool has_spares = work.train.has_spares();
     for (int half = 0; half < 2 * tiles.count; ++half) {
         const int first_position = using_now.first_position();
-        const CutTerms tile_terms = work.train.terms_of(using_now.tile, has_spares);
+        const TileCut tile(work.train, using_now.tile);
         int sums[2][64] = {};
         for (int slice = 0; slice < slices; ++slice, using_now.advance(work.tiles, slices, stages)) {
             if (stages == 1) {
@@ -140,10 +139,17 @@ __global__ void __launch_bounds__(threads, 1)
         }
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
-            for (Watch<type>& watched : watches[i]) watched.aim(watched.terms(work.queries), tile_terms);
-            HitFinder<type> finder(has_spares);
-            finder.search(sums[i], watches[i], first_position, work.queries, work.train);
-            finder.flush(watches[i], work.queries);
+            for (Watch<type>& watched : watches[i])
+                watched.aim(watched.terms(work.queries), tile, work.train);
+            find_groups(sums[i], watches[i], [&](unsigned found) {
+                for (; found != 0; found &= found - 1) {
+                    const auto hits = Hits<type>::of(sums[i], watches[i], __ffs(static_cast<int>(found)) - 1,
+                                                     first_position);
+                    if (hits.append(work.queries, work.train)) continue;
+                    for (Watch<type>& watched : watches[i]) watched.drop_if_full(work.queries);
+                }
+                __syncwarp();
+            });
         }
     }
 }

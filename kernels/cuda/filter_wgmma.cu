@@ -43,8 +43,53 @@ struct Barriers {
     uint64_t queries_emptied;
 };
 
+/// Appending a hit takes a warp longer than a tile's product, and its warpgroup waits for it. So a warp saves
+/// hits up in shared memory, and appends them when it has one for each thread.
+template <OperandType type>
+class HitQueue {
+public:
+    static constexpr int length = 32;
+
+    __device__ explicit HitQueue(Hits<type>* entries) : entries_(entries) {}
+
+    /// As for find_groups().
+    template <int size>
+    __device__ void add(unsigned found, const int (&sums)[size], Watch<type> (&watches)[2],
+                        int first_position, const FilterWork& work) {
+        for (unsigned left = __reduce_or_sync(~0U, found); left != 0;) {
+            const int group = 31 - __clz(static_cast<int>(left));
+            left ^= 1U << group;
+            const bool is_own = (found >> group & 1) != 0;
+            const unsigned owners = __ballot_sync(~0U, is_own);
+            if (count_ + __popc(owners) > length && !flush(work)) {
+                for (Watch<type>& watched : watches) watched.drop_if_full(work.queries);
+            }
+            const Hits<type> hits = Hits<type>::of(sums, watches, group, first_position);
+            if (is_own) entries_[count_ + __popc(owners & ~(~0U << threadIdx.x % 32))] = hits;
+            count_ += __popc(owners);
+        }
+    }
+
+    /// False if some query had no room.
+    __device__ bool flush(const FilterWork& work) {
+        const int lane = threadIdx.x % 32;
+        __syncwarp();
+        const bool fits = lane >= count_ || Hits<type>(entries_[lane]).append(work.queries, work.train);
+        __syncwarp();
+        count_ = 0;
+        return __all_sync(~0U, fits);
+    }
+
+private:
+    Hits<type>* entries_;
+    int count_ = 0;
+};
+
+constexpr int queued_hits = 4 * groups * HitQueue<OperandType::int8>::length;
+constexpr int static_shared_bytes = sizeof(Barriers) + queued_hits * sizeof(Hits<OperandType::int8>) + 16;
+
 SharedLayout make_layout(Operand operand, int shared_bytes) {
-    const int room = (shared_bytes - swizzle_alignment - static_cast<int>(sizeof(Barriers))) / panel_bytes;
+    const int room = (shared_bytes - swizzle_alignment - static_shared_bytes) / panel_bytes;
     const int slices = operand.slices();
     const bool stay = room - slices * groups >= 4 * tile_panels;
     const int resident_panels = stay ? slices * groups : 0;
@@ -174,6 +219,8 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     const uint32_t stage_step = ptx::opaque(layout.stage_bytes / 16);
     const uint32_t query_stage_step = ptx::opaque(layout.queries_stay ? 0 : stage_step);
     const uint32_t query_slice_step = ptx::opaque(layout.queries_stay ? groups * panel_bytes / 16 : 0);
+    const auto slices = static_cast<int>(ptx::opaque(layout.slices));
+    const auto stages = static_cast<int>(ptx::opaque(layout.stages));
     const auto rows_at = [&](Cursor at) { return first_rows + at.stage * stage_step; };
     const auto queries_at = [&](Cursor at, int slice) {
         return first_queries + at.stage * query_stage_step + slice * query_slice_step;
@@ -183,8 +230,8 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
     };
 
     int sums[128] = {};
-    const bool has_spares = work.train.has_spares();
-    HitFinder<type> finder(has_spares);
+    __shared__ Hits<type> queued[queued_hits];
+    HitQueue<type> queue(queued + threadIdx.x / 32 * HitQueue<type>::length);
     Cursor cursor;
     int item_parity = 1;
     for (int item = blockIdx.x / cluster_blocks; item < pipeline.schedule.items();
@@ -196,11 +243,12 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
         if (layout.queries_stay) ptx::barrier_wait(pipeline.queries_filled(), item_parity ^= 1);
 
         const TileSet tiles = work.tiles.part(pipeline.schedule.parts, pipeline.schedule.part(item));
-        for (int left = tiles.count, tile = tiles[0]; left > 0; --left, tile = work.tiles.after(tile)) {
-            const CutTerms tile_terms = work.train.terms_of(tile, has_spares);
+        int next_tile = tiles[0];
+        TileCut next_cut(work.train, next_tile);
+        for (int left = tiles.count; left > 0; --left) {
             int previous = 0;
 #pragma unroll 1
-            for (int slice = 0; slice + 1 < layout.slices; ++slice, cursor.advance(layout.stages)) {
+            for (int slice = 0; slice + 1 < slices; ++slice, cursor.advance(stages)) {
                 wait_until_filled(cursor);
                 multiply_slice<type, slice_steps>(sums, queries_at(cursor, slice), rows_at(cursor),
                                                   slice > 0);
@@ -209,23 +257,28 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
                 previous = cursor.stage;
             }
             wait_until_filled(cursor);
-            multiply_slice<type, last_steps>(sums, queries_at(cursor, layout.slices - 1), rows_at(cursor),
-                                             layout.slices > 1);
-            for (int i = 0; i < 2; ++i) watches[i].aim(terms[i], tile_terms);
-            finder.flush(watches, work.queries);
+            multiply_slice<type, last_steps>(sums, queries_at(cursor, slices - 1), rows_at(cursor),
+                                             slices > 1);
+
+            // While the tensor cores work.
+            for (int i = 0; i < 2; ++i) watches[i].aim(terms[i], next_cut, work.train);
+            const int first_position = next_tile * tile_rows;
+            next_tile = work.tiles.after(next_tile);
+            next_cut = {work.train, next_tile};
+            const int last = cursor.stage;
+            cursor.advance(stages);
             ptx::wgmma_wait<1>();
-            if (layout.slices > 1) release(previous);
+            if (slices > 1) release(previous);
             ptx::wgmma_wait<0>();
             ptx::pin_registers(sums);
-            release(cursor.stage);
-            cursor.advance(layout.stages);
-            if (left == 1 && layout.queries_stay && lane == 0)
-                ptx::barrier_arrive(pipeline.queries_emptied());
+            release(last);
 
-            finder.search(sums, watches, tile * tile_rows, work.queries, work.train);
+            find_groups(sums, watches,
+                        [&](unsigned found) { queue.add(found, sums, watches, first_position, work); });
         }
-        finder.flush(watches, work.queries);
+        if (layout.queries_stay && lane == 0) ptx::barrier_arrive(pipeline.queries_emptied());
     }
+    queue.flush(work);
 }
 
 template <OperandType type, int last_steps>

@@ -106,13 +106,6 @@ struct Train {
     [[nodiscard]] KNN_HOST_DEVICE bool is_spare(int position) const {
         return repeats[position] > useful_repeats;
     }
-
-    /// The offset of a tile of spares is infinite.
-    [[nodiscard]] KNN_HOST_DEVICE CutTerms terms_of(int tile, bool with_spares) const {
-        CutTerms terms = tile_terms[tile];
-        if (with_spares && tile_repeats[tile] > useful_repeats) terms.offset = INFINITY;
-        return terms;
-    }
 };
 
 /// The threshold of a query that has been set aside, to be searched again without shortcuts. Nothing passes

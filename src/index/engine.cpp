@@ -10,6 +10,7 @@
 #include "core/merge.hpp"
 #include "core/parallel.hpp"
 #include "core/reference.hpp"
+#include "index/page_warmer.hpp"
 #include "index/sharing.hpp"
 
 namespace knn {
@@ -164,7 +165,11 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
     const Metric metric = call.question.metric;
     Task task = call.task();
     task.lists_on_device = output.device.has_value();
+    const size_t entries = output.device || own_.budget().device_bytes == 0 ? 0 : output.queries * k;
+    PageWarmer warmer{std::as_writable_bytes(std::span(output.distances, entries)),
+                      std::as_writable_bytes(std::span(output.neighbors, entries))};
     task.deliver = [&](RowRange queries, std::span<const Neighbor> lists) {
+        warmer.stop();
         double* distances = output.distances + queries.begin * k;
         int64_t* neighbors = output.neighbors + queries.begin * k;
         if (output.device) return own_.device_arrays()->split(metric, lists, distances, neighbors);

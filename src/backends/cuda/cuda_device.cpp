@@ -57,6 +57,16 @@ private:
         gpu_.run(gather_queries, work_->operand, set({Roster::missed, 0, count}), work_->retried_operand);
     }
 
+    void download_missed(int count, std::span<Neighbor> lists) override {
+        std::vector<int> queries(count);
+        copy(queries.data(), work_->missed, count * int64_t{sizeof(int)}, gpu_.stream());
+        gpu_.synchronize();
+        for (const int query : queries) {
+            copy(&lists[query * space_.k], work_->queries.lists + query * space_.k,
+                 space_.k * int64_t{sizeof(Neighbor)}, gpu_.stream());
+        }
+    }
+
     [[nodiscard]] const std::byte* stored_rows(int64_t first_slot) const override {
         return held_->train.points.rows.row(first_slot);
     }

@@ -315,7 +315,8 @@ void DeviceBackend::sweep_held(Sweep& sweep, const ScanRequest& request, const R
         const auto slot = static_cast<int>(stay.first_slot + done);
         const auto span = static_cast<int>(*end - done);
         const bool is_guessed = done == 0 && span >= rows / 4 && guesses(request, span);
-        if (!(is_guessed ? sweep.filter_by_guesses(slot, span) : sweep.filter(slot, span))) return;
+        if (!(is_guessed ? sweep.filter_by_guesses(slot, span, span == rows) : sweep.filter(slot, span)))
+            return;
         outcome.finished.end += *end - done;
     }
 }

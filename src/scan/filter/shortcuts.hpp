@@ -24,6 +24,8 @@ public:
     virtual void find_missed(int queries) = 0;
     /// As Device::gather_retried(), and into the same memory.
     virtual void gather_missed(int count) = 0;
+    /// As Device::download(), with a copy for each.
+    virtual void download_missed(int count, std::span<Neighbor> lists) = 0;
 
     // A self-join. Its rows lie in the slots from 0 on, as one span.
 

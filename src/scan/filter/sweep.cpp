@@ -199,13 +199,24 @@ int64_t Sweep::finish() {
         drain(all_, 1);
         return static_cast<int64_t>(wait().reranked_pairs);
     }
+    // Starting a copy takes as long as moving this.
+    constexpr int64_t copy_entries = 8192;
+    if (is_sent_ && missed_ * copy_entries <= all_.count * k_) {
+        drain({Roster::missed, 0, missed_}, 1);
+        device_.shortcuts()->download_missed(missed_, request_.lists);
+    } else {
+        drain_and_download();
+    }
+    return static_cast<int64_t>(wait().reranked_pairs);
+}
+
+void Sweep::drain_and_download() {
     // A part's lists travel while the next part is re-ranked.
     const auto wanted = [&] { return 32.0 * mebibyte / sizeof(Neighbor) / static_cast<double>(k_); };
     in_parts(all_, 1, wanted, [&](Members part) {
         drain(part, 1);
         device_.download(part, request_.lists);
     });
-    return static_cast<int64_t>(wait().reranked_pairs);
 }
 
 Tally Sweep::wait() {

@@ -42,7 +42,7 @@ public:
     // These need the device's Shortcuts, and only the first span of a scan can take one.
 
     /// As filter(), but with thresholds that are guessed, and checked at the end.
-    [[nodiscard]] bool filter_by_guesses(int first_slot, int rows);
+    [[nodiscard]] bool filter_by_guesses(int first_slot, int rows, bool is_last);
     /// As filter(), for a self-join, scoring each pair once. Empty if these rows do not suit that, and then
     /// neither this sweep nor the order of the rows is of any further use.
     [[nodiscard]] std::optional<bool> join();
@@ -78,7 +78,8 @@ private:
     /// Takes all queries through the first `end` tiles. Returns how many were set aside.
     int guess_stages(TileSet tiles, int end, int64_t pairs);
     /// Merges what a shortcut found, and searches again for the queries that it failed.
-    void mend(TileSet tiles);
+    void mend(TileSet tiles, bool is_last);
+    void drain_and_download();
     void retry(Members members, TileSet tiles);
     void scan_exactly(Members members, TileSet tiles);
     void drain(Members members, int min_count);
@@ -102,6 +103,8 @@ private:
     bool must_upload_;
     int admitted_ = 0;
     int missed_ = 0;
+    /// All lists but those of the missed queries have been downloaded.
+    bool is_sent_ = false;
     const double& most_span_pairs_;
     Watch watch_;
 };

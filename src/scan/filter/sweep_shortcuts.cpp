@@ -5,12 +5,15 @@
 namespace knn::device {
 namespace {
 
-/// A self-join guesses its thresholds from one tile in so many.
-constexpr int seed_period = 16;
+/// A self-join guesses its thresholds from one tile in so many. Long lists have less room to spare for a
+/// loose guess.
+constexpr int seed_period(int64_t k) {
+    return k < 48 ? 12 : 8;
+}
 /// Narrower bands would mix rows of very different lengths in a tile.
-constexpr int least_band_tiles = 48;
+constexpr int least_band_tiles = 144;
 /// The pairs within a band are scored twice, and all its hits must fit in a fixed share of the memory.
-constexpr int least_bands = 12;
+constexpr int least_bands = 14;
 
 /// The shortest rows are near to every query, so a sample that began with them would make every guess too
 /// low.
@@ -37,9 +40,11 @@ int Sweep::guess_stages(TileSet tiles, int end, int64_t pairs) {
     return set_aside;
 }
 
-void Sweep::mend(TileSet tiles) {
+void Sweep::mend(TileSet tiles, bool is_last) {
     if (watch_.is_given_up()) return;
-    drain(all_, 1);
+    // Short lists would mostly have to be sent again.
+    is_sent_ = is_last && request_.collector == nullptr && k_ >= 64;
+    is_sent_ ? drain_and_download() : drain(all_, 1);
     device_.begin_stage();
     device_.shortcuts()->find_missed(all_.count);
     missed_ = wait().stage.overflows;
@@ -49,12 +54,12 @@ void Sweep::mend(TileSet tiles) {
     run_stages({Roster::missed, 0, missed_}, pace, tiles, 0);
 }
 
-bool Sweep::filter_by_guesses(int first_slot, int rows) {
+bool Sweep::filter_by_guesses(int first_slot, int rows, bool is_last) {
     const TileSet tiles = tiles_of(first_slot, rows);
     if (is_grouped_) device_.load_groups(first_slot, rows);
     watch_.begin_piece(int64_t{rows} * all_.count);
     guess_stages(shortest_last(tiles), tiles.count, int64_t{rows} * all_.count);
-    mend(tiles);
+    mend(tiles, is_last);
     pace_.record(tiles.count, static_cast<double>(k_));
     return watch_.end_piece();
 }
@@ -76,9 +81,10 @@ std::optional<bool> Sweep::join() {
     const TileSet tiles = tiles_of(0, rows);
     const int64_t pairs = int64_t{rows} * rows;
     watch_.begin_piece(pairs);
+    admit_all();
 
     if (is_grouped_) device_.load_groups(0, rows);
-    const auto seed_tiles = static_cast<int>(divide_up(tiles.count, seed_period));
+    const auto seed_tiles = static_cast<int>(divide_up(tiles.count, seed_period(k_)));
     guess_stages(shortest_last(tiles), seed_tiles, 0);
     device_.begin_stage();
     shortcuts.keep_only_thresholds(rows, static_cast<double>(seed_tiles) / tiles.count);
@@ -110,7 +116,7 @@ std::optional<bool> Sweep::join() {
 
     const auto wanted = [&] { return device_.budget().read_values / 8 / capacity_; };
     in_parts(all_, 1, wanted, [&](Members part) { shortcuts.settle_offers(part); });
-    mend(tiles);
+    mend(tiles, true);
     return watch_.end_piece();
 }
 
