@@ -16,7 +16,7 @@ std::vector<double> snapshot_box(const std::string& path) {
     std::vector<double> lengths = hdf5::number_attribute(header.id(), "BoxSize", hdf5::Checker(path));
     const auto is_length = [](double length) { return length > 0 && is_valid_value(length); };
     if (lengths.empty() || !std::ranges::all_of(lengths, is_length)) return {};
-    if (std::ranges::count(lengths, lengths.front()) == std::ssize(lengths)) lengths.resize(1);
+    if (std::ranges::count(lengths, lengths.front()) == std::ssize(lengths)) return {lengths.front()};
     return lengths;
 }
 

@@ -52,7 +52,8 @@ LabelShard field_numbers(hid_t file, const ShardName& name, const std::string& d
         members_of(check.own(open_dataset(file, dataset).release()).id(), check);
     const bool is_number =
         std::ranges::any_of(members, [&](const Member& one) { return one.name == field && one.number; });
-    const TableColumn column{{field, 1, is_number}, dataset, field};
+    const Heading heading{field, 1, is_number};
+    const TableColumn column{heading, dataset, field};
     Shard shard = table_shard(file, name, {column}, {.allow_unwritten = true});
     shard.one_dimensional = true;
     return written_labels(std::move(shard));
@@ -247,8 +248,11 @@ LabelShard labels_at(hid_t file, const ShardName& name, int depth) {
     ReadOptions options{.allow_unwritten = true};
     if (target.kind == dataset) {
         const Outline outline = outline_of(target.object.id(), check);
-        if (outline.has_text && (outline.rank == 1 || outline.rank == 2))
-            return text_labels(file, name, {.dataset = target.path}, depth == 0);
+        if (outline.has_text && (outline.rank == 1 || outline.rank == 2)) {
+            TableColumn whole;
+            whole.dataset = target.path;
+            return text_labels(file, name, whole, depth == 0);
+        }
         // MATLAB has no 1-D arrays, and most of its functions make a row.
         options.transposed = outline.is_matlab && outline.rows == 1;
     }
