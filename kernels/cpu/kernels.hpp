@@ -35,19 +35,30 @@ struct Points {
     const UnitFactors* factors;
 };
 
+/// The terms of a cut for each pair of some tiles and a panel, and the pairs to which it applies.
+struct Cuts {
+    /// One a query, padded to whole tiles.
+    const CutTerms* of_queries = nullptr;
+    /// The four members of CutTerms in order, each as an array over the panel's rows.
+    const float* of_rows = nullptr;
+    /// A bit for each of the panel's rows. The others are dropped.
+    uint64_t wanted_rows = 0;
+    /// The same, as a 0 or 1 for each query. Only FilterJob::mirrored has it.
+    const uint8_t* wanted_queries = nullptr;
+};
+
 /// One panel and some tiles.
 struct FilterJob {
     int64_t words;
     int64_t queries;
     const uint32_t* tiles;
-    /// One a query, padded to whole tiles.
-    const CutTerms* query_terms;
     const uint32_t* panel;
-    /// The four members of CutTerms in order, each as an array over the panel's rows.
-    const float* train_terms;
+    Cuts cuts;
+    /// In a self-join: whether the query could be a neighbour of the row.
+    Cuts mirrored;
 };
 
-/// A pair that cut() does not drop. It may involve the padding of a tile or a panel.
+/// A pair that either cut keeps. It may involve the padding of a tile.
 struct Hit {
     uint16_t query;
     uint16_t row;

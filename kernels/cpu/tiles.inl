@@ -46,20 +46,43 @@ HWY_INLINE auto is_dropped(FloatVector scores, const CutTerms& query, const floa
     return hn::Lt(scores, hn::Mul(cuts, hn::Mul(hn::Set(floats, query.inverse_scale), term(3))));
 }
 
+constexpr int64_t tile_pairs = tile_queries * panel_rows;
+static_assert(64 % panel_rows == 0);
+
+/// A bit for each pair, query after query.
+using TileBits = std::array<uint64_t, divide_up(tile_pairs, 64)>;
+
+/// Adds the pairs that the mirrored cuts keep.
+HWY_INLINE void keep_mirrored(const Cuts& cuts, int64_t first, const float* scores, TileBits& kept) {
+    KNN_UNROLL
+    for (int64_t query = 0; query < tile_queries; ++query) {
+        if (cuts.wanted_queries[first + query] == 0) continue;
+        uint64_t dropped = 0;
+        KNN_UNROLL
+        for (int64_t row = 0; row < panel_rows; row += float_lanes) {
+            dropped |= mask_bits(is_dropped(hn::Load(floats, scores + query * panel_rows + row),
+                                            cuts.of_queries[first + query], cuts.of_rows + row))
+                       << row;
+        }
+        kept[query * panel_rows / 64] |= (cuts.wanted_rows & ~dropped) << (query * panel_rows % 64);
+    }
+}
+
 /// Appends the pairs that cut() keeps, of the tile that starts at query `first`.
 HWY_INLINE Hit* collect(const FilterJob& job, int64_t first, const TileOf<FloatVector>& scores, Hit* hits) {
-    constexpr int64_t pairs = tile_queries * panel_rows;
-    std::array<uint64_t, divide_up(pairs, 64)> kept;
-    kept.fill(~uint64_t{0});
-    kept.back() >>= 64 * kept.size() - pairs;
-    alignas(64) std::array<float, pairs> values;
+    constexpr uint64_t first_rows = ~uint64_t{0} / (~uint64_t{0} >> (64 - panel_rows));
+    TileBits kept;
+    kept.fill(job.cuts.wanted_rows * first_rows);
+    kept.back() >>= 64 * kept.size() - tile_pairs;
+    alignas(64) std::array<float, tile_pairs> values;
     KNN_UNROLL
     for (int64_t i = 0; i < tile_vectors; ++i) {
-        const auto dropped = is_dropped(scores[i], job.query_terms[first + i / panel_vectors],
-                                        job.train_terms + i % panel_vectors * float_lanes);
-        kept[i * float_lanes / 64] ^= mask_bits(dropped) << (i * float_lanes % 64);
+        const auto dropped = is_dropped(scores[i], job.cuts.of_queries[first + i / panel_vectors],
+                                        job.cuts.of_rows + i % panel_vectors * float_lanes);
+        kept[i * float_lanes / 64] &= ~(mask_bits(dropped) << (i * float_lanes % 64));
         hn::Store(scores[i], floats, &values[i * float_lanes]);
     }
+    if (job.mirrored.wanted_rows != 0) keep_mirrored(job.mirrored, first, values.data(), kept);
     KNN_UNROLL
     for (size_t part = 0; part < kept.size(); ++part) {
         for (uint64_t bits = kept[part]; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {

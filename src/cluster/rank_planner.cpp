@@ -57,6 +57,8 @@ int64_t RankPlanner::rounds_wanted(int64_t batch_rows) const {
 }
 
 int64_t RankPlanner::preferred_batch_rows() const {
+    const bool is_lone_self_join = request_.shape.question.exclude_self && request_.ranks.size() == 1;
+    if (is_lone_self_join && footprint_.joins(request_.query_rows)) return request_.query_rows;
     return batch_for(real(footprint_.preferred_batch_rows));
 }
 

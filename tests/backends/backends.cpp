@@ -45,9 +45,9 @@ BackendVariant cuda(const std::string& name, CudaOptions options) {
 std::vector<BackendVariant> filter_variants() {
     std::vector<BackendVariant> variants{cpu("auto", 3, {}), cpu("exact", 2, {.filter = CpuFilter::exact})};
     for (const std::string& set : cpu_instruction_sets()) {
-        if (set != "scalar") variants.push_back(cpu(set + "_int8", 2, {set, CpuFilter::int8}));
-        variants.push_back(cpu(set + "_float32", 2, {set, CpuFilter::float32}));
-        variants.push_back(cpu(set + "_difference", 1, {set, CpuFilter::difference}));
+        if (set != "scalar") variants.push_back(cpu(set + "_int8", 2, {set, CpuFilter::int8, true}));
+        variants.push_back(cpu(set + "_float32", 2, {set, CpuFilter::float32, true}));
+        variants.push_back(cpu(set + "_difference", 1, {set, CpuFilter::difference, true}));
     }
     variants.push_back(cuda("wgmma_float16", {CudaKernel::wgmma, CudaOperand::float16}));
     variants.push_back(cuda("wgmma_int8", {CudaKernel::wgmma, CudaOperand::int8}));

@@ -15,8 +15,8 @@ namespace {
 
 class CpuBackend final : public Backend {
 public:
-    CpuBackend(const cpu::Kernels& kernels, int threads, std::optional<CpuFilter> filter)
-        : kernels_(kernels), threads_(threads), filter_(filter) {}
+    CpuBackend(const cpu::Kernels& kernels, int threads, const CpuOptions& options)
+        : kernels_(kernels), threads_(threads), filter_(options.filter), joins_eagerly_(options.joins_eagerly) {}
 
     [[nodiscard]] Forecast forecast(const Shape& shape, RowsView /*train*/,
                                     RowsView /*queries*/) const override {
@@ -48,12 +48,13 @@ public:
 
 private:
     [[nodiscard]] cpu::Setting setting(const Shape& shape) const {
-        return {.kernels = &kernels_, .shape = shape, .threads = threads_};
+        return {.kernels = &kernels_, .shape = shape, .threads = threads_, .joins_eagerly = joins_eagerly_};
     }
 
     const cpu::Kernels& kernels_;
     int threads_;
     std::optional<CpuFilter> filter_;
+    bool joins_eagerly_;
     std::unique_ptr<cpu::Search> search_;
 };
 
@@ -83,7 +84,7 @@ std::unique_ptr<Backend> make_cpu_backend(int threads, const CpuOptions& options
     for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
         if (options.instruction_set.value_or(kernels.name) != kernels.name) continue;
         threads = std::max(threads, 1);
-        return tree::with_trees(std::make_unique<CpuBackend>(kernels, threads, options.filter),
+        return tree::with_trees(std::make_unique<CpuBackend>(kernels, threads, options),
                                 tree::make_host_engine(kernels, threads));
     }
     throw Error(fmt::format("this processor has no instruction set '{}'. Use one of: {}.",

@@ -28,6 +28,8 @@ enum class CpuFilter {
 struct CpuOptions {
     std::optional<std::string> instruction_set;
     std::optional<CpuFilter> filter;
+    /// Scores the pairs of a self-join once even where it is too small to gain by that.
+    bool joins_eagerly = false;
 };
 
 /// Throws Error for an instruction set that the processor lacks.

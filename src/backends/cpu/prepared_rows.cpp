@@ -20,7 +20,7 @@ float scale_query(const Setting& setting, std::span<double> values, KeyMap& map)
         shift_magnitude += std::fabs(product);
         largest = std::max(largest, std::fabs(values[i]));
     }
-    map.query_scale = unit_scale(largest);
+    map.query_scale = setting.shares_frame ? setting.frame.scale : unit_scale(largest);
     for (double& value : values) value *= map.query_scale;
     return key_margin(Metric::inner_product, setting.shape.columns, setting.frame.scale, map,
                       shift_magnitude);
@@ -43,7 +43,7 @@ PreparedRows::PreparedRows(const Setting& setting, Side side, int64_t max_rows, 
 
 int64_t PreparedRows::bytes_per_row(int64_t max_words) {
     return bytes_of<UnitFactors> + bytes_of<RoundedRow> + std::max(bytes_of<KeyMap>, bytes_of<CutTerms>) +
-           max_words * bytes_of<uint32_t>;
+           Copies::bytes_per_row + max_words * bytes_of<uint32_t>;
 }
 
 int64_t PreparedRows::bytes_per_thread(int64_t filtered_columns) {
@@ -78,6 +78,9 @@ void PreparedRows::prepare_from(int64_t begin, RowsView rows, int64_t first_row)
         }
     });
     for (int64_t row = rows.rows; is_filtered && row % group_rows_ != 0; ++row) pad_row(row);
+    // A few rows that were added are not worth a pass over all.
+    if (side_ == Side::train && (begin == 0 || rows.rows > copies_.size() + copies_.size() / 8))
+        copies_.count(rows, setting_.threads);
     prepared_for_ = setting_.choice.kind;
 }
 
@@ -136,11 +139,7 @@ void PreparedRows::pad_row(int64_t row) {
 
 void PreparedRows::store_terms(int64_t row, CutTerms terms) {
     const int64_t lane = row % group_rows_;
-    float* out = &terms_[(row - lane) * terms_per_row + lane];
-    out[0] = terms.offset;
-    out[group_rows_] = terms.residual_weight;
-    out[2 * group_rows_] = terms.length_weight;
-    out[3 * group_rows_] = terms.inverse_scale;
+    store_cut_terms(terms, &terms_[(row - lane) * terms_per_row + lane], group_rows_);
 }
 
 uint32_t* PreparedRows::first_word(int64_t row) const {

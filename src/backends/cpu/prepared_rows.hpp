@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/copies.hpp"
 #include "backends/cpu/filter_choice.hpp"
 #include "core/buffer.hpp"
 #include "core/frame.hpp"
@@ -13,7 +14,20 @@ struct Setting {
     Frame frame;
     FilterChoice choice;
     int threads = 1;
+    /// See CpuOptions.
+    bool joins_eagerly = false;
+    /// Under inner product: queries have the rows' frame, whose centre is zero. So the two can change places,
+    /// as they always can under a distance.
+    bool shares_frame = false;
 };
+
+/// Writes one row's entries of Cuts::of_rows.
+inline void store_cut_terms(CutTerms terms, float* first, int64_t panel_rows) {
+    first[0] = terms.offset;
+    first[panel_rows] = terms.residual_weight;
+    first[2 * panel_rows] = terms.length_weight;
+    first[3 * panel_rows] = terms.inverse_scale;
+}
 
 /// One side's rows, checked and packed for a filter: queries in tiles, training rows in panels.
 class PreparedRows {
@@ -36,11 +50,13 @@ public:
     [[nodiscard]] int64_t size() const { return rows_.rows; }
     [[nodiscard]] int64_t first_row() const { return first_row_; }
     [[nodiscard]] RoundedRow rounded(int64_t row) const { return rounded_[row]; }
+    /// For training rows.
+    [[nodiscard]] const Copies& copies() const { return copies_; }
     /// For queries.
     [[nodiscard]] KeyMap key_map(int64_t row) const { return key_maps_[row]; }
     /// The tile or panel that starts at `row`.
     [[nodiscard]] const uint32_t* words(int64_t row) const { return &words_[row * setting_.choice.words]; }
-    /// FilterJob::train_terms of the panel that starts at `row`.
+    /// Cuts::of_rows of the panel that starts at `row`.
     [[nodiscard]] const float* terms(int64_t row) const { return &terms_[row * terms_per_row]; }
 
     /// Starts loading the panel at `row` into the cache.
@@ -64,6 +80,7 @@ private:
     /// Empty unless all of rows_ is prepared.
     std::optional<CpuFilter> prepared_for_;
     int64_t first_row_ = 0;
+    Copies copies_;
     AlignedArray<UnitFactors> factors_;
     AlignedArray<RoundedRow> rounded_;
     AlignedArray<KeyMap> key_maps_;

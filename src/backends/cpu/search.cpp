@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cpu/selection.hpp"
 #include "core/merge.hpp"
 #include "core/parallel.hpp"
 #include "core/units.hpp"
@@ -17,7 +18,12 @@ constexpr int64_t full_block_queries = 40 * tile_queries;
 constexpr int64_t small_block_queries = 8 * tile_queries;
 /// Beyond one tile a thread, workers have room for one query in this many, so small budgets can be met.
 constexpr int64_t queries_per_slot = 4;
-/// They try a filter on a step before the whole batch is committed to it.
+/// The mirror has what they leave of that. Where a self-join is announced, it has one in this many more.
+constexpr int64_t queries_per_mirror_slot = 2;
+constexpr int64_t least_joined_rows = 64;
+/// Each block of a triangle is cut into so many tasks, so that the threads finish together.
+constexpr int64_t triangle_slices = 4;
+/// So many queries try a filter on a step before the whole batch is committed to it.
 constexpr int64_t pilot_queries = 4 * tile_queries;
 
 /// In the units of FilterChoice::pair_cost: a few seconds for a thread, and too little to wake threads.
@@ -51,10 +57,27 @@ Frame padded_frame(const Shape& shape, RowsView sample) {
     return frame;
 }
 
-/// Part `index` of `parts`, with every inner edge a multiple of `unit` from the start.
+/// The multiples of `unit` that the range touches.
+RowRange units_of(RowRange range, int64_t unit) {
+    return {range.begin / unit, divide_up(range.end, unit)};
+}
+
+/// Part `index` of `parts`, with every inner edge a multiple of `unit`. It may be empty.
 RowRange aligned_part(RowRange whole, int64_t unit, int64_t parts, int64_t index) {
-    const RowRange units = even_part({0, divide_up(whole.size(), unit)}, parts, index);
-    return {whole.begin + units.begin * unit, std::min(whole.begin + units.end * unit, whole.end)};
+    const RowRange units = even_part(units_of(whole, unit), parts, index);
+    return {std::max(units.begin * unit, whole.begin), std::min(units.end * unit, whole.end)};
+}
+
+/// What the footprint has for slots, whether the workers' or the mirror's.
+int64_t slot_bytes_per_query(const Setting& setting) {
+    const Question& question = setting.shape.question;
+    return divide_up(Worker::bytes_per_query(question.k, setting.kernels->panel_rows), queries_per_slot) +
+           (question.exclude_self ? Mirror::bytes_per_query(question.k) / queries_per_mirror_slot : 0);
+}
+
+/// From here on, the pairs that a join spares outweigh its extra steps, each of which re-ranks.
+double least_rows_to_join(const FilterChoice& choice, const Shape& shape) {
+    return 4 * static_cast<double>(shape.question.k) * rerank_cost(shape.columns) / choice.pair_cost;
 }
 
 }  // namespace
@@ -66,12 +89,14 @@ Search::Search(Setting setting, std::vector<FilterChoice> ladder, const Sizes& s
       is_resident_(sizes.resident) {
     setting_.choice = ladder_.front();
     if (setting_.choice.filter != nullptr) setting_.frame = padded_frame(setting_.shape, sample);
+    if (setting_.shape.question.metric == Metric::inner_product) other_centre_.resize(setting_.frame.centre.size());
     ask(setting_.shape, sizes.batch_rows);
 }
 
 void Search::ask(const Shape& shape, int64_t batch_rows) {
     const bool has_room = shape.question.k == setting_.shape.question.k && batch_rows <= batch_rows_;
     setting_.shape = shape;
+    join_.reset();
     if (has_room) return;
     batch_rows_ = 0;
     workers_.clear();
@@ -92,16 +117,18 @@ Footprint Search::footprint(const Setting& setting, const std::vector<FilterChoi
     const int64_t panel_rows = setting.kernels->panel_rows;
     const int64_t row_bytes = PreparedRows::bytes_per_row(max_words(ladder));
     const int64_t slot_bytes = Worker::bytes_per_query(k, panel_rows);
-    const int64_t thread_bytes = Worker::fixed_bytes(k) + tile_queries * slot_bytes +
+    const int64_t thread_bytes = Worker::fixed_bytes(k, panel_rows) + tile_queries * slot_bytes +
                                  2 * PreparedRows::bytes_per_thread(filtered_columns);
     const int64_t frame_bytes =
-        (frame_sample_rows(columns) + 2) * (filtered_columns + 4) * 2 * bytes_of<double>;
-    return {.host_fixed_bytes = bytes_of<Search> + frame_bytes + (panel_rows + tile_queries) * row_bytes +
+        (frame_sample_rows(columns) + 3) * (filtered_columns + 4) * 2 * bytes_of<double>;
+    const RowRange joined_rows{std::llround(least_rows_to_join(ladder.front(), setting.shape)), INT32_MAX};
+    return {.host_fixed_bytes = bytes_of<Search> + frame_bytes + Copies::sample_bytes() + (panel_rows + tile_queries) * row_bytes +
                                 setting.threads * thread_bytes,
-            .host_bytes_per_query = row_bytes + divide_up(slot_bytes, queries_per_slot),
+            .host_bytes_per_query = row_bytes + slot_bytes_per_query(setting),
             .host_bytes_per_chunk_row = row_bytes,
             .preferred_chunk_rows = preferred_step_rows(columns),
-            .preferred_batch_rows = std::max<int64_t>(16384, 2 * full_block_queries * setting.threads)};
+            .preferred_batch_rows = std::max<int64_t>(16384, 2 * full_block_queries * setting.threads),
+            .joined_rows = filtered_columns > 0 && setting.shape.aim == Aim::nearest ? joined_rows : RowRange{}};
 }
 
 ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
@@ -110,8 +137,16 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     lists_.admission = request.admission(setting_.shape.question);
     lists_.collector = request.collector;
     if (request.collector == nullptr) std::ranges::fill(request.lists, no_neighbor());
+    const RowRange joined = queries_to_join(request, run.rows());
+    share_frame(!joined.empty());
     queries_->prepare(request.batch.rows, request.batch.first_row);
-    reranked_pairs_ = 0;
+    join_.reset();
+    if (!joined.empty()) {
+        const int64_t room = std::min({mirror_room(queries_->size()), joined.size(), stretch_rows_});
+        join_ = Join{joined, {}, joined.begin, Mirror(room, setting_.shape.question.k)};
+        if (lists_.can_spare_copies()) join_->copies.count(request.batch.rows.slice(joined), setting_.threads);
+    }
+    reranked_pairs_ = pairs_ahead_ = 0;
 
     Watch watch(request, most_step_pairs_);
     ScanOutcome outcome{.finished = {run.rows().begin, run.rows().begin}};
@@ -127,8 +162,52 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
                            {chunk->rows.slice(rows), chunk->first_row + rows.begin, chunk->stays}, outcome);
         }
     }
+    rejoin_from(outcome.finished.end, request);
+    join_.reset();
     outcome.reranked_pairs = reranked_pairs_;
     return outcome;
+}
+
+RowRange Search::queries_to_join(const ScanRequest& request, RowRange run) const {
+    const Shape& shape = setting_.shape;
+    const Batch& batch = request.batch;
+    // A collector could not take back the pairs beyond the end of a scan that was cut short.
+    if (!(request.is_self_join || shape.question.exclude_self) || request.collector != nullptr ||
+        setting_.choice.filter == nullptr || shape.query_type != shape.train_type)
+        return {};
+    const RowRange both{std::max<int64_t>(run.begin - batch.first_row, 0), std::min(run.end - batch.first_row, batch.rows.rows)};
+    if (std::min(both.size(), mirror_room(batch.rows.rows)) < least_joined_rows) return {};
+    if (setting_.joins_eagerly) return both;
+
+    const auto pairs_per_query = static_cast<double>(both.size()) * static_cast<double>(both.size()) /
+                                 static_cast<double>(batch.rows.rows);
+    if (pairs_per_query < std::max(least_rows_to_join(setting_.choice, shape), static_cast<double>(run.size()) / 8))
+        return {};
+    // Rows far from the origin need their centre, or the filter could not tell them apart.
+    const std::vector<double>& centre = setting_.shares_frame ? other_centre_ : setting_.frame.centre;
+    const auto is_far = [&](double value) { return std::fabs(value) * setting_.frame.scale > 2; };
+    return shape.question.metric == Metric::inner_product && std::ranges::any_of(centre, is_far) ? RowRange{} : both;
+}
+
+int64_t Search::mirror_room(int64_t batch_rows) const {
+    const int64_t k = setting_.shape.question.k;
+    const int64_t worker_slots =
+        std::min((max_block_queries_ - tile_queries) * setting_.threads, batch_rows / queries_per_slot);
+    return (batch_rows * slot_bytes_per_query(setting_) -
+            worker_slots * Worker::bytes_per_query(k, setting_.kernels->panel_rows)) /
+           Mirror::bytes_per_query(k);
+}
+
+void Search::share_frame(bool is_shared) {
+    if (setting_.shape.question.metric != Metric::inner_product || is_shared == setting_.shares_frame) return;
+    setting_.shares_frame = is_shared;
+    std::swap(setting_.frame.centre, other_centre_);
+    kept_.clear();
+}
+
+void Search::rejoin_from(int64_t row, const ScanRequest& request) {
+    if (join_) join_->queries.begin = std::max(join_->queries.begin, row - queries_->first_row());
+    if (const int64_t pairs = std::exchange(pairs_ahead_, 0); pairs != 0 && request.progress) request.progress(-pairs);
 }
 
 const PreparedRows& Search::prepare(Chunk stretch) {
@@ -148,26 +227,50 @@ void Search::search_stretch(const ScanRequest& request, Watch& watch, Chunk stre
     // Other rows may have come to its address.
     if (passing_) passing_->forget();
     for (int64_t begin = 0; begin < stretch.rows.rows;) {
-        const int64_t left = stretch.rows.rows - begin;
-        const int64_t rows =
-            std::min(left, round_up(divide_up(left, divide_up(left, step_rows())), row_unit()));
-        watch.begin_piece(rows * queries_->size());
+        const int64_t row = stretch.first_row + begin;
+        const int64_t rows = step_rows(row, stretch.rows.rows - begin);
+        // A joined step covers its rows' pairs with later ones, and has none left with earlier ones.
+        int64_t ahead = 0;
+        if (const int64_t own = row - queries_->first_row(); is_joined(row))
+            ahead = rows * ((join_->queries.end - own - rows) - (own - join_->queries.begin));
+        watch.begin_piece(rows * queries_->size() + ahead);
         search_step(watch, stretch, {begin, begin + rows});
         if (watch.end_piece()) {
             begin += rows;
             outcome.finished.end += rows;
+            pairs_ahead_ += ahead;
             if (watch.is_ending()) return;
         } else {
             if (watch.must_end()) return;
-            drop_rows_from(outcome.finished.end, request.lists, setting_.shape.question.k);
+            drop_rows_from(row, request.lists, setting_.shape.question.k);
+            rejoin_from(row, request);
         }
     }
 }
 
-int64_t Search::step_rows() const {
-    const double pairs =
-        std::min(max_step_cost * setting_.threads / setting_.choice.pair_cost, most_step_pairs_);
-    return std::clamp<int64_t>(static_cast<int64_t>(pairs) / queries_->size(), 1, stretch_rows_);
+bool Search::is_joined(int64_t row) const {
+    const int64_t own = row - queries_->first_row();
+    return join_ && own >= join_->queries.begin && own < join_->queries.end;
+}
+
+int64_t Search::step_rows(int64_t row, int64_t left) const {
+    const double scored = max_step_cost * setting_.threads / setting_.choice.pair_cost;
+    double most_rows = std::min(scored, most_step_pairs_) / static_cast<double>(queries_->size());
+    const int64_t own = row - queries_->first_row();
+    if (is_joined(row)) {
+        // A step of s rows covers s (2 half − s) pairs.
+        const auto apart = static_cast<double>(queries_->size() - join_->queries.size());
+        const double half = static_cast<double>(join_->queries.end - own) + apart / 2;
+        const double covered = std::min(2 * scored, most_step_pairs_);
+        most_rows = half - std::sqrt(std::max(half * half - covered, 0.0));
+        most_rows = std::min(most_rows, static_cast<double>(join_->mirror.max_queries()));
+        left = std::min(left, join_->queries.end - own);
+    } else if (join_ && own < join_->queries.begin) {
+        left = std::min(left, join_->queries.begin - own);
+    }
+    const int64_t steps = divide_up(left, std::max<int64_t>(static_cast<int64_t>(most_rows), 1));
+    const int64_t rows = std::min(left, round_up(divide_up(left, steps), row_unit()));
+    return is_joined(row) ? std::min(rows, join_->mirror.max_queries()) : rows;
 }
 
 int64_t Search::row_unit() const {
@@ -175,39 +278,85 @@ int64_t Search::row_unit() const {
 }
 
 void Search::search_step(Watch& watch, Chunk stretch, RowRange rows) {
+    if (!is_joined(stretch.first_row + rows.begin))
+        return search_queries(watch, {0, queries_->size()}, stretch, rows, nullptr);
+    search_queries(watch, {0, join_->queries.begin}, stretch, rows, nullptr);
+    search_queries(watch, {join_->queries.end, queries_->size()}, stretch, rows, nullptr);
+
+    const int64_t first = stretch.first_row + rows.begin - queries_->first_row();
+    const RowRange own{first, first + rows.size()};
+    const int64_t parts = divide_up(own.size(), small_block_queries);
+    Mirror& mirror = join_->mirror;
+    mirror.turn_to(*queries_, own);
+    parallel_for(setting_.threads, parts,
+                 [&](int64_t part, int thread) { workers_[thread].open(mirror, even_part(own, parts, part)); });
+    search_queries(watch, {own.end, join_->queries.end}, stretch, rows, &*join_);
+    search_triangle(watch, {own, &prepare(stretch), rows, &*join_, rows.size() > row_unit()});
+    parallel_for(setting_.threads, parts, [&](int64_t part, int thread) {
+        if (!watch.is_given_up()) add_tally(workers_[thread].close(watch, mirror, even_part(own, parts, part)));
+    });
+    sharpen_if_needed();
+}
+
+void Search::search_queries(Watch& watch, RowRange queries, Chunk stretch, RowRange rows, Join* join) {
     bool is_tried = false;
-    for (int64_t begin = 0; begin < queries_->size() && !watch.is_given_up();) {
-        const bool is_pilot =
-            !is_tried && rung_ + 1 < ladder_.size() && queries_->size() - begin > 4 * pilot_queries;
-        const int64_t end = is_pilot ? begin + pilot_queries : queries_->size();
-        search_queries(watch, {begin, end}, prepare(stretch), rows);
+    for (int64_t begin = queries.begin; begin < queries.end && !watch.is_given_up();) {
+        const bool is_pilot = !is_tried && rung_ + 1 < ladder_.size() && queries.end - begin > 4 * pilot_queries;
+        const int64_t end = is_pilot ? begin + pilot_queries : queries.end;
+        search_blocks(watch, {{begin, end}, &prepare(stretch), rows, join, rows.size() > row_unit()});
         is_tried = !sharpen_if_needed();
         begin = end;
     }
 }
 
-void Search::search_queries(Watch& watch, RowRange queries, const PreparedRows& train, RowRange rows) {
-    const double cost = setting_.choice.pair_cost * static_cast<double>(queries.size() * rows.size());
+void Search::search_blocks(Watch& watch, const Task& whole) {
+    const int64_t queries = whole.block.size();
+    const double cost = setting_.choice.pair_cost * static_cast<double>(queries * whole.rows.size());
     const int threads = cost < min_parallel_cost ? 1 : setting_.threads;
 
     // Whole multiples of the thread count finish together.
-    int64_t blocks = divide_up(queries.size(), max_block_queries_);
+    const int64_t tiles = units_of(whole.block, tile_queries).size();
+    int64_t blocks = divide_up(tiles * tile_queries, max_block_queries_);
     int64_t slices = 1;
-    if (queries.size() >= threads * std::min(small_block_queries, max_block_queries_)) {
-        blocks = std::min(round_up(blocks, threads), divide_up(queries.size(), tile_queries));
+    if (queries >= threads * std::min(small_block_queries, max_block_queries_)) {
+        blocks = std::min(round_up(blocks, threads), tiles);
     } else {
-        slices = std::min(threads / std::gcd<int64_t>(blocks, threads), divide_up(rows.size(), row_unit()));
+        slices = threads / std::gcd<int64_t>(blocks, threads);
     }
-
-    parallel_for(threads, blocks * slices, [&](int64_t task, int thread) {
-        if (watch.is_given_up()) return;
-        const Tally tally = workers_[thread].search(
-            watch, aligned_part(queries, tile_queries, blocks, task % blocks), train,
-            aligned_part(rows, row_unit(), slices, task / blocks), rows.size() > row_unit());
-        const std::scoped_lock lock(tally_lock_);
-        filter_tally_ += tally;
-        reranked_pairs_ += tally.reranked;
+    // To the mirror, queries are rows, and must not come from far to near.
+    const int64_t step = whole.join != nullptr ? scattering_step(blocks) : 1;
+    run_tasks(watch, threads, blocks * slices, [&](int64_t number) {
+        Task task = whole;
+        task.block = aligned_part(whole.block, tile_queries, blocks, number * step % blocks);
+        task.rows = aligned_part(whole.rows, row_unit(), slices, number / blocks);
+        return task;
     });
+}
+
+void Search::search_triangle(Watch& watch, const Task& whole) {
+    const int64_t blocks = divide_up(units_of(whole.block, tile_queries).size() * tile_queries, max_block_queries_);
+    const int64_t step = scattering_step(blocks);
+    const int64_t slices = setting_.threads > 1 ? triangle_slices : 1;
+    run_tasks(watch, setting_.threads, blocks * slices, [&](int64_t number) {
+        Task task = whole;
+        task.block = aligned_part(whole.block, tile_queries, blocks, number * step % blocks);
+        const RowRange rows{whole.rows.begin, whole.rows.begin + task.block.end - whole.block.begin};
+        task.rows = aligned_part(rows, row_unit(), slices, number / blocks);
+        return task;
+    });
+}
+
+void Search::run_tasks(Watch& watch, int threads, int64_t count, const std::function<Task(int64_t)>& task_of) {
+    parallel_for(threads, count, [&](int64_t number, int thread) {
+        const Task task = task_of(number);
+        if (!watch.is_given_up() && !task.rows.empty()) add_tally(workers_[thread].search(watch, task));
+    });
+}
+
+void Search::add_tally(const Tally& tally) {
+    const std::scoped_lock lock(tally_lock_);
+    filter_tally_ += tally;
+    reranked_pairs_ += tally.reranked;
 }
 
 /// Moves up the ladder if the data calls for it. The training rows then need preparing again.

@@ -11,6 +11,10 @@ namespace knn::cpu {
 /// Everything between two configure() calls. A chunk is prepared in *stretches*, which are kept if the
 /// rows are resident. A stretch is searched in *steps*, between which a scan can end. A step is divided into
 /// tasks, each a block of queries and a slice of rows.
+///
+/// Where the batch's queries are rows of the run, those are *joined*: a step of such rows is scored only
+/// against the joined queries from its own first on, and each pair is offered to both lists. So after any
+/// step, every list has met all the rows up to its end.
 class Search {
 public:
     /// `setting` lacks only its frame and choice.
@@ -26,14 +30,30 @@ public:
     [[nodiscard]] CpuFilter filter() const { return setting_.choice.kind; }
 
 private:
-    [[nodiscard]] int64_t step_rows() const;
-    /// The rows at which a step can begin are multiples of this.
+    /// The queries that are worth joining. Perhaps none.
+    [[nodiscard]] RowRange queries_to_join(const ScanRequest& request, RowRange run) const;
+    /// The slots that the footprint leaves for a mirror.
+    [[nodiscard]] int64_t mirror_room(int64_t batch_rows) const;
+    void share_frame(bool is_shared);
+    /// Gives up what the joined queries know of the rows from `row` on, as drop_rows_from() does.
+    void rejoin_from(int64_t row, const ScanRequest& request);
+
+    [[nodiscard]] bool is_joined(int64_t row) const;
+    /// Of the step that begins at that row of the table, with so many left in its stretch.
+    [[nodiscard]] int64_t step_rows(int64_t row, int64_t left) const;
+    /// Steps and slices prefer multiples of this.
     [[nodiscard]] int64_t row_unit() const;
     /// Under the present filter.
     const PreparedRows& prepare(Chunk stretch);
     void search_stretch(const ScanRequest& request, Watch& watch, Chunk stretch, ScanOutcome& outcome);
     void search_step(Watch& watch, Chunk stretch, RowRange rows);
-    void search_queries(Watch& watch, RowRange queries, const PreparedRows& train, RowRange rows);
+    /// Begins with a pilot. `join` is as in Task.
+    void search_queries(Watch& watch, RowRange queries, Chunk stretch, RowRange rows, Join* join);
+    void search_blocks(Watch& watch, const Task& whole);
+    /// The step's rows against themselves.
+    void search_triangle(Watch& watch, const Task& whole);
+    void run_tasks(Watch& watch, int threads, int64_t count, const std::function<Task(int64_t)>& task_of);
+    void add_tally(const Tally& tally);
     bool sharpen_if_needed();
 
     Setting setting_;
@@ -41,6 +61,8 @@ private:
     size_t rung_ = 0;
     int64_t stretch_rows_;
     bool is_resident_;
+    /// Under inner product, the centre that the frame does not have at present: zeros, or the sample's.
+    std::vector<double> other_centre_;
 
     /// The stretch in hand, where it is not kept.
     std::optional<PreparedRows> passing_;
@@ -53,6 +75,11 @@ private:
     std::optional<PreparedRows> queries_;
     SharedLists lists_;
     std::vector<Worker> workers_;
+
+    /// For one scan.
+    std::optional<Join> join_;
+    /// The pairs that progress has been told of, beyond those of the finished rows.
+    int64_t pairs_ahead_ = 0;
 
     /// Guards the two tallies below.
     std::mutex tally_lock_;

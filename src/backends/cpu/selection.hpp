@@ -7,6 +7,13 @@
 
 namespace knn::cpu {
 
+/// A step that visits each of `count` places once and spreads out from the start, like the golden angle.
+inline int64_t scattering_step(int64_t count) {
+    int64_t step = count * 618 / 1000;
+    while (std::gcd(step, count) != 1) ++step;
+    return step;
+}
+
 /// The k-th smallest, counting from 1. Bisection makes more passes than std::nth_element, but they vectorise
 /// and have no branch to mispredict.
 inline int32_t kth_smallest(std::span<const int32_t> values, int64_t k) {

@@ -3,7 +3,7 @@
 #include <array>
 #include <mutex>
 
-#include "backends/cpu/prepared_rows.hpp"
+#include "backends/cpu/slots.hpp"
 #include "scan/watch.hpp"
 
 namespace knn::cpu {
@@ -18,6 +18,30 @@ struct SharedLists {
     std::array<std::mutex, 256> locks;
 
     std::mutex& lock(int64_t query) { return locks[query % locks.size()]; }
+
+    /// Whether nothing but a query's own row is passed over, and a list has an end.
+    [[nodiscard]] bool can_spare_copies() const { return collector == nullptr && !admission.is_grouped(); }
+};
+
+/// The queries of a batch that are rows of the run too, and whose pairs are scored only once.
+struct Join {
+    /// Counted in the batch.
+    RowRange queries;
+    /// Of the batch's rows from `first_counted` on.
+    Copies copies;
+    int64_t first_counted;
+    Mirror mirror;
+};
+
+/// A block of queries and a slice of rows. The tiles that hold the block have room in a worker.
+struct Task {
+    RowRange block;
+    const PreparedRows* train = nullptr;
+    RowRange rows;
+    /// If both are in it. A query then meets only the rows up to its own, and is offered to those in turn.
+    Join* join = nullptr;
+    /// It may give up a slow step that a smaller one can replace.
+    bool may_give_up = false;
 };
 
 /// One thread's search of a block of queries. Pairs that pass the filter wait as candidates, whose upper
@@ -27,49 +51,51 @@ public:
     /// `max_queries` is a multiple of tile_queries.
     Worker(const Setting& setting, const PreparedRows& queries, SharedLists& lists, int64_t max_queries);
 
-    static int64_t fixed_bytes(int64_t k);
+    static int64_t fixed_bytes(int64_t k, int64_t panel_rows);
     static int64_t bytes_per_query(int64_t k, int64_t panel_rows);
 
-    /// Merges the rows into the lists of the block. The block starts at a tile, and the rows at a panel.
-    /// It `may_give_up` a slow step that a smaller one can replace.
-    Tally search(Watch& watch, RowRange block, const PreparedRows& train, RowRange rows, bool may_give_up);
+    /// Merges the rows into the lists of the block, or leaves them in the mirror.
+    Tally search(Watch& watch, const Task& task);
+
+    /// Gives these of the mirror's slots their first thresholds.
+    void open(Mirror& mirror, RowRange queries);
+    /// Merges their candidates into the lists.
+    Tally close(Watch& watch, Mirror& mirror, RowRange queries);
 
 private:
-    struct Candidate {
-        LevelBounds bounds;
-        int32_t row;
-    };
-
-    /// The state of one query of the block.
-    struct Slot {
-        int64_t query;
-        Candidate* candidates;
-        int64_t count;
-        /// The count at which to tighten next.
-        int64_t review_count;
-        float threshold;
-    };
-
-    static int64_t capacity_for(int64_t k);
-
-    /// Counts pairs, and now and then tells the watch. False if the step has been given up.
-    bool count_pairs(int64_t pairs);
+    void begin(Watch& watch, const Task& task);
+    /// Counts pairs that were scored and the pairs that they stand for, and now and then tells the watch.
+    /// False if the step has been given up.
+    bool count_pairs(int64_t scored, int64_t covered);
     bool report();
 
-    void search_exactly(RowRange rows);
-    void search_filtered(RowRange rows);
-    void filter_panel(int64_t first_row);
-    void review(Slot& slot);
+    void search_exactly();
+    void search_filtered();
+    void open_block();
+    void close_block();
+    /// `rows` lie in one panel.
+    bool filter_panel(RowRange rows);
+    Cuts mirrored_cuts(RowRange rows, int64_t first_row);
+    void take_hit(int64_t query, int64_t row, float accumulator);
+    void take_mirrored_hit(int64_t query, int64_t row, LevelBounds bounds);
+
+    void open_slot(Slot& slot, float threshold);
+    void add(Slot& slot, Candidate candidate);
     void schedule_review(Slot& slot) const;
     void tighten(Slot& slot);
     void lower_threshold(Slot& slot, float threshold);
     void drain(Slot& slot);
     void rerank_up_to(Slot& slot, float upper);
-    int64_t screen(int64_t query, int64_t count);
-    Neighbor rerank(int64_t query, int64_t count);
+    int64_t screen(const Slot& slot, int64_t count);
+    Neighbor rerank(int64_t query, const PreparedRows& train, int64_t count);
     [[nodiscard]] float level(const Slot& slot, double key) const;
-    /// `row` counts among the prepared ones.
+
+    /// `row` counts among the task's prepared ones.
+    [[nodiscard]] bool is_surplus(int64_t row) const;
     [[nodiscard]] bool admits(int64_t query, int64_t row) const;
+    /// In a join, the query that the row is.
+    [[nodiscard]] int64_t as_query(int64_t row) const;
+    [[nodiscard]] bool is_in_mirror(int64_t query) const;
     [[nodiscard]] std::span<Neighbor> list_of(int64_t query) const;
     /// What a new neighbour must sort before. Needs the query's lock.
     [[nodiscard]] Neighbor bar_of(int64_t query) const;
@@ -79,15 +105,20 @@ private:
     SharedLists& lists_;
     int64_t k_;
     int64_t capacity_;
-    RowRange block_;
-    const PreparedRows* train_ = nullptr;
+    Task task_;
+    /// That of the block's first tile. The arrays with an entry a query start there.
+    int64_t first_query_ = 0;
     Watch* watch_ = nullptr;
-    bool may_give_up_ = false;
     Tally tally_;
     /// As it was at the last report().
     Tally reported_;
+    int64_t unreported_pairs_ = 0;
     AlignedArray<Slot> slots_;
     AlignedArray<CutTerms> cut_terms_;
+    /// What FilterJob::mirrored refers to.
+    AlignedArray<CutTerms> mirrored_query_terms_;
+    AlignedArray<uint8_t> mirrored_queries_;
+    AlignedArray<float> mirrored_row_terms_;
     AlignedArray<Candidate> candidates_;
     AlignedArray<Hit> hits_;
     /// As ordinals.
