@@ -10,6 +10,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,39 @@ def against_peers(cases: list[tuple[Workload, int]], threads: int) -> list[outpu
     return table
 
 
+def with_equal_rows(workload: Workload) -> Workload:
+    """A third of the rows and of the queries become one row, as empty documents do."""
+    random = np.random.default_rng(2)
+
+    def flattened(rows: Array) -> Array:
+        return np.where(random.random((len(rows), 1)) < 1 / 3, workload.train[0], rows)
+
+    return replace(workload, train=flattened(workload.train), queries=flattened(workload.queries))
+
+
+def as_self_join(workload: Workload) -> Workload:
+    return replace(workload, queries=workload.train, is_self_join=True)
+
+
+def savings(images: Workload, mixture: Workload, threads: int, k: int = 15) -> list[output.Row]:
+    equal = with_equal_rows(mixture)
+    cases = {
+        f"{images.name}, self-join": as_self_join(images),
+        f"{images.name} against itself as separate queries": replace(images, queries=images.train),
+        mixture.name: mixture,
+        f"{mixture.name}, a third equal": equal,
+        f"{mixture.name}, self-join": as_self_join(mixture),
+        f"{mixture.name}, a third equal, self-join": as_self_join(equal),
+    }
+    table = []
+    for name, workload in cases.items():
+        with ours.Library("cpu", threads) as library:
+            outcome = library.measure(workload, k)
+        row = {"case": f"{name}, k={k}", "filter": outcome.filter, "seconds": f"{outcome.seconds:.3f}"}
+        table.append(row | {"re-ranked a query": f"{outcome.reranked_per_query:.0f}"})
+    return table
+
+
 def plain_loop_rate(threads: int) -> float:
     """Each thread multiplies small matrices of its own, and shares nothing."""
 
@@ -131,12 +165,19 @@ def main() -> None:
     add = parser.add_argument
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for everyone")
     add("--fashion-mnist", type=Path, default=FASHION_MNIST, help="its .gz files")
+    add("--savings-only", action="store_true", help="only self-joins and equal rows")
     options = parser.parse_args()
     if not options.fashion_mnist.is_dir():
         parser.error(f"{options.fashion_mnist} is missing. Install dataset-fashion-mnist.")
 
+    images = fashion_mnist(options.fashion_mnist)
+    table = savings(images, clustered(100_000, 128, 10_000), options.threads)
+    print(output.markdown(f"Self-joins and equal rows on {options.threads} threads", table), flush=True)
+    if options.savings_only:
+        return
+
     mixture = clustered(500_000, 128, 10_000)
-    cases = [(fashion_mnist(options.fashion_mnist), 100), (mixture, 10), (mixture, 100)]
+    cases = [(images, 100), (mixture, 10), (mixture, 100)]
     title = f"Seconds on {options.threads} threads (wrong lists in 1,000)"
     print(output.markdown(title, against_peers(cases, options.threads)), flush=True)
     print(

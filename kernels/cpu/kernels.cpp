@@ -59,6 +59,7 @@ constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
 #if HWY_TARGET != HWY_SCALAR
 #include "kernels/cpu/bytes.inl"
+#include "kernels/cpu/shorts.inl"
 #endif
 
 void append_kernels(std::vector<Kernels>& all) {
@@ -77,6 +78,9 @@ void append_kernels(std::vector<Kernels>& all) {
                     .absolute_difference = float_filter<Metric::manhattan>(2),
                     .largest_difference = float_filter<Metric::chebyshev>(2),
                     .bit_count = {1, bit_words, nullptr, run_bit_filter}};
+#if HWY_TARGET != HWY_SCALAR
+    kernels.shorts = {round_to_shorts, short_dot, add_shorts};
+#endif
 #if HWY_TARGET == HWY_AVX3
     if (__builtin_cpu_supports("avx512vnni")) {
         all.push_back(kernels);

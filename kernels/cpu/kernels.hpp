@@ -28,6 +28,10 @@ inline constexpr int64_t max_filter_columns = 32768;
 /// Arrays of coordinates are padded with zeros to a multiple of this.
 inline constexpr int64_t column_multiple = distance_lanes;
 
+/// Rows of 16-bit integers have at most so many columns, and are padded with zeros to a multiple of that.
+inline constexpr int64_t max_sketched_columns = 4096;
+inline constexpr int64_t short_multiple = 32;
+
 /// Valid rows, as the distance sees them. `factors` has an entry a row, and only cosine reads it.
 struct Points {
     Metric metric;
@@ -73,6 +77,16 @@ struct Filter {
     RoundedRow (*round)(Metric metric, Side side, std::span<const double> coordinates, uint32_t* words);
     /// Appends to `hits`, which has room for every pair, and returns their new end.
     Hit* (*run)(const FilterJob& job, Hit* hits);
+};
+
+/// Rows of 16-bit integers, each in one piece.
+struct ShortKernels {
+    /// Rounds padded coordinates.
+    RoundedRow (*round)(Metric metric, std::span<const double> coordinates, int16_t* out);
+    /// Exact, for any two rows that are no longer than round() makes them. `count` includes their padding.
+    int32_t (*dot)(const int16_t* a, const int16_t* b, int64_t count);
+    /// Adds a multiple of the row to the sums.
+    void (*add)(double weight, const int16_t* row, std::span<double> sums);
 };
 
 /// One query and one tree.
@@ -123,7 +137,8 @@ struct Kernels {
     /// As tree::RangeWalker::advance().
     int64_t (*gather)(const GatherJob& job);
 
-    /// Absent where there are no vectors.
+    /// These two are absent where there are no vectors.
+    ShortKernels shorts;
     std::optional<Filter> byte_dot;
     Filter dot;
     Filter squared_difference;

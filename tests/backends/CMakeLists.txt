@@ -1,6 +1,6 @@
 knn_add_test(backend_test
     SOURCES answers_test.cpp backends.cpp contract_test.cpp cpu_test.cpp hamming_test.cpp harness.cpp
-        host_executor.cpp mirror_test.cpp questions_test.cpp shortcuts_test.cpp tour_test.cpp tree_test.cpp
+        host_executor.cpp mirror_test.cpp questions_test.cpp sketch_test.cpp shortcuts_test.cpp tour_test.cpp tree_test.cpp
     LIBRARIES knn_index knn_scenario)
 # The tests run more threads than a small machine has cores, where spinning only delays the others.
 set_property(TEST backend_test APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -49,6 +49,7 @@ std::vector<BackendVariant> filter_variants() {
         variants.push_back(cpu(set + "_float32", 2, {set, CpuFilter::float32, true}));
         variants.push_back(cpu(set + "_difference", 1, {set, CpuFilter::difference, true}));
     }
+    variants.push_back(cpu("sketch", 3, {.filter = CpuFilter::sketch, .joins_eagerly = true}));
     variants.push_back(cuda("wgmma_float16", {CudaKernel::wgmma, CudaOperand::float16}));
     variants.push_back(cuda("wgmma_int8", {CudaKernel::wgmma, CudaOperand::int8}));
     variants.push_back(cuda("mma_float16", {CudaKernel::mma, CudaOperand::float16}));

@@ -1,12 +1,14 @@
 // Attacks on two savings: passing over the later copies of a row, and scoring a self-join's pairs once.
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
+#include <thread>
+#include <utility>
 
 #include "backends/cpu/copies.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "core/merge.hpp"
-#include "core/reference.hpp"
 #include "tests/backends/harness.hpp"
 
 namespace knn::test {
@@ -171,12 +173,37 @@ TEST(CpuBackend, CopiesAreCountedAndNeverOvercounted) {
 }
 
 TEST(CpuBackend, CopiesAreNotReranked) {
-    const std::unique_ptr<Backend> backend = make_cpu_backend(3);
-    const Problem problem = joined(Metric::euclidean, 2, with_copies(3000));
-    backend->configure(problem.shape(), {3000, 3000}, problem.train.view());
-    std::vector<Neighbor> lists = stale_lists(3000, 2);
-    TestRun run(problem, problem.rows(), 3000);
-    EXPECT_LT(backend->scan({problem.batch(), {}, lists}, run).reranked_pairs, 3000 * 10);
+    const Problem problem = joined(Metric::euclidean, 2, with_copies(2000));
+    for (const bool joins_eagerly : {false, true}) {
+        const std::unique_ptr<Backend> backend = make_cpu_backend(3, {.joins_eagerly = joins_eagerly});
+        backend->configure(problem.shape(), {2000, 2000}, problem.train.view());
+        std::vector<Neighbor> lists = stale_lists(2000, 2);
+        TestRun run(problem, problem.rows(), 2000);
+        EXPECT_LT(backend->scan({problem.batch(), {}, lists}, run).reranked_pairs, 2000 * 10);
+        EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), 2));
+    }
+}
+
+TEST(CpuBackend, ASelfJoinRepeatsASlowStepForTheEarlierQueriesToo) {
+    constexpr int64_t rows = 4000;
+    const Problem problem = joined(Metric::euclidean, 2, random_rows(ElementType::float32, rows, 8, 1));
+    const std::unique_ptr<Backend> backend = make_cpu_backend(1, {.joins_eagerly = true});
+    backend->configure(problem.shape(), {rows, rows / 2}, problem.train.view());
+    int64_t pairs = 0;
+    bool has_stalled = false;
+    bool has_taken_back = false;
+    const auto progress = [&](int64_t more) {
+        has_taken_back |= more < 0;
+        // The first half of the rows is in three quarters of the pairs.
+        if ((pairs += more) > rows * rows * 3 / 4 && !std::exchange(has_stalled, true))
+            std::this_thread::sleep_for(std::chrono::milliseconds(2100));
+        return Urge::go_on;
+    };
+    std::vector<Neighbor> lists = stale_lists(rows, 2);
+    TestRun run(problem, problem.rows(), rows / 2);
+    EXPECT_EQ(backend->scan({problem.batch(), {}, lists, progress}, run).finished, problem.rows());
+    EXPECT_TRUE(has_taken_back);
+    EXPECT_EQ(pairs, rows * rows);
     EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), 2));
 }
 

@@ -20,8 +20,9 @@ public:
 
     [[nodiscard]] Forecast forecast(const Shape& shape, RowsView /*train*/,
                                     RowsView /*queries*/) const override {
+        const std::vector<cpu::FilterChoice> ladder = cpu::filter_ladder(kernels_, shape, filter_);
         return {.filter =
-                    cpu::filter_cost(cpu::filter_ladder(kernels_, shape, filter_).front(), shape, threads_)};
+                    cpu::filter_cost(ladder[cpu::first_rung(ladder)], shape, threads_)};
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {

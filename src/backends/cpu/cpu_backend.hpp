@@ -17,6 +17,7 @@ std::vector<std::string> cpu_instruction_sets();
 
 /// From the fastest and bluntest to the slowest and sharpest.
 enum class CpuFilter {
+    sketch,      ///< dot products of bytes, along a few axes only
     int8,        ///< dot products of bytes
     float32,     ///< dot products
     difference,  ///< direct differences in float32

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/sketch.hpp"
+#include "core/units.hpp"
+
 namespace knn::cpu {
 namespace {
 
@@ -10,6 +13,8 @@ namespace {
 constexpr int64_t few_columns = 4;
 /// In fewer, bytes save little and neighbours lie too close for them.
 constexpr int64_t min_byte_columns = 16;
+/// In fewer, a sketch saves too little.
+constexpr int64_t min_sketched_columns = 96;
 
 /// Testing an accumulator against its cut.
 constexpr double cut_cost = 8;
@@ -33,6 +38,13 @@ std::vector<FilterChoice> valid_filters(const Kernels& kernels, Metric metric, i
     } else if (metric == Metric::chebyshev) {
         add_difference(kernels.largest_difference);
     } else {
+        if (kernels.byte_dot && metric != Metric::inner_product && columns <= max_sketched_columns) {
+            const int64_t axes = Sketch::axes_for(columns);
+            choices.push_back({CpuFilter::sketch, &*kernels.byte_dot, Certificate{metric, Score::dot, 0},
+                               kernels.byte_dot->words(axes),
+                               cut_cost + kernels.byte_dot->column_cost * static_cast<double>(axes),
+                               round_up(columns, short_multiple)});
+        }
         if (kernels.byte_dot) add(CpuFilter::int8, *kernels.byte_dot, Score::dot);
         add(CpuFilter::float32, kernels.dot, Score::dot);
         if (metric != Metric::inner_product) add_difference(kernels.squared_difference);
@@ -48,7 +60,8 @@ std::vector<FilterChoice> filter_ladder(const Kernels& kernels, const Shape& sha
         return {FilterChoice{.pair_cost = rerank_cost(shape.columns)}};
     }
     std::vector<FilterChoice> ladder = valid_filters(kernels, shape.question.metric, shape.columns);
-    CpuFilter first = CpuFilter::int8;
+    CpuFilter first = CpuFilter::sketch;
+    if (shape.columns < min_sketched_columns) first = CpuFilter::int8;
     if (shape.columns < min_byte_columns) first = CpuFilter::float32;
     if (shape.columns <= few_columns) first = CpuFilter::difference;
     while (ladder.size() > 1 && ladder.front().kind < forced.value_or(first)) ladder.erase(ladder.begin());
@@ -60,8 +73,16 @@ bool is_too_blunt(const FilterChoice& current, const FilterChoice& next, int64_t
                   const Tally& tally) {
     // Some waste comes with each new neighbour, and dies away as the lists settle.
     const int64_t lasting_waste = tally.wasted + tally.screened / 2 - 2 * (tally.reranked - tally.wasted);
-    return static_cast<double>(lasting_waste) * rerank_cost(columns) >
+    return static_cast<double>(lasting_waste) * rerank_cost(columns) +
+               static_cast<double>(tally.looked_at) * look_cost(columns) >
            static_cast<double>(tally.pairs) * (next.pair_cost - current.pair_cost);
+}
+
+double least_rows_to_join(const FilterChoice& choice, const Shape& shape) {
+    // Measured. Candidates in a mirror are seldom in a cache, and each pair meets two cuts.
+    const double query_cost =
+        static_cast<double>(shape.question.k + 5) * (20000 + rerank_cost(shape.columns));
+    return 2 * query_cost / (choice.pair_cost - 0.6 * cut_cost);
 }
 
 Cost filter_cost(const FilterChoice& choice, const Shape& shape, int threads) {
@@ -73,7 +94,7 @@ Cost filter_cost(const FilterChoice& choice, const Shape& shape, int threads) {
 }
 
 std::string_view filter_label(CpuFilter kind) {
-    constexpr std::array labels{"int8", "float32", "float32 difference", "bit count", "exact"};
+    constexpr std::array labels{"int8 sketch", "int8", "float32", "float32 difference", "bit count", "exact"};
     return labels.at(static_cast<size_t>(kind));
 }
 

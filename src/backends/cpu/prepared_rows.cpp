@@ -1,6 +1,7 @@
 #include "backends/cpu/prepared_rows.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/parallel.hpp"
 #include "core/units.hpp"
@@ -26,15 +27,21 @@ float scale_query(const Setting& setting, std::span<double> values, KeyMap& map)
                       shift_magnitude);
 }
 
+void fetch(const void* data, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const std::byte*>(data) + at);
+}
+
 }  // namespace
 
 PreparedRows::PreparedRows(const Setting& setting, Side side, int64_t max_rows, int64_t max_words)
     : setting_(setting),
       side_(side),
+      max_rows_(max_rows),
       group_rows_(side == Side::query ? tile_queries : setting.kernels->panel_rows),
       scratch_columns_(max_words > 0 ? round_up(setting.shape.columns, column_multiple) : 0),
       factors_(max_rows),
       rounded_(max_rows),
+      sketched_(max_rows),
       key_maps_(side == Side::query ? max_rows : 0),
       terms_(side == Side::train ? round_up(max_rows, group_rows_) * terms_per_row : 0),
       words_(round_up(max_rows, group_rows_) * max_words),
@@ -42,7 +49,7 @@ PreparedRows::PreparedRows(const Setting& setting, Side side, int64_t max_rows, 
       scratch_words_(setting.threads * scratch_columns_) {}
 
 int64_t PreparedRows::bytes_per_row(int64_t max_words) {
-    return bytes_of<UnitFactors> + bytes_of<RoundedRow> + std::max(bytes_of<KeyMap>, bytes_of<CutTerms>) +
+    return bytes_of<UnitFactors> + 2 * bytes_of<RoundedRow> + std::max(bytes_of<KeyMap>, bytes_of<CutTerms>) +
            Copies::bytes_per_row + max_words * bytes_of<uint32_t>;
 }
 
@@ -85,14 +92,14 @@ void PreparedRows::prepare_from(int64_t begin, RowsView rows, int64_t first_row)
 }
 
 void PreparedRows::prefetch(int64_t row) const {
-    const auto fetch = [](const void* data, int64_t bytes) {
-        for (int64_t at = 0; at < bytes; at += 64)
-            __builtin_prefetch(static_cast<const std::byte*>(data) + at);
-    };
     // The processor follows a longer panel by itself.
     fetch(words(row), std::min(group_rows_ * setting_.choice.words * bytes_of<uint32_t>, 4 * kibibyte));
     fetch(terms(row), group_rows_ * bytes_of<CutTerms>);
     fetch(&rounded_[row], std::min(group_rows_, size() - row) * bytes_of<RoundedRow>);
+}
+
+void PreparedRows::prefetch_shorts(int64_t row) const {
+    fetch(shorts(row), setting_.choice.shorts * bytes_of<int16_t>);
 }
 
 void PreparedRows::pack_row(int64_t row, int thread) {
@@ -103,13 +110,14 @@ void PreparedRows::pack_row(int64_t row, int thread) {
         rounded_[row] = row_of_bits();
     } else {
         rounded_[row] = round_row(row, thread, words, map);
+        if (is_sketched()) sketched_[row] = sketch_row(row, rounded_[row], words);
     }
-    uint32_t* packed = first_word(row);
-    for (int64_t i = 0; i < setting_.choice.words; ++i) packed[i * group_rows_] = words[i];
+    uint32_t* first = first_word(row);
+    for (int64_t i = 0; i < setting_.choice.words; ++i) first[i * group_rows_] = words[i];
     if (side_ == Side::query) {
         key_maps_[row] = map;
     } else {
-        store_terms(row, train_cut_terms(setting_.choice.certificate, rounded_[row]));
+        store_terms(row, train_cut_terms(setting_.choice.certificate, packed(row)));
     }
 }
 
@@ -126,14 +134,26 @@ RoundedRow PreparedRows::round_row(int64_t row, int thread, uint32_t* words, Key
         if (side_ == Side::query) margin = key_margin(metric, rows_.columns, setting_.frame.scale, map, 0);
     }
 
-    RoundedRow rounded = setting_.choice.filter->round(metric, side_, coordinates, words);
+    RoundedRow rounded = is_sketched() ? setting_.kernels->shorts.round(metric, coordinates, shorts(row)) : setting_.choice.filter->round(metric, side_, coordinates, words);
     rounded.margin = margin;
     return rounded;
 }
 
+RoundedRow PreparedRows::sketch_row(int64_t row, RoundedRow rounded, uint32_t* words) const {
+    std::array<double, Sketch::max_axes> room{};
+    const std::span coordinates(room.data(), Sketch::axes_for(rows_.columns));
+    setting_.sketch->project(shorts(row), rounded.scale, coordinates);
+    RoundedRow sketched = setting_.choice.filter->round(setting_.shape.question.metric, side_, coordinates, words);
+    // The map does not lengthen what the first rounding lost. The last term is for project()'s own.
+    sketched.residual = float_above(double{sketched.residual} + rounded.residual +
+                                    std::sqrt(double{sketched.squared_norm}) * 0x1p-50);
+    sketched.margin = rounded.margin;
+    return sketched;
+}
+
 void PreparedRows::pad_row(int64_t row) {
-    uint32_t* packed = first_word(row);
-    for (int64_t i = 0; i < setting_.choice.words; ++i) packed[i * group_rows_] = 0;
+    uint32_t* first = first_word(row);
+    for (int64_t i = 0; i < setting_.choice.words; ++i) first[i * group_rows_] = 0;
     if (side_ == Side::train) store_terms(row, {INFINITY, 0, 0, 1});
 }
 
@@ -144,7 +164,7 @@ void PreparedRows::store_terms(int64_t row, CutTerms terms) {
 
 uint32_t* PreparedRows::first_word(int64_t row) const {
     const int64_t lane = row % group_rows_;
-    return &words_[(row - lane) * setting_.choice.words + lane];
+    return packed_words() + (row - lane) * setting_.choice.words + lane;
 }
 
 }  // namespace knn::cpu

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/copies.hpp"
 #include "backends/cpu/filter_choice.hpp"
+#include "backends/cpu/sketch.hpp"
 #include "core/buffer.hpp"
 #include "core/frame.hpp"
 
@@ -19,6 +20,8 @@ struct Setting {
     /// Under inner product: queries have the rows' frame, whose centre is zero. So the two can change places,
     /// as they always can under a distance.
     bool shares_frame = false;
+    /// There whenever the choice is a sketch and rows are prepared.
+    const Sketch* sketch = nullptr;
 };
 
 /// Writes one row's entries of Cuts::of_rows.
@@ -50,15 +53,29 @@ public:
     [[nodiscard]] int64_t size() const { return rows_.rows; }
     [[nodiscard]] int64_t first_row() const { return first_row_; }
     [[nodiscard]] RoundedRow rounded(int64_t row) const { return rounded_[row]; }
+    /// The row as its tile or panel has it, from which cuts are made. It differs from that under a sketch.
+    [[nodiscard]] RoundedRow packed(int64_t row) const { return is_sketched() ? sketched_[row] : rounded_[row]; }
+    /// Under a sketch: the numbers that rounded() describes.
+    [[nodiscard]] int16_t* shorts(int64_t row) const {
+        return reinterpret_cast<int16_t*>(words_.data()) + row * setting_.choice.shorts;
+    }
     /// For training rows.
     [[nodiscard]] const Copies& copies() const { return copies_; }
     /// For queries.
     [[nodiscard]] KeyMap key_map(int64_t row) const { return key_maps_[row]; }
     /// The tile or panel that starts at `row`.
-    [[nodiscard]] const uint32_t* words(int64_t row) const { return &words_[row * setting_.choice.words]; }
+    [[nodiscard]] const uint32_t* words(int64_t row) const { return packed_words() + row * setting_.choice.words; }
     /// Cuts::of_rows of the panel that starts at `row`.
     [[nodiscard]] const float* terms(int64_t row) const { return &terms_[row * terms_per_row]; }
 
+    /// That row's entries of terms().
+    [[nodiscard]] CutTerms cut_terms(int64_t first_row, int64_t lane) const {
+        const float* first = terms(first_row) + lane;
+        return {first[0], first[group_rows_], first[2 * group_rows_], first[3 * group_rows_]};
+    }
+
+    /// Starts loading shorts() into the cache.
+    void prefetch_shorts(int64_t row) const;
     /// Starts loading the panel at `row` into the cache.
     void prefetch(int64_t row) const;
 
@@ -68,12 +85,17 @@ private:
     void prepare_from(int64_t begin, RowsView rows, int64_t first_row);
     void pack_row(int64_t row, int thread);
     RoundedRow round_row(int64_t row, int thread, uint32_t* words, KeyMap& map);
+    RoundedRow sketch_row(int64_t row, RoundedRow rounded, uint32_t* words) const;
     void pad_row(int64_t row);
     void store_terms(int64_t row, CutTerms terms);
     [[nodiscard]] uint32_t* first_word(int64_t row) const;
+    [[nodiscard]] bool is_sketched() const { return setting_.choice.kind == CpuFilter::sketch; }
+    /// They come after the room for shorts().
+    [[nodiscard]] uint32_t* packed_words() const { return &words_[max_rows_ * setting_.choice.shorts / 2]; }
 
     const Setting& setting_;
     Side side_;
+    int64_t max_rows_;
     int64_t group_rows_;
     int64_t scratch_columns_;
     RowsView rows_;
@@ -83,6 +105,7 @@ private:
     Copies copies_;
     AlignedArray<UnitFactors> factors_;
     AlignedArray<RoundedRow> rounded_;
+    AlignedArray<RoundedRow> sketched_;
     AlignedArray<KeyMap> key_maps_;
     AlignedArray<float> terms_;
     AlignedArray<uint32_t> words_;

@@ -26,6 +26,12 @@ constexpr int64_t triangle_slices = 4;
 /// So many queries try a filter on a step before the whole batch is committed to it.
 constexpr int64_t pilot_queries = 4 * tile_queries;
 
+/// A sketch is tried from so many rows on each side, and so many pairs for each of its axes, if it keeps this
+/// share of the rows' squared lengths.
+constexpr int64_t least_sketched_rows = 8192;
+constexpr double sketch_pairs_per_axis = 0x1p19;
+constexpr double least_kept_share = 0.6;
+
 /// In the units of FilterChoice::pair_cost: a few seconds for a thread, and too little to wake threads.
 constexpr double max_step_cost = 0x1p37;
 constexpr double min_parallel_cost = 0x1p22;
@@ -36,7 +42,7 @@ int64_t preferred_step_rows(int64_t columns) {
 }
 
 int64_t max_words(const std::vector<FilterChoice>& ladder) {
-    return std::ranges::max(ladder, {}, &FilterChoice::words).words;
+    return std::ranges::max(ladder, {}, &FilterChoice::all_words).all_words();
 }
 
 int64_t frame_sample_rows(int64_t columns) {
@@ -75,21 +81,18 @@ int64_t slot_bytes_per_query(const Setting& setting) {
            (question.exclude_self ? Mirror::bytes_per_query(question.k) / queries_per_mirror_slot : 0);
 }
 
-/// From here on, the pairs that a join spares outweigh its extra steps, each of which re-ranks.
-double least_rows_to_join(const FilterChoice& choice, const Shape& shape) {
-    return 4 * static_cast<double>(shape.question.k) * rerank_cost(shape.columns) / choice.pair_cost;
-}
-
 }  // namespace
 
 Search::Search(Setting setting, std::vector<FilterChoice> ladder, const Sizes& sizes, RowsView sample)
     : setting_(std::move(setting)),
       ladder_(std::move(ladder)),
+      rung_(first_rung(ladder_)),
       stretch_rows_(std::min(sizes.chunk_rows, preferred_step_rows(setting_.shape.columns))),
       is_resident_(sizes.resident) {
-    setting_.choice = ladder_.front();
+    setting_.choice = ladder_[rung_];
     if (setting_.choice.filter != nullptr) setting_.frame = padded_frame(setting_.shape, sample);
-    if (setting_.shape.question.metric == Metric::inner_product) other_centre_.resize(setting_.frame.centre.size());
+    if (setting_.shape.question.metric == Metric::inner_product)
+        other_centre_.resize(setting_.frame.centre.size());
     ask(setting_.shape, sizes.batch_rows);
 }
 
@@ -121,14 +124,21 @@ Footprint Search::footprint(const Setting& setting, const std::vector<FilterChoi
                                  2 * PreparedRows::bytes_per_thread(filtered_columns);
     const int64_t frame_bytes =
         (frame_sample_rows(columns) + 3) * (filtered_columns + 4) * 2 * bytes_of<double>;
-    const RowRange joined_rows{std::llround(least_rows_to_join(ladder.front(), setting.shape)), INT32_MAX};
-    return {.host_fixed_bytes = bytes_of<Search> + frame_bytes + Copies::sample_bytes() + (panel_rows + tile_queries) * row_bytes +
-                                setting.threads * thread_bytes,
-            .host_bytes_per_query = row_bytes + slot_bytes_per_query(setting),
-            .host_bytes_per_chunk_row = row_bytes,
-            .preferred_chunk_rows = preferred_step_rows(columns),
-            .preferred_batch_rows = std::max<int64_t>(16384, 2 * full_block_queries * setting.threads),
-            .joined_rows = filtered_columns > 0 && setting.shape.aim == Aim::nearest ? joined_rows : RowRange{}};
+    // The frame's sample is gone before a sketch is made, and the centre stays.
+    const int64_t sketch_bytes =
+        ladder.front().kind == CpuFilter::sketch
+            ? Sketch::bytes(columns) + round_up(columns, column_multiple) * bytes_of<double>
+            : 0;
+    const RowRange joined_rows{std::llround(least_rows_to_join(ladder[first_rung(ladder)], setting.shape)),
+                               INT32_MAX};
+    return {
+        .host_fixed_bytes = bytes_of<Search> + std::max(frame_bytes, sketch_bytes) + Copies::sample_bytes() +
+                            (panel_rows + tile_queries) * row_bytes + setting.threads * thread_bytes,
+        .host_bytes_per_query = row_bytes + slot_bytes_per_query(setting),
+        .host_bytes_per_chunk_row = row_bytes,
+        .preferred_chunk_rows = preferred_step_rows(columns),
+        .preferred_batch_rows = std::max<int64_t>(16384, 2 * full_block_queries * setting.threads),
+        .joined_rows = filtered_columns > 0 && setting.shape.aim == Aim::nearest ? joined_rows : RowRange{}};
 }
 
 ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
@@ -137,6 +147,7 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     lists_.admission = request.admission(setting_.shape.question);
     lists_.collector = request.collector;
     if (request.collector == nullptr) std::ranges::fill(request.lists, no_neighbor());
+    consider_sketch(request.batch.rows, run.rows().size());
     const RowRange joined = queries_to_join(request, run.rows());
     share_frame(!joined.empty());
     queries_->prepare(request.batch.rows, request.batch.first_row);
@@ -144,7 +155,8 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     if (!joined.empty()) {
         const int64_t room = std::min({mirror_room(queries_->size()), joined.size(), stretch_rows_});
         join_ = Join{joined, {}, joined.begin, Mirror(room, setting_.shape.question.k)};
-        if (lists_.can_spare_copies()) join_->copies.count(request.batch.rows.slice(joined), setting_.threads);
+        if (lists_.can_spare_copies())
+            join_->copies.count(request.batch.rows.slice(joined), setting_.threads);
     }
     reranked_pairs_ = pairs_ahead_ = 0;
 
@@ -168,6 +180,21 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     return outcome;
 }
 
+void Search::consider_sketch(RowsView queries, int64_t rows) {
+    if (ladder_.front().kind != CpuFilter::sketch || sketch_) return;
+    // Only some of the making is shared among the threads.
+    const double repaying_pairs = sketch_pairs_per_axis *
+                                  static_cast<double>(Sketch::axes_for(queries.columns)) *
+                                  (1 + setting_.threads / 4.0);
+    const bool is_large = std::min(queries.rows, rows) >= least_sketched_rows &&
+                          static_cast<double>(queries.rows) * static_cast<double>(rows) >= repaying_pairs;
+    const bool is_forced = ladder_.size() == 1;
+    if (!is_forced && (rung_ != 1 || !is_large)) return;
+    setting_.sketch = &sketch_.emplace(*setting_.kernels, setting_.shape.question.metric, setting_.frame,
+                                       queries, setting_.threads);
+    if (sketch_->kept_share() >= least_kept_share) move_to(0);
+}
+
 RowRange Search::queries_to_join(const ScanRequest& request, RowRange run) const {
     const Shape& shape = setting_.shape;
     const Batch& batch = request.batch;
@@ -175,18 +202,21 @@ RowRange Search::queries_to_join(const ScanRequest& request, RowRange run) const
     if (!(request.is_self_join || shape.question.exclude_self) || request.collector != nullptr ||
         setting_.choice.filter == nullptr || shape.query_type != shape.train_type)
         return {};
-    const RowRange both{std::max<int64_t>(run.begin - batch.first_row, 0), std::min(run.end - batch.first_row, batch.rows.rows)};
+    const RowRange both{std::max<int64_t>(run.begin - batch.first_row, 0),
+                        std::min(run.end - batch.first_row, batch.rows.rows)};
     if (std::min(both.size(), mirror_room(batch.rows.rows)) < least_joined_rows) return {};
     if (setting_.joins_eagerly) return both;
 
     const auto pairs_per_query = static_cast<double>(both.size()) * static_cast<double>(both.size()) /
                                  static_cast<double>(batch.rows.rows);
-    if (pairs_per_query < std::max(least_rows_to_join(setting_.choice, shape), static_cast<double>(run.size()) / 8))
+    if (pairs_per_query < std::max(least_rows_to_join(ladder_[std::max(rung_, first_rung(ladder_))], shape),
+                                   static_cast<double>(run.size()) / 8))
         return {};
     // Rows far from the origin need their centre, or the filter could not tell them apart.
     const std::vector<double>& centre = setting_.shares_frame ? other_centre_ : setting_.frame.centre;
     const auto is_far = [&](double value) { return std::fabs(value) * setting_.frame.scale > 2; };
-    return shape.question.metric == Metric::inner_product && std::ranges::any_of(centre, is_far) ? RowRange{} : both;
+    return shape.question.metric == Metric::inner_product && std::ranges::any_of(centre, is_far) ? RowRange{}
+                                                                                                 : both;
 }
 
 int64_t Search::mirror_room(int64_t batch_rows) const {
@@ -207,14 +237,16 @@ void Search::share_frame(bool is_shared) {
 
 void Search::rejoin_from(int64_t row, const ScanRequest& request) {
     if (join_) join_->queries.begin = std::max(join_->queries.begin, row - queries_->first_row());
-    if (const int64_t pairs = std::exchange(pairs_ahead_, 0); pairs != 0 && request.progress) request.progress(-pairs);
+    if (const int64_t pairs = std::exchange(pairs_ahead_, 0); pairs != 0 && request.progress)
+        request.progress(-pairs);
 }
 
 const PreparedRows& Search::prepare(Chunk stretch) {
     if (is_resident_ && stretch.stays) {
-        PreparedRows& kept =
-            kept_.try_emplace(stretch.first_row, setting_, Side::train, stretch_rows_, setting_.choice.words)
-                .first->second;
+        PreparedRows& kept = kept_
+                                 .try_emplace(stretch.first_row, setting_, Side::train, stretch_rows_,
+                                              setting_.choice.all_words())
+                                 .first->second;
         kept.update(stretch.rows, stretch.first_row);
         return kept;
     }
@@ -288,12 +320,14 @@ void Search::search_step(Watch& watch, Chunk stretch, RowRange rows) {
     const int64_t parts = divide_up(own.size(), small_block_queries);
     Mirror& mirror = join_->mirror;
     mirror.turn_to(*queries_, own);
-    parallel_for(setting_.threads, parts,
-                 [&](int64_t part, int thread) { workers_[thread].open(mirror, even_part(own, parts, part)); });
+    parallel_for(setting_.threads, parts, [&](int64_t part, int thread) {
+        workers_[thread].open(mirror, even_part(own, parts, part));
+    });
     search_queries(watch, {own.end, join_->queries.end}, stretch, rows, &*join_);
     search_triangle(watch, {own, &prepare(stretch), rows, &*join_, rows.size() > row_unit()});
     parallel_for(setting_.threads, parts, [&](int64_t part, int thread) {
-        if (!watch.is_given_up()) add_tally(workers_[thread].close(watch, mirror, even_part(own, parts, part)));
+        if (!watch.is_given_up())
+            add_tally(workers_[thread].close(watch, mirror, even_part(own, parts, part)));
     });
     sharpen_if_needed();
 }
@@ -301,7 +335,8 @@ void Search::search_step(Watch& watch, Chunk stretch, RowRange rows) {
 void Search::search_queries(Watch& watch, RowRange queries, Chunk stretch, RowRange rows, Join* join) {
     bool is_tried = false;
     for (int64_t begin = queries.begin; begin < queries.end && !watch.is_given_up();) {
-        const bool is_pilot = !is_tried && rung_ + 1 < ladder_.size() && queries.end - begin > 4 * pilot_queries;
+        const bool is_pilot =
+            !is_tried && rung_ + 1 < ladder_.size() && queries.end - begin > 4 * pilot_queries;
         const int64_t end = is_pilot ? begin + pilot_queries : queries.end;
         search_blocks(watch, {{begin, end}, &prepare(stretch), rows, join, rows.size() > row_unit()});
         is_tried = !sharpen_if_needed();
@@ -320,6 +355,10 @@ void Search::search_blocks(Watch& watch, const Task& whole) {
     int64_t slices = 1;
     if (queries >= threads * std::min(small_block_queries, max_block_queries_)) {
         blocks = std::min(round_up(blocks, threads), tiles);
+    } else if (setting_.choice.kind == CpuFilter::sketch && queries == pilot_queries &&
+               queries < queries_->size()) {
+        // Each slice would start without thresholds, and the pilot would find a sketch useless.
+        blocks = std::max(blocks, std::min<int64_t>(threads, tiles));
     } else {
         slices = threads / std::gcd<int64_t>(blocks, threads);
     }
@@ -334,7 +373,8 @@ void Search::search_blocks(Watch& watch, const Task& whole) {
 }
 
 void Search::search_triangle(Watch& watch, const Task& whole) {
-    const int64_t blocks = divide_up(units_of(whole.block, tile_queries).size() * tile_queries, max_block_queries_);
+    const int64_t blocks =
+        divide_up(units_of(whole.block, tile_queries).size() * tile_queries, max_block_queries_);
     const int64_t step = scattering_step(blocks);
     const int64_t slices = setting_.threads > 1 ? triangle_slices : 1;
     run_tasks(watch, setting_.threads, blocks * slices, [&](int64_t number) {
@@ -346,7 +386,8 @@ void Search::search_triangle(Watch& watch, const Task& whole) {
     });
 }
 
-void Search::run_tasks(Watch& watch, int threads, int64_t count, const std::function<Task(int64_t)>& task_of) {
+void Search::run_tasks(Watch& watch, int threads, int64_t count,
+                       const std::function<Task(int64_t)>& task_of) {
     parallel_for(threads, count, [&](int64_t number, int thread) {
         const Task task = task_of(number);
         if (!watch.is_given_up() && !task.rows.empty()) add_tally(workers_[thread].search(watch, task));
@@ -359,15 +400,19 @@ void Search::add_tally(const Tally& tally) {
     reranked_pairs_ += tally.reranked;
 }
 
+void Search::move_to(size_t rung) {
+    setting_.choice = ladder_[rung_ = rung];
+    filter_tally_ = {};
+    kept_.clear();
+}
+
 /// Moves up the ladder if the data calls for it. The training rows then need preparing again.
 bool Search::sharpen_if_needed() {
     if (rung_ + 1 == ladder_.size() ||
         !is_too_blunt(ladder_[rung_], ladder_[rung_ + 1], setting_.shape.columns, filter_tally_)) {
         return false;
     }
-    setting_.choice = ladder_[++rung_];
-    filter_tally_ = {};
-    kept_.clear();
+    move_to(rung_ + 1);
     queries_->prepare(queries_->points().rows, queries_->first_row());
     return true;
 }

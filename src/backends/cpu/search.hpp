@@ -30,6 +30,7 @@ public:
     [[nodiscard]] CpuFilter filter() const { return setting_.choice.kind; }
 
 private:
+    void consider_sketch(RowsView queries, int64_t rows);
     /// The queries that are worth joining. Perhaps none.
     [[nodiscard]] RowRange queries_to_join(const ScanRequest& request, RowRange run) const;
     /// The slots that the footprint leaves for a mirror.
@@ -54,15 +55,18 @@ private:
     void search_triangle(Watch& watch, const Task& whole);
     void run_tasks(Watch& watch, int threads, int64_t count, const std::function<Task(int64_t)>& task_of);
     void add_tally(const Tally& tally);
+    void move_to(size_t rung);
     bool sharpen_if_needed();
 
     Setting setting_;
     std::vector<FilterChoice> ladder_;
-    size_t rung_ = 0;
+    size_t rung_;
     int64_t stretch_rows_;
     bool is_resident_;
     /// Under inner product, the centre that the frame does not have at present: zeros, or the sample's.
     std::vector<double> other_centre_;
+    /// Made once at most.
+    std::optional<Sketch> sketch_;
 
     /// The stretch in hand, where it is not kept.
     std::optional<PreparedRows> passing_;

@@ -1,6 +1,7 @@
 #include "backends/cpu/worker.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "backends/cpu/selection.hpp"
@@ -95,7 +96,8 @@ bool Worker::count_pairs(int64_t scored, int64_t covered) {
     const int64_t reranked = tally_.reranked + tally_.screened - reported_.reranked - reported_.screened;
     const double cost = static_cast<double>(tally_.pairs - reported_.pairs) * setting_.choice.pair_cost +
                         static_cast<double>(reranked) * rerank_cost(setting_.shape.columns);
-    return cost < report_cost || report();
+    const auto looks = static_cast<double>(tally_.looked_at - reported_.looked_at);
+    return cost + looks * look_cost(setting_.shape.columns) < report_cost || report();
 }
 
 bool Worker::report() {
@@ -157,9 +159,9 @@ void Worker::open_block() {
         Slot& slot = slots_[i];
         slot = {query, task_.train, &candidates_[i * capacity_]};
         open_slot(slot, is_in_mirror(query) ? task_.join->mirror.threshold(query) : INFINITY);
-        cut_terms_[i] = query_cut_terms(certificate, queries_.rounded(query), slot.threshold);
+        cut_terms_[i] = query_cut_terms(certificate, queries_.packed(query), slot.threshold);
         if (task_.join == nullptr) continue;
-        mirrored_query_terms_[i] = train_cut_terms(certificate, queries_.rounded(query));
+        mirrored_query_terms_[i] = train_cut_terms(certificate, queries_.packed(query));
         mirrored_queries_[i] = task_.join->copies.is_surplus(query - task_.join->first_counted, k_) ? 0 : 1;
     }
 }
@@ -198,11 +200,30 @@ bool Worker::filter_panel(RowRange rows) {
             covered += own < block.begin ? 2 * block.size() : 2 * (block.end - own) - 1;
     }
 
-    for (const Hit& hit : std::span(hits_.data(), setting_.choice.filter->run(job, hits_.data()))) {
+    Hit* const end = std::remove_if(hits_.data(), setting_.choice.filter->run(job, hits_.data()), [&](const Hit& hit) {
         const int64_t query = first_query_ + hit.query;
-        if (query >= block.begin && query < block.end) take_hit(query, first_row + hit.row, hit.accumulator);
-    }
+        return query < block.begin || query >= block.end ||
+               (task_.join != nullptr && as_query(first_row + hit.row) > query);
+    });
+    const std::span hits(hits_.data(), end);
+    if (setting_.choice.kind == CpuFilter::sketch) score_in_full(hits, first_row);
+    for (const Hit& hit : hits) take_hit(first_query_ + hit.query, first_row + hit.row, hit.accumulator);
     return count_pairs(block.size() * rows.size(), covered);
+}
+
+void Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
+    const PreparedRows& train = *task_.train;
+    uint64_t hit_rows = 0;
+    for (const Hit& hit : hits) hit_rows |= uint64_t{1} << hit.row;
+    for (; hit_rows != 0; hit_rows &= hit_rows - 1) train.prefetch_shorts(first_row + std::countr_zero(hit_rows));
+    // The mirror's hits die away as its thresholds settle, which a pilot is too short to see.
+    tally_.looked_at += task_.join == nullptr ? std::ssize(hits) : std::ranges::count_if(hits, [&](const Hit& hit) {
+        return !(hit.accumulator < cut(cut_terms_[hit.query], train.cut_terms(first_row, hit.row)));
+    });
+    for (Hit& hit : hits) {
+        hit.accumulator = static_cast<float>(setting_.kernels->shorts.dot(
+            queries_.shorts(first_query_ + hit.query), train.shorts(first_row + hit.row), setting_.choice.shorts));
+    }
 }
 
 Cuts Worker::mirrored_cuts(RowRange rows, int64_t first_row) {
@@ -210,7 +231,7 @@ Cuts Worker::mirrored_cuts(RowRange rows, int64_t first_row) {
     for (int64_t row = first_row; row < first_row + panel_rows; ++row) {
         CutTerms terms = no_query;
         if (row >= rows.begin && row < rows.end) {
-            RoundedRow rounded = task_.train->rounded(row);
+            RoundedRow rounded = task_.train->packed(row);
             // All queries have the same margin, where they can change places with rows.
             rounded.margin = queries_.rounded(task_.block.begin).margin;
             terms = query_cut_terms(setting_.choice.certificate, rounded,
@@ -224,26 +245,25 @@ Cuts Worker::mirrored_cuts(RowRange rows, int64_t first_row) {
 
 void Worker::take_hit(int64_t query, int64_t row, float accumulator) {
     const Certificate certificate = setting_.choice.certificate;
-    if (task_.join != nullptr && as_query(row) > query) return;
     LevelBounds bounds = score_bounds(certificate, queries_.rounded(query), task_.train->rounded(row), accumulator);
     if (std::isnan(bounds.upper)) bounds.upper = INFINITY;
-    if (task_.join != nullptr) take_mirrored_hit(query, row, bounds);
+    if (task_.join != nullptr && !(bounds.lower > task_.join->mirror.threshold(as_query(row))))
+ take_mirrored_hit(query, row, bounds);
 
     Slot& slot = slots_[query - first_query_];
     const float threshold = slot.threshold;
     if (bounds.lower > threshold || !admits(query, row)) return;
     add(slot, {bounds, static_cast<int32_t>(row)});
     if (slot.threshold < threshold)
-        cut_terms_[query - first_query_] = query_cut_terms(certificate, queries_.rounded(query), slot.threshold);
+        cut_terms_[query - first_query_] = query_cut_terms(certificate, queries_.packed(query), slot.threshold);
 }
 
 void Worker::take_mirrored_hit(int64_t query, int64_t row, LevelBounds bounds) {
-    Mirror& mirror = task_.join->mirror;
     const int64_t own = as_query(row);
-    if (bounds.lower > mirror.threshold(own) || own == query || mirrored_queries_[query - first_query_] == 0 ||
+    if (own == query || mirrored_queries_[query - first_query_] == 0 ||
         !lists_.admission.admits(own, queries_.first_row() + query))
         return;
-    mirror.with_slot(own, [&](Slot& slot) { add(slot, {bounds, static_cast<int32_t>(query)}); });
+    task_.join->mirror.with_slot(own, [&](Slot& slot) { add(slot, {bounds, static_cast<int32_t>(query)}); });
 }
 
 void Worker::open_slot(Slot& slot, float threshold) {

@@ -75,6 +75,8 @@ private:
     void close_block();
     /// `rows` lie in one panel.
     bool filter_panel(RowRange rows);
+    /// Replaces the scores of sketches by those of whole rows.
+    void score_in_full(std::span<Hit> hits, int64_t first_row);
     Cuts mirrored_cuts(RowRange rows, int64_t first_row);
     void take_hit(int64_t query, int64_t row, float accumulator);
     void take_mirrored_hit(int64_t query, int64_t row, LevelBounds bounds);

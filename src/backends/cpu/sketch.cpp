@@ -1,0 +1,125 @@
+#include "backends/cpu/sketch.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "core/parallel.hpp"
+
+namespace knn::cpu {
+namespace {
+
+/// The sample has so many rows an axis, and then some to try the axes on.
+constexpr int64_t sampled_per_axis = 4;
+constexpr int64_t trial_rows = 32;
+
+/// Rows from all over `rows`, rounded and without their scales, so that outliers weigh no more than others.
+AlignedArray<int16_t> short_sample(const Kernels& kernels, Metric metric, const Frame& frame, RowsView rows,
+                                   int64_t count) {
+    const int64_t stride = round_up(rows.columns, short_multiple);
+    AlignedArray<int16_t> sample(count * stride);
+    std::vector<double> coordinates(frame.centre.size());
+    for (int64_t i = 0; i < count; ++i) {
+        // This prime spreads any stretch of the sample over all the rows.
+        const int64_t row = i * 331 % count * rows.rows / count;
+        UnitFactors factors{};
+        std::ranges::fill(coordinates, 0);
+        if (kernels.inspect(metric, rows, row, factors)) {
+            kernels.load({metric, rows.slice({row, row + 1}), &factors}, 0, coordinates.data());
+            kernels.to_frame(coordinates, frame.centre.data(), frame.scale);
+        }
+        kernels.shorts.round(metric, coordinates, &sample[i * stride]);
+    }
+    return sample;
+}
+
+double dot_of(std::span<const double> a, std::span<const double> b) {
+    return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+/// Gram-Schmidt. A vector that the earlier ones span becomes zero.
+void orthonormalise(std::span<double> vectors, size_t columns) {
+    for (size_t begin = 0; begin < vectors.size(); begin += columns) {
+        const std::span<double> vector = vectors.subspan(begin, columns);
+        const double whole = dot_of(vector, vector);
+        for (size_t earlier = 0; earlier < begin; earlier += columns) {
+            const double along = dot_of(vector, vectors.subspan(earlier, columns));
+            for (size_t i = 0; i < columns; ++i) vector[i] -= along * vectors[earlier + i];
+        }
+        const double left = dot_of(vector, vector);
+        const double factor = left > 0x1p-50 * whole ? 1 / std::sqrt(left) : 0;
+        for (double& value : vector) value *= factor;
+    }
+}
+
+}  // namespace
+
+int64_t Sketch::axes_for(int64_t columns) {
+    return std::min(round_up(divide_up(columns, 3), column_multiple), max_axes);
+}
+
+int64_t Sketch::bytes(int64_t columns) {
+    const int64_t axes = axes_for(columns);
+    return round_up(columns, short_multiple) *
+           (((sampled_per_axis + 1) * axes + trial_rows) * bytes_of<int16_t> + (axes + 1) * bytes_of<double>);
+}
+
+Sketch::Sketch(const Kernels& kernels, Metric metric, const Frame& frame, RowsView rows, int threads)
+    : kernels_(&kernels.shorts),
+      axes_(axes_for(rows.columns)),
+      stride_(round_up(rows.columns, short_multiple)),
+      directions_(axes_ * stride_) {
+    const int64_t sampled = sampled_per_axis * axes_;
+    const AlignedArray<int16_t> sample = short_sample(kernels, metric, frame, rows, sampled + trial_rows);
+    const auto dot = [&](int64_t a, int64_t b) {
+        return static_cast<double>(kernels_->dot(&sample[a * stride_], &sample[b * stride_], stride_));
+    };
+
+    // One step of subspace iteration, from sums of the sample's rows. A second gains next to nothing.
+    std::vector<double> vectors(axes_ * stride_);
+    const auto vector_of = [&](int64_t axis) { return std::span(vectors).subspan(axis * stride_, stride_); };
+    parallel_for(threads, axes_, [&](int64_t axis, int /*thread*/) {
+        for (int64_t row = 0; row < sampled; ++row) {
+            double weight = 0;
+            for (int64_t seed = axis; seed < sampled; seed += axes_) weight += dot(seed, row);
+            kernels_->add(weight, &sample[row * stride_], vector_of(axis));
+        }
+    });
+    orthonormalise(vectors, stride_);
+    for (int64_t axis = 0; axis < axes_; ++axis) {
+        // All need the same scale. Truncated, none is longer than ShortKernels::dot allows.
+        std::ranges::transform(vector_of(axis), &directions_[axis * stride_],
+                               [](double value) { return static_cast<int16_t>(value * INT16_MAX); });
+    }
+    measure_stretch();
+
+    double kept = 0;
+    double whole = 0;
+    std::vector<double> sketched(axes_);
+    for (int64_t row = sampled; row < sampled + trial_rows; ++row) {
+        project(&sample[row * stride_], 1, sketched);
+        kept += dot_of(sketched, sketched);
+        whole += dot(row, row);
+    }
+    kept_share_ = kept / std::max(whole, 1.0);
+}
+
+/// By Gershgorin's theorem, no eigenvalue of the directions' Gram matrix exceeds its greatest sum of
+/// magnitudes in a row. So the bound does not rest on their being orthogonal.
+void Sketch::measure_stretch() {
+    int64_t greatest = 1;
+    for (int64_t a = 0; a < axes_; ++a) {
+        int64_t sum = 0;
+        for (int64_t b = 0; b < axes_; ++b)
+            sum += std::abs(kernels_->dot(&directions_[a * stride_], &directions_[b * stride_], stride_));
+        greatest = std::max(greatest, sum);
+    }
+    scale_ = (1 - 0x1p-30) / std::sqrt(static_cast<double>(greatest));
+}
+
+void Sketch::project(const int16_t* row, float scale, std::span<double> out) const {
+    for (int64_t axis = 0; axis < axes_; ++axis)
+        out[axis] = kernels_->dot(row, &directions_[axis * stride_], stride_) * (scale * scale_);
+}
+
+}  // namespace knn::cpu
