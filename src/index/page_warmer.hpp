@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 #include <span>
 #include <thread>
@@ -17,6 +18,11 @@ public:
         for (const std::span<std::byte> array : arrays) {
             if (std::ssize(array) < 16 * mebibyte) continue;
             threads_.emplace_back([array](const std::stop_token& stop) {
+                // At first the search starts threads and reads rows, which faults would hold up.
+                std::mutex mutex;
+                std::unique_lock lock(mutex);
+                std::condition_variable_any().wait_for(lock, stop, std::chrono::milliseconds(25),
+                                                       [] { return false; });
                 for (size_t at = 0; at < array.size() && !stop.stop_requested(); at += 4096) array[at] = {};
             });
         }

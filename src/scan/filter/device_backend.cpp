@@ -364,7 +364,7 @@ void add_preferences(Footprint& footprint, const Shape& shape, int64_t wave_quer
     const int64_t query_bytes =
         shape.columns * element_bytes(shape.query_type) + shape.question.k * int64_t{sizeof(Neighbor)};
     const int64_t waves = std::clamp<int64_t>(128 * mebibyte / (query_bytes * wave_queries), 4, 12);
-    footprint.preferred_batch_rows = std::min(waves * wave_queries, divide_up(512 * mebibyte, query_bytes));
+    footprint.preferred_batch_rows = std::min(waves * wave_queries, divide_up(288 * mebibyte, query_bytes));
 }
 
 std::unique_ptr<Backend> make_device_backend(std::unique_ptr<Device> device) {
