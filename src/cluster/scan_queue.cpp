@@ -40,8 +40,17 @@ bool ScanQueue::begin(const Step& step) {
     return true;
 }
 
+bool ScanQueue::is_joined(const Step& step) const {
+    const Plan& plan = crew_.plan;
+    const RowRange asking{plan.first_query_row + step.portion.begin, plan.first_query_row + step.portion.end};
+    return crew_.group.size() == 1 && plan.shape.question.exclude_self && step.rounds == 1 &&
+           asking == step.run && crew_.own.sizes.resident && crew_.own.sizes.device_rows > 0 &&
+           footprint_.joins(asking.size());
+}
+
 void ScanQueue::share_batch(const Step& step) {
-    if (StepBuffers::BatchBuffer& batch = crew_.buffers.batch_of(step); batch.held != step.queries) {
+    if (StepBuffers::BatchBuffer& batch = crew_.buffers.batch_of(step);
+        batch.held != step.queries && !is_joined(step)) {
         crew_.team.all_gather_in_place(
             batch.rows.bytes(), even_extents(step.portion.size(), crew_.team.size(), queries_.row_bytes()));
         batch.held = step.queries;
@@ -88,7 +97,7 @@ void ScanQueue::load(const Step& step) {
         if (crew_.group.is_root())
             crew_.checkpoints.read_limits(step, batch.stored_limits.first(step.queries.size()));
     }
-    if (batch.held == step.queries) return;
+    if (batch.held == step.queries || is_joined(step)) return;
     batch.held = {};
     batch.rows.allocate();
     const RowRange share = crew_.exchange.owned(step.portion.size());
@@ -156,8 +165,8 @@ void ScanQueue::scan(const Step& step) {
 }
 
 Batch ScanQueue::batch_rows(const Step& step, RowRange queries) {
-    const RowsView portion{crew_.buffers.batch_of(step).rows.data(), step.portion.size(), queries_.columns(),
-                           queries_.type()};
+    const RowsView portion{is_joined(step) ? nullptr : crew_.buffers.batch_of(step).rows.data(),
+                           step.portion.size(), queries_.columns(), queries_.type()};
     return {portion.slice(queries), crew_.plan.first_query_row + step.portion.begin + queries.begin};
 }
 

@@ -13,7 +13,10 @@ class ScanQueue {
 public:
     /// The arguments must outlive it.
     ScanQueue(Crew& crew, Backend& backend, const RowSource& train, const RowSource& queries)
-        : crew_(crew), queries_(queries), rows_(train, backend, crew.own) {}
+        : crew_(crew),
+          queries_(queries),
+          rows_(train, backend, crew.own),
+          footprint_(backend.footprint(crew.plan.shape)) {}
     /// Ends a scan in progress at its next chance.
     ~ScanQueue() { is_ending_ = true; }
     ScanQueue(const ScanQueue&) = delete;
@@ -38,6 +41,8 @@ public:
     [[nodiscard]] double query_wait_seconds() const { return query_wait_seconds_; }
 
 private:
+    /// Whether a device takes the step's queries from the training rows that it holds.
+    [[nodiscard]] bool is_joined(const Step& step) const;
     void share_batch(const Step& step);
     void begin_scan(const Step& step);
 
@@ -56,6 +61,7 @@ private:
     Crew& crew_;
     const RowSource& queries_;
     Scanner rows_;
+    Footprint footprint_;
     std::future<void> configured_;
     std::future<void> loaded_;
     std::atomic<bool> is_ending_ = false;

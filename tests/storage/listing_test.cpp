@@ -123,6 +123,8 @@ TEST(Numbering, OtherNumbersHaveNoGap) {
         {"/to_{}.npy", {1000, 2000, 2500}},
         {"/to_{}.npy", {100, 200, 300, 350}},
         {"/size{}.npy", {1, 2, 4, 8, 16}},
+        {"/tmp{}of5/x.h5", {0}},
+        {"/tmp{}of5uo.h5", {0}},
         {"/x-{:05}-of-00003.h5", {0, 1, 2}},
         {"/x-{:05}-of-00003.h5", {1, 2, 3}}};
     for (const auto& family : cases)

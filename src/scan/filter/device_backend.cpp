@@ -153,7 +153,8 @@ void DeviceBackend::search(ScanRequest request, ChunkRun& run, ScanOutcome& outc
     if (stay.held_rows() < rows && stay.fits &&
         (is_joined(request, stay) || !has_queries || wants_all_rows(request, rows)) &&
         !take_in(request, run, stay, outcome)) {
-        if (has_queries) Sweep(*device_, shape_, request, is_new(request.batch), most_span_pairs_).finish();
+        // For its empty lists.
+        Sweep(*device_, shape_, request, false, most_span_pairs_).finish();
         return;
     }
     if (!has_queries) request.batch.rows.data = device_->shortcuts()->stored_rows(stay.first_slot);

@@ -53,12 +53,19 @@ std::optional<int64_t> leading_number(std::string_view text) {
 /// 12 for "-of-00012.h5", and 0 for what does not start so.
 int64_t declared_by(std::string_view after) {
     const auto skip_separator = [&] {
-        if (after.find_first_of("-_.") == 0) after.remove_prefix(1);
+        const bool is_there = after.find_first_of("-_.") == 0;
+        after.remove_prefix(is_there ? 1 : 0);
+        return is_there;
     };
-    skip_separator();
+    const bool is_set_off = skip_separator();
     if (!after.starts_with("of")) return 0;
     after.remove_prefix(2);
     skip_separator();
+    // Random names, as of temporary folders, now and then hold something like "0of5".
+    const std::string_view rest =
+        after.substr(std::min(after.find_first_not_of(decimal_digits), after.size()));
+    const bool is_within_word = !rest.empty() && std::isalpha(static_cast<unsigned char>(rest.front())) != 0;
+    if (!is_set_off && (is_within_word || rest.find('/') != std::string_view::npos)) return 0;
     return leading_number(after).value_or(0);
 }
 

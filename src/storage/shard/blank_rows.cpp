@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -126,6 +129,12 @@ std::string blank_tail(ArrayGroup arrays, RowRange rows) {
 RowRange longest_hole(const std::string& path, RowRange bytes) {
     constexpr int most_holes = 4096;
     const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    // In memory, looking for a hole walks every page, which takes a third as long as a search.
+    struct stat status {};
+    struct statfs system {};
+    if (::fstatfs(file.number(), &system) == 0 && system.f_type == TMPFS_MAGIC &&
+        ::fstat(file.number(), &status) == 0 && status.st_blocks * 512 >= status.st_size)
+        return {};
     RowRange longest;
     for (int i = 0; i < most_holes && !bytes.empty(); ++i) {
         const int64_t begin = ::lseek(file.number(), bytes.begin, SEEK_HOLE);
