@@ -323,8 +323,12 @@ void Search::search_step(Watch& watch, Chunk stretch, RowRange rows) {
     parallel_for(setting_.threads, parts, [&](int64_t part, int thread) {
         workers_[thread].open(mirror, even_part(own, parts, part));
     });
-    search_queries(watch, {own.end, join_->queries.end}, stretch, rows, &*join_);
+    // Where rows are sorted, the triangle gives the best thresholds. But only other queries can try the
+    // filter.
+    const int64_t tried_end = std::min(own.end + 5 * pilot_queries, join_->queries.end);
+    search_queries(watch, {own.end, tried_end}, stretch, rows, &*join_);
     search_triangle(watch, {own, &prepare(stretch), rows, &*join_, rows.size() > row_unit()});
+    search_queries(watch, {tried_end, join_->queries.end}, stretch, rows, &*join_);
     parallel_for(setting_.threads, parts, [&](int64_t part, int thread) {
         if (!watch.is_given_up())
             add_tally(workers_[thread].close(watch, mirror, even_part(own, parts, part)));
