@@ -48,12 +48,13 @@ Worker::Worker(const Setting& setting, const PreparedRows& queries, SharedLists&
 
 int64_t Worker::fixed_bytes(int64_t k, int64_t panel_rows) {
     return bytes_of<Worker> + panel_rows * bytes_of<CutTerms> +
-           slot_capacity(k) * (3 * bytes_of<int32_t> + bytes_of<double> + bytes_of<Neighbor> + bytes_of<Pair>);
+           slot_capacity(k) *
+               (3 * bytes_of<int32_t> + bytes_of<double> + bytes_of<Neighbor> + bytes_of<Pair>);
 }
 
 int64_t Worker::bytes_per_query(int64_t k, int64_t panel_rows) {
-    return bytes_of<Slot> + 2 * bytes_of<CutTerms> + bytes_of<uint8_t> + slot_capacity(k) * bytes_of<Candidate> +
-           panel_rows * bytes_of<Hit>;
+    return bytes_of<Slot> + 2 * bytes_of<CutTerms> + bytes_of<uint8_t> +
+           slot_capacity(k) * bytes_of<Candidate> + panel_rows * bytes_of<Hit>;
 }
 
 void Worker::begin(Watch& watch, const Task& task) {
@@ -135,7 +136,9 @@ void Worker::search_filtered() {
     const int64_t step = scattering_step(stretches);
     // Threads that went in step would wait for the same slots of the mirror.
     const int64_t start = task_.join != nullptr ? task_.block.begin * 2654435761 >> 16 : 0;
-    const auto stretch_begin = [&](int64_t i) { return first_row + (start + i * step) % stretches * stretch_rows; };
+    const auto stretch_begin = [&](int64_t i) {
+        return first_row + (start + i * step) % stretches * stretch_rows;
+    };
     for (int64_t i = 0; i < stretches; ++i) {
         const int64_t begin = stretch_begin(i);
         const int64_t end = std::min(begin + stretch_rows, rows.end);
@@ -200,11 +203,12 @@ bool Worker::filter_panel(RowRange rows) {
             covered += own < block.begin ? 2 * block.size() : 2 * (block.end - own) - 1;
     }
 
-    Hit* const end = std::remove_if(hits_.data(), setting_.choice.filter->run(job, hits_.data()), [&](const Hit& hit) {
-        const int64_t query = first_query_ + hit.query;
-        return query < block.begin || query >= block.end ||
-               (task_.join != nullptr && as_query(first_row + hit.row) > query);
-    });
+    Hit* const end =
+        std::remove_if(hits_.data(), setting_.choice.filter->run(job, hits_.data()), [&](const Hit& hit) {
+            const int64_t query = first_query_ + hit.query;
+            return query < block.begin || query >= block.end ||
+                   (task_.join != nullptr && as_query(first_row + hit.row) > query);
+        });
     const std::span hits(hits_.data(), end);
     if (setting_.choice.kind == CpuFilter::sketch) score_in_full(hits, first_row);
     for (const Hit& hit : hits) take_hit(first_query_ + hit.query, first_row + hit.row, hit.accumulator);
@@ -215,14 +219,17 @@ void Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
     const PreparedRows& train = *task_.train;
     uint64_t hit_rows = 0;
     for (const Hit& hit : hits) hit_rows |= uint64_t{1} << hit.row;
-    for (; hit_rows != 0; hit_rows &= hit_rows - 1) train.prefetch_shorts(first_row + std::countr_zero(hit_rows));
+    for (; hit_rows != 0; hit_rows &= hit_rows - 1)
+        train.prefetch_shorts(first_row + std::countr_zero(hit_rows));
     // The mirror's hits die away as its thresholds settle, which a pilot is too short to see.
-    tally_.looked_at += task_.join == nullptr ? std::ssize(hits) : std::ranges::count_if(hits, [&](const Hit& hit) {
-        return !(hit.accumulator < cut(cut_terms_[hit.query], train.cut_terms(first_row, hit.row)));
-    });
+    tally_.looked_at +=
+        task_.join == nullptr ? std::ssize(hits) : std::ranges::count_if(hits, [&](const Hit& hit) {
+            return !(hit.accumulator < cut(cut_terms_[hit.query], train.cut_terms(first_row, hit.row)));
+        });
     for (Hit& hit : hits) {
-        hit.accumulator = static_cast<float>(setting_.kernels->shorts.dot(
-            queries_.shorts(first_query_ + hit.query), train.shorts(first_row + hit.row), setting_.choice.shorts));
+        hit.accumulator = static_cast<float>(
+            setting_.kernels->shorts.dot(queries_.shorts(first_query_ + hit.query),
+                                         train.shorts(first_row + hit.row), setting_.choice.shorts));
     }
 }
 
@@ -243,19 +250,21 @@ Cuts Worker::mirrored_cuts(RowRange rows, int64_t first_row) {
             mirrored_queries_.data()};
 }
 
-void Worker::take_hit(int64_t query, int64_t row, float accumulator) {
+inline void Worker::take_hit(int64_t query, int64_t row, float accumulator) {
     const Certificate certificate = setting_.choice.certificate;
-    LevelBounds bounds = score_bounds(certificate, queries_.rounded(query), task_.train->rounded(row), accumulator);
+    LevelBounds bounds =
+        score_bounds(certificate, queries_.rounded(query), task_.train->rounded(row), accumulator);
     if (std::isnan(bounds.upper)) bounds.upper = INFINITY;
     if (task_.join != nullptr && !(bounds.lower > task_.join->mirror.threshold(as_query(row))))
- take_mirrored_hit(query, row, bounds);
+        take_mirrored_hit(query, row, bounds);
 
     Slot& slot = slots_[query - first_query_];
     const float threshold = slot.threshold;
     if (bounds.lower > threshold || !admits(query, row)) return;
     add(slot, {bounds, static_cast<int32_t>(row)});
     if (slot.threshold < threshold)
-        cut_terms_[query - first_query_] = query_cut_terms(certificate, queries_.packed(query), slot.threshold);
+        cut_terms_[query - first_query_] =
+            query_cut_terms(certificate, queries_.packed(query), slot.threshold);
 }
 
 void Worker::take_mirrored_hit(int64_t query, int64_t row, LevelBounds bounds) {
@@ -272,7 +281,7 @@ void Worker::open_slot(Slot& slot, float threshold) {
     slot.threshold = std::min(threshold, level(slot, bar_of(slot.query).key));
 }
 
-void Worker::add(Slot& slot, Candidate candidate) {
+inline void Worker::add(Slot& slot, Candidate candidate) {
     if (candidate.bounds.lower > slot.threshold) return;
     slot.candidates[slot.count++] = candidate;
     if (slot.count < slot.review_count) return;
@@ -390,7 +399,7 @@ bool Worker::is_surplus(int64_t row) const {
     return task_.train->copies().is_surplus(row, k_) && lists_.can_spare_copies();
 }
 
-bool Worker::admits(int64_t query, int64_t row) const {
+inline bool Worker::admits(int64_t query, int64_t row) const {
     return !is_surplus(row) && lists_.admission.admits(query, task_.train->first_row() + row);
 }
 
