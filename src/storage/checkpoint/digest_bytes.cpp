@@ -36,6 +36,8 @@ uint64_t sum_products(const uint8_t* words, const uint32_t* even_keys, const uin
     auto evens = hn::Zero(wide);
     auto odds = hn::Zero(wide);
     for (size_t i = 0; i < count; i += hn::Lanes(narrow)) {
+        // The processor does not look ahead into the next page by itself.
+        __builtin_prefetch(words + 4 * (count + i));
         const auto even = hn::BitCast(narrow, hn::LoadU(hn::ScalableTag<uint8_t>(), words + 4 * i));
         const auto odd = hn::BitCast(narrow, hn::ShiftRight<32>(hn::BitCast(wide, even)));
         evens = hn::Add(evens, hn::MulEven(even, hn::Load(narrow, even_keys + i)));
