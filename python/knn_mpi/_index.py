@@ -273,4 +273,5 @@ def search(
     [[2, 1]]
     """
     of_index = {name: keywords.pop(name) for name in _INDEX_KEYWORDS & keywords.keys()}
-    return Index(train, **{"copy": False} | of_index).search(queries, k, groups=query_groups, **keywords)
+    of_index.setdefault("copy", False)
+    return Index(train, **of_index).search(queries, k, groups=query_groups, **keywords)

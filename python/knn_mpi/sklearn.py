@@ -33,7 +33,8 @@ class _ExactSearch(BaseEstimator):
     metric: str
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def _fit(self, X: Any, y: Any = None) -> Any:
         # Any other algorithm would build a tree that nothing uses.

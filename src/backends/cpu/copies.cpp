@@ -53,15 +53,16 @@ void Copies::count(RowsView rows, int threads) {
     // Each entry first names the specimen that its row equals.
     constexpr int32_t none = -1;
     earlier_.resize(rows.rows);
-    parallel_ranges(threads, rows.rows, divide_up(hashed_bytes_per_task, rows.row_bytes()), [&](RowRange some) {
-        for (int64_t row = some.begin; row < some.end; ++row) {
-            const size_t hash = hash_of_row(rows, row);
-            const auto match = std::ranges::lower_bound(specimens, hash, {}, &Specimen::hash);
-            const bool is_equal = match != specimens.end() && match->hash == hash &&
-                                  std::memcmp(rows.row(row), rows.row(match->row), rows.row_bytes()) == 0;
-            earlier_[row] = is_equal ? static_cast<int32_t>(match - specimens.begin()) : none;
-        }
-    });
+    parallel_ranges(
+        threads, rows.rows, divide_up(hashed_bytes_per_task, rows.row_bytes()), [&](RowRange some) {
+            for (int64_t row = some.begin; row < some.end; ++row) {
+                const size_t hash = hash_of_row(rows, row);
+                const auto match = std::ranges::lower_bound(specimens, hash, {}, &Specimen::hash);
+                const bool is_equal = match != specimens.end() && match->hash == hash &&
+                                      std::memcmp(rows.row(row), rows.row(match->row), rows.row_bytes()) == 0;
+                earlier_[row] = is_equal ? static_cast<int32_t>(match - specimens.begin()) : none;
+            }
+        });
     std::vector<int32_t> seen(specimens.size());
     for (int32_t& entry : earlier_) entry = entry == none ? 0 : seen[entry]++;
 }

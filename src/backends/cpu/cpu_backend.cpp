@@ -16,13 +16,15 @@ namespace {
 class CpuBackend final : public Backend {
 public:
     CpuBackend(const cpu::Kernels& kernels, int threads, const CpuOptions& options)
-        : kernels_(kernels), threads_(threads), filter_(options.filter), joins_eagerly_(options.joins_eagerly) {}
+        : kernels_(kernels),
+          threads_(threads),
+          filter_(options.filter),
+          joins_eagerly_(options.joins_eagerly) {}
 
     [[nodiscard]] Forecast forecast(const Shape& shape, RowsView /*train*/,
                                     RowsView /*queries*/) const override {
         const std::vector<cpu::FilterChoice> ladder = cpu::filter_ladder(kernels_, shape, filter_);
-        return {.filter =
-                    cpu::filter_cost(ladder[cpu::first_rung(ladder)], shape, threads_)};
+        return {.filter = cpu::filter_cost(ladder[cpu::first_rung(ladder)], shape, threads_)};
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {

@@ -134,7 +134,8 @@ RoundedRow PreparedRows::round_row(int64_t row, int thread, uint32_t* words, Key
         if (side_ == Side::query) margin = key_margin(metric, rows_.columns, setting_.frame.scale, map, 0);
     }
 
-    RoundedRow rounded = is_sketched() ? setting_.kernels->shorts.round(metric, coordinates, shorts(row)) : setting_.choice.filter->round(metric, side_, coordinates, words);
+    RoundedRow rounded = is_sketched() ? setting_.kernels->shorts.round(metric, coordinates, shorts(row))
+                                       : setting_.choice.filter->round(metric, side_, coordinates, words);
     rounded.margin = margin;
     return rounded;
 }
@@ -143,7 +144,8 @@ RoundedRow PreparedRows::sketch_row(int64_t row, RoundedRow rounded, uint32_t* w
     std::array<double, Sketch::max_axes> room{};
     const std::span coordinates(room.data(), Sketch::axes_for(rows_.columns));
     setting_.sketch->project(shorts(row), rounded.scale, coordinates);
-    RoundedRow sketched = setting_.choice.filter->round(setting_.shape.question.metric, side_, coordinates, words);
+    RoundedRow sketched =
+        setting_.choice.filter->round(setting_.shape.question.metric, side_, coordinates, words);
     // The map does not lengthen what the first rounding lost. The last term is for project()'s own.
     sketched.residual = float_above(double{sketched.residual} + rounded.residual +
                                     std::sqrt(double{sketched.squared_norm}) * 0x1p-50);

@@ -54,7 +54,9 @@ public:
     [[nodiscard]] int64_t first_row() const { return first_row_; }
     [[nodiscard]] RoundedRow rounded(int64_t row) const { return rounded_[row]; }
     /// The row as its tile or panel has it, from which cuts are made. It differs from that under a sketch.
-    [[nodiscard]] RoundedRow packed(int64_t row) const { return is_sketched() ? sketched_[row] : rounded_[row]; }
+    [[nodiscard]] RoundedRow packed(int64_t row) const {
+        return is_sketched() ? sketched_[row] : rounded_[row];
+    }
     /// Under a sketch: the numbers that rounded() describes.
     [[nodiscard]] int16_t* shorts(int64_t row) const {
         return reinterpret_cast<int16_t*>(words_.data()) + row * setting_.choice.shorts;
@@ -64,7 +66,9 @@ public:
     /// For queries.
     [[nodiscard]] KeyMap key_map(int64_t row) const { return key_maps_[row]; }
     /// The tile or panel that starts at `row`.
-    [[nodiscard]] const uint32_t* words(int64_t row) const { return packed_words() + row * setting_.choice.words; }
+    [[nodiscard]] const uint32_t* words(int64_t row) const {
+        return packed_words() + row * setting_.choice.words;
+    }
     /// Cuts::of_rows of the panel that starts at `row`.
     [[nodiscard]] const float* terms(int64_t row) const { return &terms_[row * terms_per_row]; }
 
