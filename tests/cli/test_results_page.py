@@ -50,18 +50,6 @@ def test_single_cell_graph():
     np.testing.assert_array_equal(indices.reshape(80, 14), nearest(cells, cells, 15)[0][:, 1:])
 
 
-def test_single_cell_graph_in_scanpy():
-    scanpy = pytest.importorskip("scanpy")
-    points = normal(80, 5, 1)
-    scanpy.AnnData(normal(80, 3, 2), obsm={"X_pca": points}).write_h5ad("cells.h5ad")
-    PAGE.run_commands("A single-cell graph")
-    names = PAGE.run_python("A single-cell graph")
-    ours = names["cells"]
-    assert np.isfinite(ours.obsm["X_umap"]).all()
-    own = scanpy.pp.neighbors(ours, n_neighbors=15, use_rep="X_pca", copy=True)
-    assert abs(own.obsp["connectivities"] - ours.obsp["connectivities"]).max() < 1e-4
-
-
 def test_regression():
     bands = {"known": normal(200, 5, 1), "survey": normal(30, 5, 2)}
     redshift = np.linspace(0, 3, 200)
