@@ -4,7 +4,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import pytest
 from manual import Page
 from program import BACKEND, all_distances, knn, read_rows, write_rows
 

@@ -92,11 +92,12 @@ TEST_F(Distributed, AnErrorOnOneRankIsThrownOnAllAndChangesNothing) {
                                          index_options(is_last ? Metric::cosine : Metric::euclidean));
                     }),
                     HasSubstr("metric cosine"));
+        // Ranks report their progress whenever they meet. One that is alone would finish this first.
+        const auto stop = [&](double) {
+            if (is_last) throw std::range_error("enough");
+        };
+        EXPECT_THROW((void)index.search(self_join, 1, {.progress = stop}), std::runtime_error);
     }
-    const auto stop = [&](double) {
-        if (is_last) throw std::range_error("enough");
-    };
-    EXPECT_THROW((void)index.search(self_join, 1, {.progress = stop}), std::runtime_error);
     EXPECT_TRUE(
         are_exact(index.search(self_join, 4), {Metric::euclidean, 4, true}, train.view(), train.view(), own));
 }

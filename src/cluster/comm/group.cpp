@@ -51,8 +51,10 @@ Group::Group(std::shared_ptr<Transport> transport)
       size_(transport_->size()) {}
 
 Group Group::with_piece_bytes(int64_t bytes) const {
+    if (bytes > std::numeric_limits<int>::max())
+        throw Error("MPI cannot count the bytes of so large a message.");
     Group group = *this;
-    group.piece_bytes_ = std::clamp<int64_t>(bytes, 1, std::numeric_limits<int>::max());
+    group.piece_bytes_ = std::max<int64_t>(bytes, 1);
     return group;
 }
 
