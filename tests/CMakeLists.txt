@@ -34,3 +34,10 @@ add_subdirectory(cli)
 add_subdirectory(storage)
 add_subdirectory(storage/predict)
 add_subdirectory(deployment)
+
+# Other builds compile these. This target only tells clang-tidy how.
+file(GLOB linted fuzz/*.cpp ../examples/*.cpp)
+find_package(MPI REQUIRED COMPONENTS C)
+add_library(knn_linted OBJECT EXCLUDE_FROM_ALL ${linted})
+set_target_properties(knn_linted PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(knn_linted PRIVATE knn_format_csv knn_format_npy knn_format_vectors knn_mpi::distributed)

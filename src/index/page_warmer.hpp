@@ -14,7 +14,7 @@ namespace knn {
 /// answers.
 class PageWarmer {
 public:
-    explicit PageWarmer(std::initializer_list<std::span<std::byte>> arrays) {
+    PageWarmer(std::initializer_list<std::span<std::byte>> arrays) {
         for (const std::span<std::byte> array : arrays) {
             if (std::ssize(array) < 16 * mebibyte) continue;
             threads_.emplace_back([array](const std::stop_token& stop) {

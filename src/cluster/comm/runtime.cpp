@@ -83,6 +83,7 @@ MpiRuntime::~MpiRuntime() {
     std::signal(SIGTERM, SIG_IGN);
     // Some libraries spin in MPI_Finalize until the last rank arrives.
     world_.barrier();
+    world_ = Group::solo();
     MPI_Finalize();
 }
 
