@@ -7,8 +7,9 @@
 #include "core/distance.hpp"
 #include "core/units.hpp"
 
-// Without the instruction, each fused multiply-add is a library call with the same result.
-#if defined(__x86_64__) && !defined(__clang__)
+// Without the instruction, each fused multiply-add is a library call with the same result. The choice is
+// made while the program loads, which is too early for ThreadSanitizer.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define KNN_WITH_FMA __attribute__((target_clones("fma", "default")))
 #else
 #define KNN_WITH_FMA
