@@ -96,6 +96,21 @@ make_venv() {
     "$2/bin/python" -m pip install --quiet --no-compile "${@:3}"
 }
 
+# provide_arrow PYTHON FOLDER [CMAKE_OPTION...]: Debian has no Arrow, so it comes from pyarrow's wheel, unless it is
+# installed or the options speak of it. Sets `arrow` to the options that a build in FOLDER then needs.
+provide_arrow() {
+    local target=$2/arrow
+    arrow=()
+    if [[ "${*:3}" =~ -DKNN_ARROW=OFF|-DKNN_PYARROW= ]] || pkg-config --exists parquet 2>/dev/null; then return; fi
+    if [[ ! -d $target/pyarrow ]]; then
+        step "Installing Arrow in $target, for Parquet and Arrow files"
+        "$1" -m pip install --quiet --no-compile --no-deps --only-binary :all: --target "$target" 'pyarrow>=21,<28' ||
+            { echo "That did not work. Going on without those formats." && return; }
+    fi
+    # shellcheck disable=SC2034
+    arrow=(-DKNN_PYARROW="$(realpath "$target")/pyarrow")
+}
+
 # One job a core, but no more than a gigabyte of free memory each allows.
 job_count() {
     local cores gibibytes

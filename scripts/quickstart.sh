@@ -16,9 +16,10 @@ data=$build/fashion-mnist
 
 install_packages "${build_packages[@]}" "${quickstart_packages[@]}"
 python=$(find_python h5py numpy)
+provide_arrow "$python" "$build" "$@"
 
 step "Building $build/bin/knn_mpi"
-configure "$build" "$@"
+configure "$build" "${arrow[@]}" "$@"
 cmake --build "$build" --target knn_mpi --parallel "$(job_count)"
 
 show_and_run() {

@@ -12,6 +12,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 build=${KNN_BUILD_DIR:-build}
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 python=$(find_python h5py numpy pytest)
+provide_arrow "$python" "$build" "$@"
 
 package=()
 if [[ " $* " != *" -DKNN_PYTHON_PACKAGE=OFF "* ]]; then
@@ -22,7 +23,7 @@ if [[ " $* " != *" -DKNN_PYTHON_PACKAGE=OFF "* ]]; then
 fi
 
 step "Building in $build"
-configure "$build" -DKNN_TESTS=ON -DKNN_PYTHON="$python" "${package[@]}" "$@"
+configure "$build" -DKNN_TESTS=ON -DKNN_PYTHON="$python" "${package[@]}" "${arrow[@]}" "$@"
 cmake --build "$build" --parallel "$(job_count)"
 
 step "Testing"

@@ -196,9 +196,13 @@ run_ranks() {
     launcher_pid=""
 }
 
-# A checkpoint's bytes change only when the search advances.
+# A checkpoint's bytes change only when the search advances. A finished search may still have a table to write.
 checkpoint_digest() {
-    if [[ -n $output && -f $output.checkpoint ]]; then sha256sum <"$output.checkpoint"; fi
+    if [[ -n $output && -f $output.checkpoint ]]; then
+        sha256sum <"$output.checkpoint"
+    elif [[ $output == *.result && -f $output ]]; then
+        echo finished
+    fi
 }
 
 requeue_after_progress() {

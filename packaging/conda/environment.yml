@@ -19,6 +19,9 @@ dependencies:
   - nlohmann_json
   - tomlplusplus
   - libutf8proc
+  - libparquet >=21
+  - cfitsio
+  - libzip
   # OpenCL. The last one shows the machine's own drivers to this environment's loader.
   - opencl-headers
   - ocl-icd
@@ -31,3 +34,6 @@ dependencies:
   - h5py
   - numpy
   - pytest
+  - scipy
+  - astropy-base
+  - pyarrow

@@ -1,6 +1,7 @@
 // --version.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "backends/cpu/cpu_backend.hpp"
 #include "backends/cuda/cuda_backend.hpp"
@@ -10,6 +11,7 @@
 #include "cli/report.hpp"
 #include "cluster/comm/runtime.hpp"
 #include "storage/hdf5/versions.hpp"
+#include "storage/input/formats.hpp"
 #include "storage/result/result_header.hpp"
 
 namespace knn::cli {
@@ -33,7 +35,11 @@ std::string version_text() {
                                             {"  nlohmann-json", json_library_version()},
                                             {"  toml++", toml_library_version()}},
                                            "<<");
-    return fmt::format("knn_mpi {}, result format {}\n{}", KNN_VERSION, result_format_version, parts);
+    std::vector<std::string_view> formats;
+    for (const Format& format : all_formats())
+        formats.push_back(format.name.empty() ? format.extensions.front() : format.name);
+    return fmt::format("knn_mpi {}, result format {}\nReads: {}\n{}", KNN_VERSION, result_format_version,
+                       fmt::join(formats, ", "), parts);
 }
 
 }  // namespace knn::cli

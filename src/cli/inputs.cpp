@@ -9,20 +9,14 @@
 
 #include "cli/values.hpp"
 #include "core/encoding.hpp"
+#include "storage/input/formats.hpp"
 #include "storage/input/listing.hpp"
 
 namespace knn::cli {
 namespace {
 
-/// Shards that have moved keep their dataset, unless the arguments name another.
-std::vector<ShardName> moved_names(const std::vector<std::string>& sources, const ShardTable& stored,
-                                   Side side, const ColumnChoice& columns) {
-    const std::string dataset = parse_stored_names(stored.files).at(0).dataset;
-    std::vector<ShardName> names = expand_sources(sources);
-    fill_datasets(names, [&](const std::string& path) {
-        return dataset.empty() ? default_dataset(path, side, columns) : dataset;
-    });
-    return names;
+const ShardTable& table_of(const ResultHeader& header, Side side) {
+    return side != Side::train && header.query ? *header.query : header.train;
 }
 
 void check_unchanged(const Catalogue& catalogue, const ShardTable& stored, std::string_view option) {
@@ -43,19 +37,22 @@ void check_same_size(const Catalogue& catalogue, const ShardTable& stored, std::
                                  format_count(stored.total_rows())));
 }
 
-Catalogue reopen_side(const Context& context, const ShardTable& stored, const ReadOptions& options,
+Catalogue reopen_side(const Context& context, const ResultHeader& header,
                       const std::vector<std::string>& moved, Side side) {
+    const ShardTable& stored = table_of(header, side);
+    const auto open = [&] {
+        return open_together(
+            context, [&] { return locate_shards(header, moved, side); }, header.options_of(side));
+    };
     const std::string_view option = side == Side::train ? "--train" : "--query";
     if (!moved.empty()) {
-        Catalogue catalogue = open_together(
-            context, [&] { return moved_names(moved, stored, side, options.columns); }, options);
+        Catalogue catalogue = open();
         on_root(context.world, [&] { check_same_size(catalogue, stored, option); });
         return catalogue;
     }
     std::optional<Catalogue> catalogue;
     try {
-        catalogue = open_together(
-            context, [&] { return parse_stored_names(stored.files); }, options);
+        catalogue = open();
     } catch (const AgreedError& error) {
         throw AgreedError(
             fmt::format("{} If the search's inputs have moved, give them with {}.", error.what(), option),
@@ -97,12 +94,36 @@ Catalogue open_together(const Context& context, const ShardLister& list, const R
 
 Catalogue open_side(const Context& context, const JobOptions& command, Side side) {
     const std::vector<std::string>& sources = side == Side::train ? command.train : command.query;
-    const ReadOptions& options = command.read_options;
+    ReadOptions options = command.read_options;
+    options.columns =
+        (side == Side::train ? command.train_columns : command.query_columns).value_or(options.columns);
     Catalogue catalogue = open_together(
         context, [&] { return list_shards(sources, side, options.columns); }, options);
     on_root(context.world, [&] { context.console.warn(check_complete(catalogue, sources)); });
     if (command.question.metric == Metric::hamming) catalogue.take_as_bits();
     return catalogue;
+}
+
+std::vector<ShardName> locate_shards(const ResultHeader& header, const std::vector<std::string>& moved,
+                                     Side side) {
+    std::vector<ShardName> stored = parse_stored_names(table_of(header, side).files);
+    if (moved.empty()) return stored;
+    // Shards that have moved keep their dataset, unless the arguments name another.
+    const std::string& dataset = stored.at(0).dataset;
+    std::vector<ShardName> names = expand_sources(moved);
+    fill_datasets(names, [&](const std::string& path) {
+        return dataset.empty() ? default_dataset(path, side, header.options_of(side).columns) : dataset;
+    });
+    // A dataset that names columns serves in a file of the same kind, if that has named ones.
+    const ShardName& first = names.front();
+    const auto list_columns = format_of(first.path).columns;
+    if (dataset.empty() || extension_of(first.path) != extension_of(stored.front().path) || !list_columns ||
+        list_columns(first, header.options_of(side)).empty())
+        return names;
+    for (ShardName& name : names) {
+        if (name.dataset.empty()) name.dataset = dataset;
+    }
+    return names;
 }
 
 ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,
@@ -112,13 +133,13 @@ ResultInputs reopen_inputs(const Context& context, const std::string& result, co
         if (header.query || moved_query.empty()) return;
         throw InputError(fmt::format("the queries of {} were its training rows. Leave out --query.", result));
     });
-    const auto reopen = [&](const ShardTable& stored, const std::vector<std::string>& moved, Side side) {
-        Catalogue catalogue = reopen_side(context, stored, header.read_options, moved, side);
+    const auto reopen = [&](const std::vector<std::string>& moved, Side side) {
+        Catalogue catalogue = reopen_side(context, header, moved, side);
         if (header.question.metric == Metric::hamming) catalogue.take_as_bits();
         return std::make_unique<ShardSource>(std::move(catalogue));
     };
-    ResultInputs inputs{reopen(header.train, moved_train, Side::train)};
-    if (header.query) inputs.query = reopen(*header.query, moved_query, Side::query);
+    ResultInputs inputs{reopen(moved_train, Side::train)};
+    if (header.query) inputs.query = reopen(moved_query, Side::query);
     return inputs;
 }
 

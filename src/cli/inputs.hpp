@@ -37,6 +37,10 @@ struct ResultInputs {
     [[nodiscard]] const ShardSource& queries() const { return query ? *query : *train; }
 };
 
+/// The shards that a result names, or else those of the sources given for a side that has moved.
+std::vector<ShardName> locate_shards(const ResultHeader& header, const std::vector<std::string>& moved,
+                                     Side side);
+
 /// Collective. Opens the shards that the file `result` names, or else the sources given for a side that has
 /// moved, and refuses those of another size. Whether they are complete was for the search to judge.
 ResultInputs reopen_inputs(const Context& context, const std::string& result, const ResultHeader& header,

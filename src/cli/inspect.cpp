@@ -4,15 +4,19 @@
 
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
+#include "cli/question_text.hpp"
 #include "cli/values.hpp"
+#include "storage/input/formats.hpp"
 #include "storage/input/listing.hpp"
+#include "storage/result/result_reader.hpp"
 #include "storage/shard/columns.hpp"
 
 namespace knn::cli {
 namespace {
 
 constexpr std::string_view inspect_usage =
-    R"(Shows the shards that sources name, with their row numbers, types and compression.
+    R"(Shows the shards that sources name, with their row numbers, types and compression;
+the datasets or columns that there are to choose from; or what a result holds.
 
 Usage: knn_mpi inspect SOURCE...
 )";
@@ -21,6 +25,8 @@ constexpr std::string_view inspect_examples = R"(Examples:
   knn_mpi inspect data.h5
   knn_mpi inspect 'part.*.h5:embedding'
 )";
+
+constexpr size_t most_columns_shown = 1000;
 
 struct InspectCommand {
     Arguments sources;
@@ -51,19 +57,32 @@ std::string candidate_lines(const std::string& path, const std::vector<Candidate
 
 /// What there is to choose from in the first shard that was given without a dataset.
 struct Choices {
-    std::string text;  ///< empty if there is no choice
-    bool has_matrix = true;
+    std::string text;         ///< empty if there is no choice
+    bool has_default = true;  ///< or may have
 };
 
-Choices choices_in(const std::vector<std::string>& sources) {
-    const std::vector<ShardName> names = expand_sources(sources);
+Choices columns_in(const ShardName& name, const ReadOptions& options) {
+    const std::vector<ColumnNote> notes = format_of(name.path).columns(name, options);
+    if (notes.empty()) return {};
+    std::vector<std::vector<std::string>> rows{{"values", "type", "column"}};
+    for (const ColumnNote& note : std::span(notes).first(std::min(notes.size(), most_columns_shown)))
+        rows.push_back({format_count(note.width), note.type, note.name});
+    if (notes.size() > most_columns_shown) rows.push_back({"", "", "..."});
+    return {fmt::format("{} has {}. Choose among them with PATH:NAME,NAME.\n{}", name.path,
+                        count_of(std::ssize(notes), "column"), format_table(rows, "><<")),
+            std::ranges::any_of(notes, &ColumnNote::is_default)};
+}
+
+Choices choices_in(const std::vector<ShardName>& names, const ReadOptions& options) {
     const auto open = std::ranges::find_if(names, [](const ShardName& name) { return name.dataset.empty(); });
     if (open == names.end()) return {};
+    if (format_of(open->path).columns) return columns_in(*open, options);
     const std::vector<Candidate> candidates = list_candidates(open->path);
     if (candidates.empty()) return {};
-    const bool has_matrix = candidates.front().kind == Candidate::Kind::matrix;
-    if (has_matrix && candidates.size() == 1) return {};
-    return {candidate_lines(open->path, candidates), has_matrix};
+    const Candidate::Kind kind = candidates.front().kind;
+    if (kind == Candidate::Kind::matrix && candidates.size() == 1) return {};
+    return {candidate_lines(open->path, candidates),
+            kind == Candidate::Kind::matrix || kind == Candidate::Kind::sparse};
 }
 
 void print_summary(const Console& console, const Catalogue& catalogue) {
@@ -82,25 +101,59 @@ void print_summary(const Console& console, const Catalogue& catalogue) {
     }
 }
 
+std::string describe_side(const ShardTable& table, const ColumnChoice& columns, RowRange used) {
+    const std::string many =
+        table.files.size() > 1 ? count_of(std::ssize(table.files), "shard") + ", starting with " : "";
+    return fmt::format(
+        "{} in {}{}{}{}", count_of(table.total_rows(), "row"), many, table.files.front(),
+        columns.all() ? "" : "; columns " + columns.text(),
+        used.size() == table.total_rows() ? "" : fmt::format("; only rows {}:{}", used.begin, used.end));
+}
+
+/// Empty unless the sources are just a result.
+std::string result_lines(const Arguments& sources) {
+    if (sources.size() != 1 || !is_result(sources.front())) return "";
+    const ResultHeader header = ResultReader(sources.front()).header();
+    const std::string queries = describe_side(header.query.value_or(header.train),
+                                              header.options_of(Side::query).columns, header.query_range());
+    return fmt::format(
+        "{} is a result of knn_mpi {}, in format {}.\nTrain:    {}\nQueries:  {}\nWanted:   {}\n{}Holds:    "
+        "{}",
+        sources.front(), header.knn_mpi_version, header.format_version(),
+        describe_side(header.train, header.read_options.columns, header.train_range()),
+        header.has_own_queries() ? queries : "the training rows", describe_question(header),
+        header.goal.skip_invalid ? "Skipped:  " + describe_skipped(header) + '\n' : "",
+        describe_arrays(header));
+}
+
 void run(const Context& context, const InspectCommand& command) {
     ReadOptions options = command.read_options;
     options.allow_unwritten = true;
-    std::string other_datasets;
+    Choices choices;
     const auto list = [&]() -> std::vector<ShardName> {
-        const Choices choices = choices_in(command.sources);
-        other_datasets = choices.text;
-        if (!choices.has_matrix && options.columns.all()) return {};
+        choices.text = result_lines(command.sources);
+        if (!choices.text.empty()) return {};
+        choices = choices_in(expand_sources(command.sources), options);
+        if (!choices.has_default && options.columns.all()) return {};
         try {
             return list_shards(command.sources, Side::train, options.columns);
         } catch (const AmbiguousDataset& error) {
-            if (other_datasets.empty()) other_datasets = error.what();
+            if (choices.text.empty()) choices.text = error.what();
             return {};  // Showing the choices is this command's answer.
         }
     };
-    const std::vector<Shard> shards = probe_together(context.world, list, options);
+    std::vector<Shard> shards;
+    try {
+        shards = probe_together(context.world, list, options);
+    } catch (const AgreedError& refusal) {
+        // Text is the one format whose missing values are met this early.
+        options.missing_is_nan = true;
+        shards = probe_together(context.world, list, options);
+        context.console.warn({refusal.what()});
+    }
 
     on_root(context.world, [&] {
-        if (!other_datasets.empty()) context.console.print(other_datasets + (shards.empty() ? "" : "\n\n"));
+        if (!choices.text.empty()) context.console.print(choices.text + (shards.empty() ? "" : "\n\n"));
         if (shards.empty()) return;
         // The lines come first, since they show why shards that are refused do not fit together.
         context.console.print(shard_lines(shards));

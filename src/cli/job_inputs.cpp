@@ -97,6 +97,9 @@ JobInputs::JobInputs(const Context& context, const JobOptions& options)
                .query_rows = options.query_rows,
                .goal = options.goal};
     if (query_) header_.query = shard_table(query_->catalogue());
+    if (const ColumnChoice& own = queries().catalogue().options().columns;
+        own != header_.read_options.columns)
+        header_.query_columns = own;
     choose_box(world, options);
     on_root(world, [&] {
         check_question(train_, queries(), header_.question, {header_.train_rows, header_.query_rows},

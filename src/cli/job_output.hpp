@@ -8,9 +8,29 @@
 
 namespace knn::cli {
 
+/// The table that a search was asked for. The search writes its result as a work file, from which this is
+/// made. Only rank 0 has one.
+class JobTable {
+public:
+    /// Refuses whatever would keep the table from being written, and reads the ids.
+    JobTable(const JobOptions& command, TableFormat format, const JobInputs& inputs);
+
+    /// Of the ids too.
+    [[nodiscard]] const std::vector<std::string>& inputs() const { return destination_.inputs; }
+    /// Removes the work file once the table is whole. Returns its columns, for people.
+    std::string write(const Console& console);
+
+private:
+    std::string result_;
+    TableFormat format_;
+    Destination destination_;
+    ResultIds ids_;
+};
+
 /// Collective. Settles what becomes of the files that earlier runs left. False if OUT is this search's result
-/// already. Otherwise rank 0 gets an `output` that is ready for answers.
+/// already. Otherwise rank 0 gets an `output` that is ready for answers. In both cases it gets a `table`, if
+/// one is wanted.
 bool open_output(const Context& context, const JobOptions& command, const JobInputs& inputs,
-                 KnownInputs& known, std::unique_ptr<SearchOutput>& output);
+                 KnownInputs& known, std::unique_ptr<SearchOutput>& output, std::optional<JobTable>& table);
 
 }  // namespace knn::cli

@@ -89,6 +89,10 @@ void add_eligibility(Parser& parser, JobOptions& job) {
 
 void finish_question(const Parser& parser, JobOptions& job) {
     check_groups(parser, job);
+    check_ids_are_used(parser, job.ids, table_format_of(job.output).has_value());
+    job.ids.header = job.read_options.header;
+    if (job.query.empty() && job.query_columns)
+        parser.refuse("without --query, the queries are the training rows. Leave out --query-columns");
     job.read_options.missing_is_nan = job.goal.skip_invalid;
     if (!job.radius_text) return;
     const std::vector<double> radii = parse_radii(*job.radius_text, job.question.metric);
@@ -100,16 +104,22 @@ void finish_question(const Parser& parser, JobOptions& job) {
     job.question.radius = radii.back();
 }
 
-void add_reading(Parser& parser, JobOptions& job) {
+void add_reading(Parser& parser, JobOptions& job, bool has_queries) {
     parser.group("Reading, of every table");
     add_table_shape(parser, job.read_options);
+    add_columns(parser, "--train-columns", job.train_columns, "--columns for the training rows alone");
+    if (has_queries)
+        add_columns(parser, "--query-columns", job.query_columns, "--columns for the queries alone");
     parser.flag("--allow-unwritten", job.read_options.allow_unwritten,
                 "search a table that is, or looks, partly unwritten");
 }
 
-void add_output_and_stopping(Parser& parser, JobOptions& job, const std::string& description) {
+void add_output_and_stopping(Parser& parser, JobOptions& job, bool has_queries,
+                             const std::string& description) {
     parser.group("Output");
-    parser.path("-o,--output", "OUT.h5", job.output, description);
+    parser.path("-o,--output", "OUT", job.output, description);
+    add_train_ids(parser, job.ids);
+    if (has_queries) add_query_ids(parser, job.ids);
     parser.flag("--overwrite", job.overwrite, "replace an existing result");
     parser.flag("--resume", job.resume, "continue from the checkpoint, if there is one");
     parser.value("--checkpoint-seconds", "S", "between checkpoints (default: 600)", [&](const auto& text) {
@@ -151,6 +161,27 @@ void add_table_shape(Parser& parser, ReadOptions& options) {
                   [&](const std::string& text) { options.columns = parse_columns(text); });
     add_header(parser, options.header);
     parser.flag("--transposed", options.transposed, "the sources hold one point a column");
+}
+
+void add_columns(Parser& parser, const std::string& name, std::optional<ColumnChoice>& columns,
+                 const std::string& description) {
+    parser.joined(name, "A:B|NAME,...", description,
+                  [&](const std::string& text) { columns = parse_columns(text); });
+}
+
+void add_train_ids(Parser& parser, IdSources& ids) {
+    parser.sources("--train-ids", ids.train, "what a table calls each training row: integers or text");
+}
+
+void add_query_ids(Parser& parser, IdSources& ids) {
+    parser.sources("--query-ids", ids.query, "what a table calls each query");
+}
+
+void check_ids_are_used(const Parser& parser, const IdSources& ids, bool are_used) {
+    if (ids.empty() || are_used) return;
+    parser.refuse(
+        "ids go into a table, and this output has row numbers. Name it X.csv or X.parquet, or leave out the "
+        "ids");
 }
 
 void add_header(Parser& parser, std::optional<bool>& header) {

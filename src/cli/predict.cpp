@@ -14,11 +14,12 @@ namespace {
 constexpr std::string_view predict_usage =
     R"(Predicts each query's label by a vote of its neighbours, or its targets by their mean.
 
-Usage: knn_mpi predict RESULT (--labels SOURCE... | --targets SOURCE...) -o OUT.h5 [options]
+Usage: knn_mpi predict RESULT (--labels SOURCE... | --targets SOURCE...) -o OUT [options]
 )";
 
 constexpr std::string_view predict_examples = R"(Examples:
   knn_mpi predict result.h5 --labels cells.h5ad:obs/cell_type -k 5 -o types.h5
+  knn_mpi predict result.h5 --labels y.npy --query-ids new.parquet:id -o types.csv
   knn_mpi predict result.h5 --targets galaxies.csv:redshift --weights distance -o z.h5
 )";
 
@@ -35,6 +36,7 @@ struct PredictCommand {
     std::optional<int64_t> k;
     Weights weights = Weights::uniform;
     std::string output;
+    IdSources ids;
     bool overwrite = false;
     std::optional<int> threads;
 };
@@ -43,8 +45,10 @@ struct PredictCommand {
 std::string predict(const PredictCommand& command, int threads, const Console& console) {
     const ResultReader result(command.result);
     const ResultHeader& header = result.header();
-    const PredictOptions options{
-        .k = command.k, .weigh_by_distance = command.weights == Weights::distance, .threads = threads};
+    PredictOptions options{.k = command.k,
+                           .weigh_by_distance = command.weights == Weights::distance,
+                           .threads = threads,
+                           .table = table_format_of(command.output)};
     check_prediction(result, options);
     const bool classifies = !command.labels.empty();
     const WatchedLabels labels(classifies ? command.labels : command.targets, header.train.total_rows(),
@@ -56,6 +60,12 @@ std::string predict(const PredictCommand& command, int threads, const Console& c
                             [&](double share) { progress.update(share); }};
     destination.inputs.push_back(command.result);
     destination.protect_inputs_of(header);
+    if (header.query && !command.ids.train.empty()) {
+        throw InputError(fmt::format(
+            "{} is no self-join, so its queries need --query-ids. Leave out --train-ids.", command.result));
+    }
+    const Arguments& ids = command.ids.query.empty() ? command.ids.train : command.ids.query;
+    options.queries = read_ids({.query = ids, .header = command.header}, header, destination).queries;
 
     const std::string queries = count_of(header.queries(), "query", "queries");
     const std::string neighbors = !command.k && header.goal.aim == Aim::pairs
@@ -92,7 +102,10 @@ Invocation parse_predict(Parser& parser) {
     parser.value("--weights", "NAME", "uniform (default) or distance", [&](const std::string& name) {
         command.weights = static_cast<Weights>(parse_choice("--weights", name, {"uniform", "distance"}));
     });
-    parser.path("-o,--output", "OUT.h5", command.output, "the file for /predictions");
+    parser.path("-o,--output", "OUT", command.output,
+                "X.h5, with /predictions; or a table: X.csv or X.parquet");
+    add_query_ids(parser, command.ids);
+    parser.sources("--train-ids", command.ids.train, "the same, after a self-join");
     parser.flag("--overwrite", command.overwrite, "replace an existing file");
     add_threads(parser, command.threads);
     parser.quiet();
@@ -102,6 +115,7 @@ Invocation parse_predict(Parser& parser) {
         parser.refuse("give either --labels, to classify, or --targets, to regress");
     }
     parser.require("-o", "the file for the predictions");
+    check_ids_are_used(parser, command.ids, table_format_of(command.output).has_value());
     return {[command](const Context& context) { run(context, command); }};
 }
 

@@ -29,8 +29,13 @@ public:
                  choose_threads(world_, options.placement.threads)) {}
 
     void run() {
-        if (!open_output(context_, options_, inputs_, known_, output_))
-            return say(fmt::format("{} is already the finished result of this search.", options_.output));
+        if (!open_output(context_, options_, inputs_, known_, output_, table_)) {
+            say(fmt::format("{} is already the finished result of this search.", options_.result_path()));
+            return on_root(world_, [&] {
+                if (table_ && !options_.dry_run)
+                    say(fmt::format("Wrote {}: {}", options_.output, table_->write(context_.console)));
+            });
+        }
         inputs_.announce(context_.console);
         const SavedWork saved = resume();
         const PlacedRank rank = place();
@@ -46,7 +51,8 @@ private:
     [[nodiscard]] SavedWork resume() const {
         SavedWork saved = SavedWork::of(world_, output_.get());
         if (const Pairs done = saved.pairs_done(job_); done > 0)
-            say(fmt::format("Resuming: {} is done, in {}", percent(done), checkpoint_path(options_.output)));
+            say(fmt::format("Resuming: {} is done, in {}", percent(done),
+                            checkpoint_path(options_.result_path())));
         return saved;
     }
 
@@ -67,7 +73,8 @@ private:
             context_.console.print(
                 fmt::format("{}{}Disk:     {}{} for {}. This was a dry run: nothing was written.", plan,
                             header.entries ? lists : "", header.entries ? "about " : "",
-                            format_bytes(result_file_bytes(header)), options_.output));
+                            format_bytes(result_file_bytes(header)),
+                            options_.result_path() + (table_ ? ", from which the table is made" : "")));
             if (header.entries) output_->check_room(*header.entries, true);
         });
     }
@@ -94,7 +101,11 @@ private:
         const Stopwatch watch;
         const InputDigests digests = known_.digests();
         inputs_.groups().check_files();
-        on_root(world_, [&] { output_->commit(digests, threads, report.skipped); });
+        on_root(world_, [&] {
+            output_->commit(digests, threads, report.skipped);
+            content_ =
+                table_ ? table_->write(context_.console) : describe_arrays(output_->committed_header());
+        });
         report.seconds.write += watch.seconds();
         report.seconds.total = world_.reduce(Reduction::max, context_.stopwatch.seconds());
     }
@@ -106,7 +117,7 @@ private:
             const ResultHeader& header = output_->committed_header();
             if (header.goal.skip_invalid) say("Skipped:  " + describe_skipped(header));
             say(fmt::format("Wrote {} in {}: {}", options_.output, format_duration(report.seconds.total),
-                            describe_arrays(header)));
+                            content_));
         });
     }
 
@@ -121,7 +132,7 @@ private:
     [[nodiscard]] std::string stop_message(Pairs done) const {
         if (done == 0) return "stopped with nothing done. Run it again with --resume.";
         return fmt::format("stopped with {} done, which {} holds. Run it again with --resume to continue.",
-                           percent(done), checkpoint_path(options_.output));
+                           percent(done), checkpoint_path(options_.result_path()));
     }
 
     const Context& context_;
@@ -130,8 +141,10 @@ private:
     JobInputs inputs_;
     Job job_;
     KnownInputs known_;
-    /// On rank 0, as are the placements.
+    /// On rank 0, as is all that follows.
     std::unique_ptr<SearchOutput> output_;
+    std::optional<JobTable> table_;
+    std::string content_;
     std::vector<Placement> placements_;
 };
 

@@ -20,7 +20,8 @@ Each command has its own --help, and runs under mpirun, under srun or alone.
 
 A SOURCE is PATH[:DATASET], where PATH is a file, a folder, a quoted glob, or @LIST,
 a text file of one source a line. Several are one table, with rows numbered from 0.
-Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), .npy, .fvecs, .fbin, or text such as CSV.
+Files are HDF5 (netCDF-4, AnnData, MATLAB 7.3), Parquet, Arrow, FITS, .npy, .npz,
+.safetensors, .fvecs, .fbin, or text such as CSV.
 )";
 
 constexpr std::string_view search_examples = R"(Examples:
@@ -35,8 +36,9 @@ constexpr std::string_view search_examples = R"(Examples:
     knn_mpi --train 'snap.*.hdf5:PartType1/Coordinates' -k 32 --box 100 -o near.h5
 
   Every source within 2 arcseconds of each target on the sky:
-    knn_mpi --train sources.csv --query targets.csv --columns ra,dec \
-        --metric great-circle --radius 2arcsec -o matches.h5
+    knn_mpi --train sources.fits:ra,dec --train-ids sources.fits:id \
+        --query targets.csv:ra,dec --query-ids targets.csv:name \
+        --metric great-circle --radius 2arcsec -o matches.csv
 
   How a search would use memory and disk, without running it:
     knn_mpi --train 'part.*.h5' -k 100 -o result.h5 --memory 8G --dry-run
@@ -68,7 +70,7 @@ Aim choose_aim(const Parser& parser, const JobOptions& job, bool has_k, bool cou
 Invocation invoke_job(const Parser& parser, JobOptions job) {
     parser.require("-o", "the file for the result");
     finish_question(parser, job);
-    return {[job](const Context& context) { run_job(context, job); }, job.output};
+    return {[job](const Context& context) { run_job(context, job); }, job.result_path()};
 }
 
 }  // namespace
@@ -93,8 +95,10 @@ Invocation parse_search(Parser& parser) {
     parser.sources("--query-groups", job.query_groups, "each query's label, for --group with --query");
     parser.value("--query-rows", "A:B", "answer only queries A to B-1",
                  [&](const std::string& text) { job.query_rows = parse_range("--query-rows", text); });
-    add_reading(parser, job);
-    add_output_and_stopping(parser, job, "the result, with /neighbors and /distances, or /counts");
+    add_reading(parser, job, true);
+    add_output_and_stopping(
+        parser, job, true,
+        "X.h5, with /neighbors and /distances, or /counts;\nor a table: X.csv or X.parquet");
     add_resources(parser, job);
     if (!parser.parse())
         return answer(parser.help(fmt::format(search_usage, list_commands()), search_examples));
@@ -121,8 +125,8 @@ Invocation parse_components(Parser& parser) {
     parser.integer("--min-size", job.goal.min_size, {}, "rows of smaller components get -1 (default: 1)");
     add_metric_and_box(parser, job);
     add_eligibility(parser, job);
-    add_reading(parser, job);
-    add_output_and_stopping(parser, job, "the result, with /component");
+    add_reading(parser, job, false);
+    add_output_and_stopping(parser, job, false, "X.h5, with /component; or a table: X.csv or X.parquet");
     add_resources(parser, job);
     if (!parser.parse()) return answer(parser.help(components_usage, components_examples));
 

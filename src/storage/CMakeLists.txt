@@ -5,6 +5,10 @@ find_package(hwy 1.0.3 REQUIRED)
 add_subdirectory(file)
 add_subdirectory(shard)
 add_subdirectory(hdf5)
+add_subdirectory(numpy)
+if(KNN_HAVE_ARROW)
+    add_subdirectory(arrow)
+endif()
 add_subdirectory(input)
 
 # What the program writes, and reads back.

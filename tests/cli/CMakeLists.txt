@@ -21,10 +21,16 @@ endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
 set(areas commands usage sources dialects incomplete csv search ranges box methods questions question_mixes
-          resume changes faults other_files errors export predict opencl)
+          resume changes faults other_files errors export predict opencl containers tables)
+if(KNN_HAVE_ARROW)
+    list(APPEND areas arrow)
+endif()
+if(KNN_HAVE_CFITSIO)
+    list(APPEND areas fits)
+endif()
 # These test scripts, docs and what a killed process leaves behind, where a sanitizer has little to find.
 if(NOT KNN_SANITIZE)
-    list(APPEND areas kills scripts scaling results_page questions_page)
+    list(APPEND areas kills scripts scaling results_page questions_page tables_page)
 endif()
 foreach(area IN LISTS areas)
     add_test(NAME cli_${area} COMMAND "${python}" -B -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/test_${area}.py")
@@ -35,6 +41,9 @@ foreach(area IN LISTS areas)
         "KNN_TEST_MPIEXEC=${MPIEXEC_EXECUTABLE}"
         "KNN_TEST_LZF=$<BOOL:${liblzf_DIR}>"
         "KNN_TEST_SANITIZED=$<BOOL:${KNN_SANITIZE}>")
+    if(KNN_BUNDLED_LIBRARIES)
+        set_property(TEST cli_${area} PROPERTY ENVIRONMENT_MODIFICATION "PYTHONPATH=path_list_append:${KNN_PYARROW}/..")
+    endif()
     if(NOT python)
         set_tests_properties(cli_${area} PROPERTIES DISABLED TRUE)
     endif()

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("program", "oracle")
+pytest.register_assert_rewrite("program", "oracle", "sources")
 
 from program import random_rows, write_rows  # noqa: E402
 

@@ -59,10 +59,15 @@ def knn(arguments="", ranks=None, code=0, leaks=IGNORE_LEAKS, **variables):
     return finished
 
 
-def peak_mebibytes(arguments):
+def reads(name):
+    """Whether this build has an optional format."""
+    return name in knn("--version").stdout.splitlines()[1]
+
+
+def peak_mebibytes(arguments, code=0):
     """Measured from a small parent, since a child's peak starts at its parent's."""
     script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        f"import resource, subprocess, sys; assert subprocess.call(sys.argv[1:]) == {code}; "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     output = subprocess.check_output([sys.executable, "-c", script, *words(arguments)], env=ENVIRONMENT)

@@ -1,12 +1,19 @@
 """A text table gives the clean file's result, or an error that names the line."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from program import BACKEND, ENVIRONMENT, SANITIZED, assert_nearest, error_of, knn, random_rows, words
+from program import (
+    BACKEND,
+    SANITIZED,
+    assert_nearest,
+    error_of,
+    knn,
+    peak_mebibytes,
+    random_rows,
+)
 
 ROWS = np.array([[1.5, -2, 30], [4, 5.25, 6], [7, 8, -0.5], [1, 1, 2.5], [0.25, 9, 3]])
 BODY = "1.5,-2,30\n4,5.25,6\n7,8,-0.5\n1,1,2.5\n0.25,9,3\n"
@@ -326,9 +333,7 @@ def test_a_huge_line_or_cell_is_refused_in_little_memory(start, filler):
     """The zeros after 60 MB would give another message, were they ever read."""
     write(start + filler * (60_000_000 // len(filler)))
     os.truncate("a.csv", 2**40)
-    with subprocess.Popen(words(SEARCH), env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
-        message = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
+    message, peak = knn(SEARCH, code=2).stderr, peak_mebibytes(SEARCH, code=2)
     os.remove("a.csv")
-    assert os.waitstatus_to_exitcode(status) == 2 and "a.csv, line " in message
-    assert SANITIZED or usage.ru_maxrss < 300 * 1024
+    assert "a.csv, line " in message
+    assert SANITIZED or peak < 300

@@ -22,20 +22,9 @@ from program import (
     words,
     write_rows,
 )
+from sources import JOIN, ROWS, assert_reads, refusal
 
-ROWS = random_rows(90, 6, seed=3)
-JOIN = f"-k 3 -o out.h5 --overwrite --backend {BACKEND}"
 STORAGE = [{}, {"chunks": True}, {"compression": "gzip", "shuffle": True}]
-
-
-def assert_reads(source, rows, ranks=None):
-    knn(f"--train {source} {JOIN} --chunk-rows 17 --batch-rows 40", ranks)
-    assert_nearest("out.h5", rows, rows, 3, without_self=True)
-    knn("verify out.h5 --sample 7")
-
-
-def refusal(source):
-    return error_of(f"--train {source} {JOIN}")
 
 
 def write_vectors(path, rows, counts="u4"):
@@ -132,9 +121,9 @@ def test_npy_that_holds_no_points(array, named):
     [
         ("a.mat", b"MATLAB 5.0 MAT-file", "-v7.3"),
         ("a.nc", b"CDF\x01", "netCDF-3"),
-        ("a.parquet", b"PAR1", "Parquet"),
-        ("a.npz", b"PK\x03\x04", "sparse"),
-        ("a.csv.gz", b"\x1f\x8b", "gzip"),
+        ("a.feather", b"FEA1", "version=2"),
+        ("a.pt", b"PK\x03\x04", "safetensors"),
+        ("a.npy.gz", b"\x1f\x8b", "gzip"),
         ("a.bin", b"\1\2", ".fbin"),
         *[
             (name, b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull")
@@ -263,7 +252,7 @@ def test_pandas(frame):
     assert "column when" in refusal(f"{source} --columns a,when")
 
 
-def test_a_sparse_matrix_is_refused():
+def test_a_sparse_matrix_that_does_not_say_its_kind_is_refused():
     for name in ["data", "indices", "indptr"]:
         write_rows("a.h5ad", np.arange(4), f"X/{name}")
     assert "sparse" in refusal("a.h5ad") and "sparse" in refusal("a.h5ad:X")

@@ -12,6 +12,7 @@ void knn::fuzz::parse(std::string_view input) {
     constexpr std::array<std::optional<LabelUse>, 4> uses{std::nullopt, LabelUse::classes, LabelUse::numbers,
                                                           LabelUse::text};
     csv::Request request{.header = answers.at(choice % 4), .use = uses.at(choice / 4 % 4)};
+    if (request.use && (choice & 128U) != 0) request.use = LabelUse::ids;
     request.missing_is_nan = !request.use && (choice & 64U) != 0;
     if ((choice & 16U) != 0) request.choices = {parse_columns((choice & 32U) != 0 ? "1:3" : "b,a")};
     const csv::Bytes bytes{"a.csv", std::ssize(input), [&](int64_t offset, int64_t count, std::byte* out) {
@@ -26,7 +27,7 @@ void knn::fuzz::parse(std::string_view input) {
         const auto collect = [&](const csv::Cell& cell) {
             cells.push_back(cell.text());
             if (request.missing_is_nan && cell.is_missing()) return true;
-            if (table.kind == ValueKind::text) return csv::is_utf8(cells.back());
+            if (table.kind == ValueKind::text) return is_utf8(cells.back());
             return table.kind == ValueKind::real ? cell.number().has_value()
                                                  : csv::integer_of(cell).has_value();
         };

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "storage/input/npy/header.hpp"
+#include "storage/numpy/header.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 void knn::fuzz::parse(std::string_view input) {

@@ -25,6 +25,13 @@ std::string range_text(RowRange range) {
     return fmt::format("{}:{}", range.begin, range.end);
 }
 
+/// Names may hold spaces.
+std::string columns_text(const ColumnChoice& columns) {
+    if (columns.all()) return "all";
+    return columns.range ? range_text(*columns.range)
+                         : fmt::format("names:{:08x}", crc32_of_text(columns.text()));
+}
+
 /// Messages show them, so many lengths become a checksum.
 std::string lengths_text(std::span<const double> lengths) {
     constexpr size_t most_spelled = 16;
@@ -108,11 +115,8 @@ std::string side_fingerprint(const ShardSource& source, std::span<const int64_t>
 
 std::string search_fingerprint(const ResultHeader& header, const std::string& train,
                                const std::string& query) {
-    const ColumnChoice& columns = header.read_options.columns;
-    // Names may hold spaces.
-    const std::string chosen = columns.all()   ? "all"
-                               : columns.range ? range_text(*columns.range)
-                                               : fmt::format("names:{:08x}", crc32_of_text(columns.text()));
+    std::string chosen = columns_text(header.read_options.columns);
+    if (header.query_columns) chosen += '/' + columns_text(*header.query_columns);
     const char* const includes_self = header.query ? "unused" : header.question.exclude_self ? "off" : "on";
     return fmt::format(
         "metric={} k={} columns={} transposed={} train={} query={} include-self={} train-rows={} "

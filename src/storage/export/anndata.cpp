@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "storage/export/connectivities.hpp"
 #include "storage/export/conventions.hpp"
 #include "storage/export/export.hpp"
 #include "storage/export/hdf5_output.hpp"
@@ -39,55 +40,31 @@ struct GraphSize {
     int64_t edges = 0;
     /// The most of any row.
     int64_t degree = 0;
+    double distance_sum = 0;
 };
 
 GraphSize measure_graph(const ResultReader& result) {
     const ResultHeader& header = result.header();
-    if (!header.may_be_short()) {
-        const int64_t degree = header.question.k - (may_list_self(header) ? 1 : 0);
-        return {header.queries() * degree, degree};
-    }
     GraphSize size;
     for_each_batch(result, [&](const ListBatch& batch) {
         for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
             const int64_t before = size.edges;
-            for_each_edge(header, batch, list, [&](int64_t /*entry*/) { ++size.edges; });
+            for_each_edge(header, batch, list, [&](int64_t entry) {
+                ++size.edges;
+                size.distance_sum += unsquared_distance(header.question.metric, batch.distances[entry]);
+            });
             size.degree = std::max(size.degree, size.edges - before);
         }
     });
     return size;
 }
 
-void check_graph(const ResultReader& result) {
-    require_lists(result, "the anndata format");
-    require_metric(result, "anndata",
-                   {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::correlation,
-                    Metric::manhattan, Metric::chebyshev});
-    const ResultHeader& header = result.header();
-    if (header.query && *header.query != header.train) {
-        throw InputError(fmt::format(
-            "{} is no self-join, and AnnData holds a graph among one set of rows. Search without --query.",
-            result.path()));
-    }
-    const RowRange train = header.train_range();
-    const RowRange queries = header.query_range();
-    if (train != queries) {
-        throw InputError(fmt::format(
-            "{} searched rows {}:{} for queries {}:{}, and AnnData holds a graph among one set of rows. "
-            "Search with equal --train-rows and --query-rows, or with neither.",
-            result.path(), train.begin, train.end, queries.begin, queries.end));
-    }
-    if (header.goal.aim == Aim::nearest && header.question.k == 1 && may_list_self(header)) {
-        throw InputError(fmt::format(
-            "{} lists only each row itself, which AnnData's graph leaves out. Search with a larger -k.",
-            result.path()));
-    }
-}
-
 /// Adds elements, each marked with its encoding.
 class Elements {
 public:
-    explicit Elements(Hdf5Output& file) : file_(file) { mark("/", "anndata", "0.1.0"); }
+    explicit Elements(Hdf5Output& file) : file_(file) {}
+
+    void add_root() { mark("/", "anndata", "0.1.0"); }
 
     void add_dictionary(const std::string& name) {
         file_.add_group(name);
@@ -105,12 +82,12 @@ public:
     }
 
     /// NAME/data, NAME/indices and NAME/indptr are still to be filled.
-    void add_square_matrix(const std::string& name, int64_t rows, int64_t entries) {
+    void add_square_matrix(const std::string& name, ArrayType type, int64_t rows, int64_t entries) {
         file_.add_group(name);
         mark(name, "csr_matrix", "0.1.0");
         file_.set_attribute(name, "shape", std::vector{rows, rows});
         const ArrayType index = std::max(rows, entries) > INT32_MAX ? ArrayType::int64 : ArrayType::int32;
-        file_.add_array(name + "/data", ArrayType::float64, {entries});
+        file_.add_array(name + "/data", type, {entries});
         file_.add_array(name + "/indices", index, {entries});
         file_.add_array(name + "/indptr", index, {rows + 1});
     }
@@ -142,16 +119,17 @@ private:
     Hdf5Output& file_;
 };
 
-/// Everything but the content of the graph and the names of its rows.
+/// Everything but the connectivities, the content of the distances and the names of its rows.
 void lay_out(const ResultHeader& header, GraphSize size, Hdf5Output& file) {
     Elements elements(file);
+    elements.add_root();
     elements.add_frame("obs", header.queries());
     elements.add_frame("var", 0);
     for (const char* name :
          {"layers", "obsm", "obsp", "varm", "varp", "uns", "uns/neighbors", "uns/neighbors/params"}) {
         elements.add_dictionary(name);
     }
-    elements.add_square_matrix("obsp/distances", header.queries(), size.edges);
+    elements.add_square_matrix("obsp/distances", ArrayType::float64, header.queries(), size.edges);
     elements.add_text("uns/neighbors/distances_key", "distances");
     elements.add_text("uns/neighbors/connectivities_key", "connectivities");
     const Metric metric = header.question.metric;
@@ -164,38 +142,94 @@ void lay_out(const ResultHeader& header, GraphSize size, Hdf5Output& file) {
     if (header.question.is_periodic()) elements.add_numbers("uns/neighbors/params/box", header.question.box);
 }
 
+void write_connectivities(Connectivities& graph, int64_t rows, Hdf5Output& file) {
+    using Links = std::span<const Connectivities::Link>;
+    int64_t count = 0;
+    graph.for_each_band([&](RowRange /*band*/, Links links) { count += std::ssize(links); });
+    Elements(file).add_square_matrix("obsp/connectivities", ArrayType::float32, rows, count);
+    file.append("obsp/connectivities/indptr", std::vector<int64_t>{0});
+    count = 0;
+    graph.for_each_band([&](RowRange band, Links links) {
+        std::vector<int64_t> ends;
+        std::vector<int64_t> columns;
+        std::vector<float> weights;
+        for (int64_t row = band.begin; row < band.end; ++row) {
+            for (; !links.empty() && links.front().row == row; links = links.subspan(1), ++count) {
+                columns.push_back(links.front().column);
+                weights.push_back(links.front().weight);
+            }
+            ends.push_back(count);
+        }
+        file.append("obsp/connectivities/indptr", ends);
+        file.append("obsp/connectivities/indices", columns);
+        file.append("obsp/connectivities/data", weights);
+    });
+}
+
 }  // namespace
 
-void export_anndata(const ResultReader& result, const Destination& destination) {
-    check_graph(result);
+void check_anndata(const ResultReader& result) {
+    require_lists(result, "the anndata format");
+    require_metric(result, "anndata",
+                   {Metric::euclidean, Metric::sqeuclidean, Metric::cosine, Metric::correlation,
+                    Metric::manhattan, Metric::chebyshev});
+    const ResultHeader& header = result.header();
+    if (header.query && *header.query != header.train) {
+        throw InputError(fmt::format(
+            "{} is no self-join, and AnnData holds a graph among one set of rows. Search without --query.",
+            result.path()));
+    }
+    const RowRange train = header.train_range();
+    const RowRange queries = header.query_range();
+    if (train != queries) {
+        throw InputError(fmt::format(
+            "{} searched rows {}:{} for queries {}:{}, and AnnData holds a graph among one set of rows. "
+            "Search with equal --train-rows and --query-rows, or with neither.",
+            result.path(), train.begin, train.end, queries.begin, queries.end));
+    }
+    if (header.goal.aim == Aim::nearest && header.question.k == 1 && may_list_self(header)) {
+        throw InputError(fmt::format(
+            "{} lists only each row itself, which AnnData's graph leaves out. Search with a larger -k.",
+            result.path()));
+    }
+}
+
+void export_anndata(const ResultReader& result, const Ids& names, const Destination& destination) {
+    check_anndata(result);
     const ResultHeader& header = result.header();
     const int64_t first_row = header.train_range().begin;
+    const int64_t rows = header.queries();
 
-    Hdf5Output file(destination,
-                    12 * entries_of(header) + bytes_per_row * static_cast<double>(header.queries()));
-    lay_out(header, measure_graph(result), file);
+    Hdf5Output file(destination, 20 * entries_of(header) + bytes_per_row * static_cast<double>(rows));
+    const GraphSize size = measure_graph(result);
+    lay_out(header, size, file);
+    Connectivities graph(rows, size.edges, size.distance_sum / static_cast<double>(size.edges + rows),
+                         folder_of(destination.path));
     file.append("obsp/distances/indptr", std::vector<int64_t>{0});
     int64_t edges = 0;
     for_each_batch(result, [&](const ListBatch& batch) {
-        std::vector<std::string> names;
+        std::vector<int64_t> numbers;
         std::vector<int64_t> ends;
         std::vector<int64_t> columns;
         std::vector<double> distances;
         for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
-            names.push_back(std::to_string(first_row + list));
+            const size_t begin = columns.size();
             for_each_edge(header, batch, list, [&](int64_t entry) {
                 columns.push_back(batch.neighbors[entry] - first_row);
                 distances.push_back(unsquared_distance(header.question.metric, batch.distances[entry]));
                 ++edges;
             });
+            graph.add(list, std::span(columns).subspan(begin), std::span(distances).subspan(begin));
+            numbers.push_back(first_row + list);
             ends.push_back(edges);
         }
-        file.append("obs/_index", names);
+        file.append("obs/_index", names.texts_of(numbers));
         file.append("obsp/distances/indptr", ends);
         file.append("obsp/distances/indices", columns);
         file.append("obsp/distances/data", distances);
-        destination.report(share_of(batch.queries.end, header.queries()));
+        destination.report(share_of(batch.queries.end, 2 * rows));
     });
+    write_connectivities(graph, rows, file);
     file.commit();
 }
 

@@ -25,16 +25,17 @@ std::vector<std::string> files_behind(const ShardName& name, const ReadOptions& 
 void Destination::protect_inputs_of(const ResultHeader& header) {
     // Opening every shard is worth it only if a file is about to be replaced.
     const bool replaces = (overwrite && is_file(path)) || is_file(partial_path(path));
-    const auto protect = [&](const ShardTable& table) {
+    const auto protect = [&](const ShardTable& table, Side side) {
         for (const ShardName& name : parse_stored_names(table.files)) {
             inputs.push_back(name.path);
             if (!replaces) continue;
-            for (const std::string& file : files_behind(name, header.read_options)) inputs.push_back(file);
+            for (const std::string& file : files_behind(name, header.options_of(side)))
+                inputs.push_back(file);
         }
     };
     inputs.insert(inputs.end(), header.other_inputs.begin(), header.other_inputs.end());
-    protect(header.train);
-    if (header.query) protect(*header.query);
+    protect(header.train, Side::train);
+    if (header.query) protect(*header.query, Side::query);
 }
 
 void Destination::check() const {

@@ -1,6 +1,15 @@
 # The table of formats. Each is a folder, which makes the target knn_format_NAME and defines
 # `Format knn::NAME_format()` (storage/shard/format.hpp).
-set(formats hdf5 npy vectors csv)
+set(formats hdf5 npy vectors safetensors csv)
+if(KNN_HAVE_LIBZIP)
+    list(APPEND formats npz)
+endif()
+if(KNN_HAVE_CFITSIO)
+    list(APPEND formats fits)
+endif()
+if(KNN_HAVE_ARROW)
+    list(APPEND formats parquet arrow)
+endif()
 
 add_library(knn_input STATIC
     catalogue.cpp

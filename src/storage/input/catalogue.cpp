@@ -117,7 +117,7 @@ void decide_missing(Shard& shard, bool is_nan) {
     for (StoredArray& array : shard.arrays) {
         array.on_missing = is_nan ? OnMissing::give_nan : OnMissing::refuse_point;
         for (const Run& run : array.runs) {
-            if (is_nan && array.may_be_missing(run))
+            if (is_nan && (array.has_nulls || array.may_be_missing(run)))
                 shard.type = common_type(shard.type, ElementType::float32);
         }
     }
@@ -176,7 +176,8 @@ Shard probe_shard(const ShardName& name, const ReadOptions& options) {
     }
     if (options.allow_unwritten) allow_zero(shard);
     decide_missing(shard, options.missing_is_nan);
-    if (!format.may_be_preallocated) return shard;
+    const bool is_sparse = !shard.arrays.empty() && !shard.arrays.front().parts.empty();
+    if (!format.may_be_preallocated || is_sparse) return shard;
     if (const std::string blank = find_blank_rows(shard.arrays, format.open_reader, {0, shard.rows});
         !blank.empty())
         shard.omission = name.text() + ' ' + blank;

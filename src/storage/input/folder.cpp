@@ -41,7 +41,9 @@ InputError no_shards(const std::string& folder, const std::vector<std::string>& 
     for (const char* name : {".zarray", ".zgroup", "zarr.json"}) {
         if (!is_file(folder + '/' + name)) continue;
         return InputError(
-            fmt::format("Cannot read {}: it is a Zarr store. Save the array as HDF5 or .npy.", folder));
+            fmt::format("Cannot read {}: it is a Zarr store. The Python package streams those: "
+                        "knn_mpi.search(zarr.open(PATH), k=10). See docs/python.md.",
+                        folder));
     }
     for (const std::string& path : paths) {
         std::error_code ignored;
@@ -103,7 +105,8 @@ std::vector<std::string> list_folder(const std::string& folder) {
     std::vector<std::string> shards;
     std::string first_family;
     for (const std::string& path : paths) {
-        const std::string family = is_work_file(path) ? "" : shard_family(path);
+        const bool is_copy = path.ends_with(".gz") && is_file(path.substr(0, path.size() - 3));
+        const std::string family = is_work_file(path) || is_copy ? "" : shard_family(path);
         if (family.empty()) continue;
         if (shards.empty()) first_family = family;
         if (family != first_family) {

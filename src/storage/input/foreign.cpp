@@ -19,7 +19,15 @@ struct Foreign {
 };
 
 constexpr std::string_view to_netcdf4 = "Convert it with `nccopy -k nc4 IN OUT`";
-constexpr std::string_view to_npy = "Save the coordinates with numpy.save, as one .npy file or as many";
+// These are met only by a build that lacks the library.
+constexpr std::string_view needs_arrow =
+    "This build lacks Arrow: install libparquet with conda, arrow+parquet with Spack or pyarrow with pip, "
+    "and "
+    "build again as docs/install.md says";
+constexpr std::string_view needs_cfitsio =
+    "This build lacks cfitsio: install libcfitsio-dev, or cfitsio with conda or Spack, and build again";
+constexpr std::string_view needs_libzip =
+    "This build lacks libzip: install libzip-dev, or libzip with conda or Spack, and build again";
 constexpr std::string_view to_csv = "Save the sheet as CSV";
 constexpr std::string_view to_matlab73 = "Save it again with save(FILE, 'X', '-v7.3')";
 constexpr std::string_view decompress = "Decompress it first";
@@ -34,18 +42,21 @@ constexpr std::array foreign_formats{
     Foreign{"CDF\x02", "a netCDF-3 file", to_netcdf4},
     Foreign{"CDF\x05", "a netCDF-3 file, of the CDF-5 kind", to_netcdf4},
     Foreign{"\x0e\x03\x13\x01", "an HDF4 file", "Convert it with h4toh5"},
-    Foreign{"PAR1\x15", "a Parquet file", to_npy},
-    Foreign{"PAR1", "a Parquet file", to_npy, ".parquet"},
-    Foreign{"ARROW1\0\0"sv, "an Arrow file", to_npy},
-    Foreign{"SIMPLE  =", "a FITS file", "Write the table as HDF5, for example with astropy"},
+    Foreign{"PARE", "an encrypted Parquet file", "Decrypt it first", ".parquet"},
+    Foreign{"PAR1", "a Parquet file", needs_arrow, ".parquet"},
+    Foreign{"PAR1\x15", "a Parquet file", needs_arrow},
+    Foreign{"ARROW1\0\0"sv, "an Arrow file", needs_arrow},
+    Foreign{"\xff\xff\xff\xff", "an Arrow stream", needs_arrow, ".arrow"},
+    Foreign{"\xff\xff\xff\xff", "an Arrow stream", needs_arrow, ".arrows"},
+    Foreign{"FEA1", "a Feather file of version 1", "Save it again with version=2", ".feather"},
+    Foreign{"SIMPLE  =", "a FITS file", needs_cfitsio},
     Foreign{"%%MatrixMarket", "a sparse matrix in Matrix Market format",
-            "Reduce it to dense coordinates, such as principal components, and save those"},
-    Foreign{"PK\x03\x04", "a .npz archive",
-            "Unzip it and name the .npy file inside; a sparse matrix must be made dense first", ".npz"},
+            "Save it with scipy.sparse.save_npz, or as AnnData"},
+    Foreign{"PK\x03\x04", "a .npz archive", needs_libzip, ".npz"},
     Foreign{"PK\x03\x04", "a spreadsheet", to_csv, ".xlsx"},
     Foreign{"PK\x03\x04", "a spreadsheet", to_csv, ".ods"},
     Foreign{"\xd0\xcf\x11\xe0", "a spreadsheet or another Office document", to_csv},
-    Foreign{"PK\x03\x04", "a zip archive", "Unzip it first; save PyTorch tensors with numpy.save"},
+    Foreign{"PK\x03\x04", "a zip archive", "Unzip it first; save PyTorch tensors with safetensors"},
     Foreign{"\x1f\x8b", "compressed with gzip", decompress},
     Foreign{"\x28\xb5\x2f\xfd", "compressed with zstd", decompress},
     Foreign{"\xfd"

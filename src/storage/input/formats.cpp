@@ -27,7 +27,8 @@ const Format* by_signature(const InputFile& file) {
 }
 
 const Format* by_extension(const std::string& path, std::vector<std::string_view> Format::*list) {
-    const std::string extension = extension_of(path);
+    std::string extension = extension_of(path);
+    if (extension == ".gz") extension = extension_of(path.substr(0, path.size() - 3)) + extension;
     return find_format([&](const Format& one) { return std::ranges::count(one.*list, extension) > 0; });
 }
 
@@ -72,7 +73,11 @@ const Format& format_of(const std::string& path) {
     const Format* named = by_extension(path, &Format::extensions);
     if (!named) named = by_extension(path, &Format::vague_extensions);
     // A count of rows can spell a short signature by chance, but not the start of a Git LFS pointer.
-    if (!named || !named->starts_with_count || file.head(12) == "version http") {
+    const std::string start = file.head(12);
+    const bool is_own = named && std::ranges::any_of(named->shared_starts, [&](std::string_view own) {
+                            return start.starts_with(own);
+                        });
+    if (!named || !(named->starts_with_count || is_own) || start == "version http") {
         if (std::optional<InputError> refusal = foreign_format(file)) throw std::move(*refusal);
     }
     if (file.stamp().bytes == 0) {
@@ -94,14 +99,16 @@ std::string shard_family(const std::string& path) {
     // The extension is enough to count as a shard: skipping a damaged one would renumber the rows after it.
     const Format* format = by_extension(path, &Format::extensions);
     if (!format && is_regular(path)) format = by_signature(InputFile(path));
-    if (!format || maker_in(*format, path) != Maker::other) return "";
+    if (!format || (is_regular(path) && maker_in(*format, path) != Maker::other)) return "";
     return format->name.empty() ? extension_of(path) : std::string(format->name);
 }
 
 bool is_our_output(const std::string& path) {
     if (!is_regular(path)) return false;
     const InputFile file(path);
-    if (const Format* const format = by_signature(file)) return maker_in(*format, path) == Maker::us;
+    const Format* format = by_signature(file);
+    if (!format) format = by_extension(path, &Format::extensions);
+    if (format) return maker_in(*format, path) == Maker::us;
     const std::string start = file.head(64);
     return start.starts_with('{') && start.find("\"knn_mpi_version\"") != std::string::npos;
 }

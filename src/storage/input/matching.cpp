@@ -52,11 +52,11 @@ bool is_unnamed_beside(const std::vector<std::string>& names, const std::vector<
            });
 }
 
-void check_same_variables(const Shard& a, const Shard& b, const ReadOptions& options) {
+void check_same_variables(const Shard& a, const ReadOptions& options, const Shard& b,
+                          const ReadOptions& of_b) {
     const std::vector<std::string> first = format_of(a).variable_names(a.name, options);
-    const std::vector<std::string> second = format_of(b).variable_names(b.name, options);
-    if (is_unnamed_beside(first, second, options.columns) ||
-        is_unnamed_beside(second, first, options.columns))
+    const std::vector<std::string> second = format_of(b).variable_names(b.name, of_b);
+    if (is_unnamed_beside(first, second, options.columns) || is_unnamed_beside(second, first, of_b.columns))
         return;
     const auto [own, other] = std::ranges::mismatch(first, second);
     if (own == first.end() || other == second.end()) return;  // The widths are checked elsewhere.
@@ -122,11 +122,20 @@ void check_columns(const Catalogue& train, const Catalogue& queries) {
             if (shard.rows > 0) shards.push_back(&shard);
         }
     }
-    const ReadOptions& options = train.options();
-    compare_distinct(shards, &Shard::headings,
-                     [&](const Shard& a, const Shard& b) { check_same_headings(a, b, options.columns); });
-    compare_distinct(shards, &Shard::variables_digest,
-                     [&](const Shard& a, const Shard& b) { check_same_variables(a, b, options); });
+    const auto is_query = [&](const Shard* shard) {
+        return !std::less()(shard, &queries.shards().front()) &&
+               !std::less()(&queries.shards().back(), shard);
+    };
+    const auto options_of = [&](const Shard& shard) {
+        return (is_query(&shard) ? queries : train).options();
+    };
+    compare_distinct(shards, &Shard::headings, [&](const Shard& a, const Shard& b) {
+        // Each side's own choice says which of its columns match the other's.
+        if (options_of(a) == options_of(b)) check_same_headings(a, b, options_of(a).columns);
+    });
+    compare_distinct(shards, &Shard::variables_digest, [&](const Shard& a, const Shard& b) {
+        check_same_variables(a, options_of(a), b, options_of(b));
+    });
     if (train.holds_bits()) check_same_packing(shards);
 }
 

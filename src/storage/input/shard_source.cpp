@@ -13,6 +13,7 @@
 #include "storage/input/formats.hpp"
 #include "storage/shard/box.hpp"
 #include "storage/shard/shard_reader.hpp"
+#include "storage/shard/sparse.hpp"
 
 namespace knn {
 namespace {
@@ -75,8 +76,8 @@ bool is_as_probed(const StoredArray& array) {
 
 bool reads_alike(const StoredArray& a, const StoredArray& b) {
     return a.points == b.points && a.across == b.across && a.stored_type == b.stored_type &&
-           a.layout == b.layout && a.raw.has_value() == b.raw.has_value() && a.packing == b.packing &&
-           a.fields == b.fields && a.runs == b.runs;
+           a.layout == b.layout && a.raw.has_value() == b.raw.has_value() && a.fields == b.fields &&
+           a.runs == b.runs;
 }
 
 /// The shard as this node has it now.
@@ -97,8 +98,10 @@ Shard with_own_stamps(const Shard& shard, const ReadOptions& options) {
 ReaderMemory reader_memory(const Shard& shard) {
     ReaderMemory all;
     for (const StoredArray& array : shard.arrays) {
-        const auto measure = array.raw ? raw_reader_memory : format_of(shard).reader_memory;
-        const ReaderMemory own = measure(array, is_verbatim(shard, array, scalar_of(shard.type)));
+        const MeasureReader measure = array.raw ? raw_reader_memory : format_of(shard).reader_memory;
+        const ReaderMemory own = array.parts.empty()
+                                     ? measure(array, is_verbatim(shard, array, scalar_of(shard.type)))
+                                     : sparse_reader_memory(array, measure);
         all.open_bytes += own.open_bytes;
         all.kept_bytes += own.kept_bytes;
         all.task_bytes = std::max(all.task_bytes, own.task_bytes);

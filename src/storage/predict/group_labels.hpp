@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "storage/predict/watched_labels.hpp"
+#include "storage/export/watched_labels.hpp"
 #include "storage/result/result_header.hpp"
 
 namespace knn {

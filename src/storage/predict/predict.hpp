@@ -5,7 +5,8 @@
 
 #include "core/units.hpp"
 #include "storage/export/destination.hpp"
-#include "storage/predict/watched_labels.hpp"
+#include "storage/export/ids.hpp"
+#include "storage/export/watched_labels.hpp"
 #include "storage/result/result_reader.hpp"
 
 namespace knn {
@@ -19,6 +20,10 @@ struct PredictOptions {
     int threads = 1;
     /// Labels or targets that take more go through a temporary file beside the output.
     int64_t store_bytes = 256 * mebibyte;
+    /// Empty for HDF5.
+    std::optional<TableFormat> table;
+    /// What a table calls the queries.
+    Ids queries;
 };
 
 /// The refusals that need no labels to be opened.

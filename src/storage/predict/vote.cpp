@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "core/distance.hpp"
@@ -22,17 +23,22 @@ void weigh_by_distance(std::span<const double> distances, std::span<double> weig
 }
 
 void vote(std::span<const double> weights, std::span<const uint32_t> classes, std::span<double> probabilities,
-          std::span<uint32_t> winners) {
+          std::span<Winner> winners) {
     const size_t outputs = winners.size();
-    const size_t class_count = probabilities.size() / outputs;
     std::ranges::fill(probabilities, 0.0);
-    std::ranges::fill(winners, class_count);
-    for (size_t output = 0; output < outputs && !weights.empty(); ++output) {
-        const std::span shares = probabilities.subspan(output * class_count, class_count);
-        for (size_t i = 0; i < weights.size(); ++i) shares[classes[i * outputs + output]] += weights[i];
-        winners[output] = static_cast<uint32_t>(std::ranges::max_element(shares) - shares.begin());
-        const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-        for (double& share : shares) share /= total;
+    for (size_t output = 0; output < outputs; ++output) {
+        std::map<uint32_t, double> sums;
+        for (size_t i = 0; i < weights.size(); ++i) sums[classes[i * outputs + output]] += weights[i];
+        Winner winner;
+        double total = 0;
+        for (const auto& [index, sum] : sums) {
+            if (sum > winner.share) winner = {index, sum};
+            total += sum;
+        }
+        winners[output] = {winner.index, sums.empty() ? 0 : winner.share / total};
+        if (probabilities.empty()) continue;
+        for (const auto& [index, sum] : sums)
+            probabilities[output * (probabilities.size() / outputs) + index] = sum / total;
     }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/goal.hpp"
+#include "core/validate.hpp"
 #include "storage/input/catalogue.hpp"
 
 namespace knn {
@@ -81,6 +82,14 @@ struct ResultHeader {
     Skipped skipped;
     /// In all the lists of Aim::pairs, once they have been counted.
     std::optional<int64_t> entries;
+    /// Only where they are not those of `read_options`.
+    std::optional<ColumnChoice> query_columns;
+
+    [[nodiscard]] ReadOptions options_of(Side side) const {
+        ReadOptions options = read_options;
+        if (side != Side::train && query_columns) options.columns = *query_columns;
+        return options;
+    }
 
     [[nodiscard]] RowRange train_range() const {
         return train_rows.value_or(RowRange{0, train.total_rows()});
@@ -100,7 +109,9 @@ struct ResultHeader {
     [[nodiscard]] bool may_be_short() const {
         return question.radius || question.grouping != Grouping::any || goal.skip_invalid;
     }
-    [[nodiscard]] int64_t format_version() const { return may_be_short() || goal.kth_only ? 2 : 1; }
+    [[nodiscard]] int64_t format_version() const {
+        return may_be_short() || goal.kth_only || query_columns ? 2 : 1;
+    }
 
     /// Any array of counts, components or offsets comes first, and any /neighbors and /distances last.
     [[nodiscard]] std::vector<ResultArray> arrays() const;

@@ -145,6 +145,7 @@ void add_goal(Skeleton& skeleton, const ResultHeader& header) {
     if (goal.aim == Aim::counts) skeleton.add_lengths("radii", goal.radii);
     if (goal.aim != Aim::counts && question.radius) skeleton.add_real("radius", *question.radius);
     if (goal.aim == Aim::components) skeleton.add_number("min_size", goal.min_size);
+    if (header.query_columns) skeleton.add_text("query_columns", header.query_columns->text());
     if (goal.kth_only) skeleton.add_number("kth_only", 1);
     if (goal.skip_invalid) skeleton.add_number("skip_invalid", 1);
     if (question.grouping == Grouping::any) return;

@@ -199,6 +199,14 @@ void read_goal(const Parser& parser, ResultHeader& header) {
 
 }  // namespace
 
+bool is_result(const std::string& path) {
+    if (!is_file(path) || !hdf5::has_signature(InputFile(path))) return false;
+    const hdf5::Lock lock;
+    const Handle file = hdf5::open_file(path);
+    const Parser parser(file.id(), path);
+    return parser.has_attribute("knn_mpi_version") && parser.has_attribute("format_version");
+}
+
 struct ResultReader::Datasets {
     Handle file;
     /// One for each of the header's arrays.
@@ -230,6 +238,10 @@ ResultReader::ResultReader(const std::string& path) : path_(path), datasets_(std
     }
     header_.knn_mpi_version = parser.text("knn_mpi_version");
     header_.read_options = parser.read_options();
+    if (parser.has_attribute("query_columns")) {
+        const std::string text = parser.text("query_columns");
+        header_.query_columns = text.empty() ? ColumnChoice() : parse_columns(text);
+    }
     if (parser.has_attribute("fingerprint")) header_.fingerprint = parser.text("fingerprint");
     if (parser.has_attribute("train_digest"))
         header_.digests = {parser.text("train_digest"), parser.text("query_digest"),

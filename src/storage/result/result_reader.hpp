@@ -15,6 +15,9 @@ struct StoredEntries {
     std::vector<double> distances;  ///< distance_of_key(), not keys
 };
 
+/// Whether it claims to be one. It may still be damaged.
+bool is_result(const std::string& path);
+
 /// Queries count from 0, also where header().query_range() starts later.
 class ResultReader {
 public:

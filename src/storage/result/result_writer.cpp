@@ -58,11 +58,12 @@ int64_t name_bytes(const std::vector<std::string>& files) {
 
 int64_t result_file_bytes(const ResultHeader& header) {
     constexpr int64_t most = std::numeric_limits<int64_t>::max() / 2;
-    int64_t bytes = 24 * kibibyte + name_bytes(header.train.files) +
-                    (header.query ? name_bytes(header.query->files) : 0) + name_bytes(header.other_inputs) +
-                    name_bytes(header.groups.train) + name_bytes(header.groups.query) +
-                    2 * std::ssize(header.read_options.columns.text()) +
-                    value_bytes * (std::ssize(header.question.box) + std::ssize(header.goal.radii));
+    int64_t bytes =
+        24 * kibibyte + name_bytes(header.train.files) +
+        (header.query ? name_bytes(header.query->files) : 0) + name_bytes(header.other_inputs) +
+        name_bytes(header.groups.train) + name_bytes(header.groups.query) +
+        2 * std::ssize(header.read_options.columns.text() + header.options_of(Side::query).columns.text()) +
+        value_bytes * (std::ssize(header.question.box) + std::ssize(header.goal.radii));
     for (const ResultArray& array : header.arrays()) {
         if (array.shape[0] > (most - bytes) / value_bytes / std::max<int64_t>(array.row_values(), 1))
             return most;

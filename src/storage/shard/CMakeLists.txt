@@ -15,6 +15,7 @@ add_library(knn_shard STATIC
     scatter.cpp
     shard_reader.cpp
     source_text.cpp
+    sparse.cpp
     unicode.cpp)
 knn_layer(knn_shard)
 target_link_libraries(knn_shard PUBLIC knn_file PRIVATE utf8proc::utf8proc)

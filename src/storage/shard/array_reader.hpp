@@ -35,6 +35,9 @@ struct ReaderMemory {
     int64_t tasks = 0;       ///< the most of those that can run at once
 };
 
+/// Tells that of a format's own reader. `verbatim` is as is_verbatim() says.
+using MeasureReader = ReaderMemory (*)(const StoredArray& array, bool verbatim);
+
 /// For an array that has a raw place, whatever the format.
 std::unique_ptr<ArrayReader> open_raw_reader(const StoredArray& array, std::shared_ptr<const InputFile> file);
 ReaderMemory raw_reader_memory(const StoredArray& array, bool verbatim);

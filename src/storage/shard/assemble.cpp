@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "storage/shard/columns.hpp"
+#include "storage/shard/format.hpp"
 
 namespace knn {
 namespace {
@@ -23,8 +24,30 @@ std::string summary(const Shard& shard, std::string StoredArray::*description) {
 }
 
 ElementType travel_type(const StoredArray& array, size_t field) {
-    if (!array.packing.scaled) return value_scalar(array, field).element();
-    return array.packing.in_float32 ? ElementType::float32 : ElementType::float64;
+    const Packing& packing = array.fields[field].packing;
+    if (!packing.scaled) return value_scalar(array, field).element();
+    return packing.in_float32 ? ElementType::float32 : ElementType::float64;
+}
+
+std::vector<Heading> headings_of(const std::vector<Field>& fields, bool allow_text) {
+    std::vector<Heading> headings;
+    for (const Field& field : fields)
+        headings.push_back(
+            {field.name, field.count, field.scalar.is_number() || (allow_text && field.scalar.is_text())});
+    return headings;
+}
+
+/// The fields that are no masks.
+std::vector<size_t> unmasked(const std::vector<std::optional<size_t>>& masks) {
+    std::vector<bool> is_mask(masks.size());
+    for (const std::optional<size_t> mask : masks) {
+        if (mask) is_mask[*mask] = true;
+    }
+    std::vector<size_t> fields;
+    for (size_t field = 0; field < masks.size(); ++field) {
+        if (!is_mask[field]) fields.push_back(field);
+    }
+    return fields;
 }
 
 }  // namespace
@@ -100,6 +123,71 @@ Shard matrix_shard(StoredArray array, const ColumnChoice& choice) {
     return shard;
 }
 
+std::vector<Field> shown_fields(const std::vector<Field>& fields) {
+    std::vector<Field> shown;
+    for (const size_t field : unmasked(find_masks(headings_of(fields, false))))
+        shown.push_back(fields[field]);
+    return shown;
+}
+
+std::vector<ColumnNote> notes_of(const std::vector<Field>& fields) {
+    std::vector<ColumnNote> notes;
+    for (const Field& field : shown_fields(fields))
+        notes.push_back({field.name, field.count, field.scalar.name()});
+    return notes;
+}
+
+ColumnChoice named_columns(const std::string& dataset, const std::vector<Field>& fields) {
+    if (dataset.empty()) return {};
+    if (std::ranges::count(fields, dataset, &Field::name) > 0) return {.names = {dataset}};
+    return parse_columns(dataset);
+}
+
+Shard record_shard(StoredArray array, const ColumnChoice& named, const ReadOptions& options,
+                   bool for_labels) {
+    Shard shard{.name = array.name};
+    check_upright(shard.name, options);
+    const std::vector<std::optional<size_t>> masks = find_masks(headings_of(array.fields, false));
+    const std::vector<size_t> fields = unmasked(masks);
+    const std::vector<Heading> shown = headings_of(shown_fields(array.fields), for_labels);
+    if (named.all()) require_choice(shown, options.columns, shard.name.text(), for_labels);
+    if (named.all() && options.columns.names.empty()) shard.headings = names_of(shown);
+
+    std::vector<Pick> picks = choose_columns(shown, named.all() ? options.columns : named, shard.name.path);
+    if (!named.all()) {
+        std::vector<Heading> narrowed;
+        for (const Pick& pick : picks) narrowed.push_back({shown[pick.heading].name, pick.values.size()});
+        std::vector<Pick> within = choose_columns(narrowed, options.columns, shard.name.text());
+        for (Pick& pick : within) {
+            const Pick& outer = picks[pick.heading];
+            pick = {outer.heading,
+                    {outer.values.begin + pick.values.begin, outer.values.begin + pick.values.end}};
+        }
+        shard.one_dimensional = picks.size() == 1 && narrowed.front().width == 1 && options.columns.all();
+        picks = std::move(within);
+    }
+
+    StoredArray& records = shard.arrays.emplace_back(std::move(array));
+    std::string types;
+    for (const Pick& pick : picks) {
+        const size_t field = fields[pick.heading];
+        const Scalar scalar = records.fields[field].scalar;
+        if (scalar.is_text() && picks.size() > 1)
+            throw InputError(
+                fmt::format("{} has text beside other columns. Name one column.", shard.name.text()));
+        add_columns(shard, 0, field, pick.values);
+        if (masks[field]) add_mask(shard, 0, *masks[field], pick.values);
+        const std::string type = scalar.name() + (records.fields[field].packing.scaled ? ", packed" : "");
+        types = types.empty() || types == type ? type : "mixed";
+    }
+    records.stored_type = types;
+    if (shard.columns == 0) records.runs.emplace_back();
+    // Other columns of the file are other points.
+    records.origins.back().object += fmt::format(":{}", records.runs.front().field);
+    complete(shard);
+    return shard;
+}
+
 void check_no_dataset(const ShardName& name) {
     if (name.dataset.empty()) return;
     throw InputError(
@@ -114,7 +202,7 @@ void check_upright(const ShardName& name, const ReadOptions& options) {
 
 Scalar value_scalar(const StoredArray& array, size_t field) {
     Scalar scalar = array.fields[field].scalar;
-    if (array.packing.as_unsigned) scalar.kind = Scalar::Kind::unsigned_integer;
+    if (array.fields[field].packing.as_unsigned) scalar.kind = Scalar::Kind::unsigned_integer;
     return scalar;
 }
 

@@ -24,6 +24,16 @@ void complete(Shard& shard);
 /// The complete shard of one array whose columns have no names.
 Shard matrix_shard(StoredArray array, const ColumnChoice& choice);
 
+/// The columns of an array of records, as its own tools show them: without the masks (find_masks()).
+std::vector<Field> shown_fields(const std::vector<Field>& fields);
+
+/// The complete shard of an array of records. `named` is what the DATASET chooses among its fields, and the
+/// options choose among that. Labels may be text.
+Shard record_shard(StoredArray array, const ColumnChoice& named, const ReadOptions& options, bool for_labels);
+
+/// What a DATASET chooses, in a format where it can only name columns.
+ColumnChoice named_columns(const std::string& dataset, const std::vector<Field>& fields);
+
 /// Refuses a DATASET for a file that is one array.
 void check_no_dataset(const ShardName& name);
 

@@ -40,11 +40,13 @@ std::string describe(const Candidates& candidates) {
 std::string how_to_choose(const Candidates& all) {
     const Candidates matrices = only(all, {matrix});
     const Candidates tables = tables_among(all);
-    if (matrices.empty() && tables.empty()) {
+    const Candidates sparse_ones = only(all, {sparse});
+    if (matrices.empty() && tables.empty() && sparse_ones.empty()) {
         return "Store the points as a 2-D numeric dataset, a row each, or leave the file out.";
     }
     std::string text;
     if (!matrices.empty()) text += fmt::format("Its 2-D numeric datasets are: {}. ", describe(matrices));
+    if (!sparse_ones.empty()) text += fmt::format("Its sparse matrices are: {}. ", describe(sparse_ones));
     if (!tables.empty())
         text += fmt::format("Its tables, for use with --columns, are: {}. ", describe(tables));
     return text + "Choose one as PATH:DATASET.";
@@ -87,8 +89,27 @@ void check_none_passed_over(const std::string& path, const Candidates& all, cons
 
 }  // namespace
 
+Candidate array_candidate(const std::string& dataset, std::span<const int64_t> shape,
+                          const std::vector<Field>& fields) {
+    const Field& first = fields.front();
+    Candidate found{dataset, shape.empty() ? 0 : shape[0], shape.size() == 2 ? shape[1] : 1,
+                    first.scalar.name(), other};
+    if (!first.name.empty() && shape.size() == 1) {
+        found = {dataset, shape[0], 0, "compound", table};
+        for (const Field& field : fields) {
+            found.names.push_back(field.name);
+            found.columns += field.count;
+        }
+    } else if ((shape.size() == 1 || shape.size() == 2) &&
+               (first.scalar.is_number() || first.scalar.is_text())) {
+        found.kind = shape.size() == 2 && first.scalar.is_number() ? matrix : column;
+    }
+    return found;
+}
+
 Candidates usable_candidates(const Candidates& all) {
     Candidates usable = only(all, {matrix});
+    std::ranges::copy(only(all, {sparse}), std::back_inserter(usable));
     std::ranges::copy(tables_among(all), std::back_inserter(usable));
     return usable;
 }
@@ -104,8 +125,8 @@ InputError no_such_labels(const ShardName& name, const Candidates& all) {
 
 InputError sparse_matrix(const ShardName& name) {
     return InputError(
-        fmt::format("{} is a sparse matrix, and only dense ones are read. Name a dense reduction of it, such "
-                    "as obsm/X_pca in AnnData, or save it dense.",
+        fmt::format("{} is a sparse matrix of a kind that is not read. Save it as CSR, in AnnData or with "
+                    "scipy.sparse.save_npz(FILE, x.tocsr()), or save it dense.",
                     name.text()));
 }
 
@@ -134,10 +155,12 @@ std::string choose_dataset(const std::string& path, const Candidates& all, Side 
                         how_to_choose(all)),
             path);
     }
-    if (const Candidates found = only(all, {sparse}); !found.empty())
-        throw sparse_matrix({path, found.front().dataset});
+    // Other sparse matrices are mostly graphs.
+    for (const Candidate& one : only(all, {sparse})) {
+        if (one.dataset == usual || one.dataset == "X" || one.dataset == "/") return one.dataset;
+    }
     const std::string message = fmt::format("{} has no 2-D numeric dataset. {}", path, how_to_choose(all));
-    if (!tables_among(all).empty()) throw AmbiguousDataset(message, path);
+    if (!usable_candidates(all).empty()) throw AmbiguousDataset(message, path);
     throw InputError(message + " If only this shard lacks the dataset, name it as PATH:DATASET.");
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/validate.hpp"
+#include "storage/shard/field.hpp"
 #include "storage/shard/read_options.hpp"
 #include "storage/shard/shard_name.hpp"
 
@@ -47,7 +48,11 @@ private:
     std::string path_;
 };
 
-/// The 2-D numeric datasets and then the tables, each in natural order.
+/// An array of this shape, whose cells are one field without a name, or records.
+Candidate array_candidate(const std::string& dataset, std::span<const int64_t> shape,
+                          const std::vector<Field>& fields);
+
+/// The 2-D numeric datasets, the sparse matrices and then the tables, each in natural order.
 Candidates usable_candidates(const Candidates& all);
 
 /// The only 2-D numeric dataset, or the only table with the named columns; else the side's usual one. Throws
@@ -61,6 +66,7 @@ std::string choose_labels(const std::string& path, const Candidates& all);
 InputError no_such_dataset(const ShardName& name, const Candidates& all);
 InputError no_such_labels(const ShardName& name, const Candidates& all);
 
+/// For one that is stored in a way that is not read.
 InputError sparse_matrix(const ShardName& name);
 
 }  // namespace knn

@@ -95,11 +95,12 @@ void check_column_range(RowRange range, int64_t columns, const std::string& tabl
                     columns, range.begin, range.end, columns));
 }
 
-void require_choice(std::span<const Heading> headings, const ColumnChoice& choice, const std::string& table) {
+void require_choice(std::span<const Heading> headings, const ColumnChoice& choice, const std::string& table,
+                    bool for_labels) {
     if (!choice.all()) return;
-    throw InputError(
-        fmt::format("{} is a table of named columns. Choose the coordinates with --columns, among: {}.",
-                    table, list_names(names_of(headings))));
+    throw InputError(fmt::format("{} is a table of named columns. Choose {}, among: {}.", table,
+                                 for_labels ? "one as PATH:NAME" : "the coordinates with --columns",
+                                 list_names(names_of(headings))));
 }
 
 std::string list_names(std::span<const std::string> names) {

@@ -43,7 +43,8 @@ std::vector<std::optional<size_t>> find_masks(std::span<const Heading> headings)
 void check_column_range(RowRange range, int64_t columns, const std::string& table);
 
 /// For a table whose fields are rarely all coordinates. Throws InputError if nothing is chosen.
-void require_choice(std::span<const Heading> headings, const ColumnChoice& choice, const std::string& table);
+void require_choice(std::span<const Heading> headings, const ColumnChoice& choice, const std::string& table,
+                    bool for_labels = false);
 
 /// "x, y, z", shortened if long.
 std::string list_names(std::span<const std::string> names);

@@ -31,20 +31,27 @@ void with_word(int64_t bytes, const Body& body) {
 }
 
 template <typename Stored, typename Word, typename Out>
-void load_as(const std::byte* from, int64_t step, bool reverse, std::span<Out> out) {
+void load_as(Scalar scalar, const std::byte* from, int64_t step, std::span<Out> out) {
+    const Word bias = scalar.coding == Scalar::Coding::biased ? Word{1} << (8 * sizeof(Word) - 1) : 0;
     for (int64_t i = 0; i < std::ssize(out); ++i) {
+        const Word word = load_word<Word>(from + i * step, scalar.big_endian) ^ bias;
         // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here
-        out[i] = static_cast<Out>(std::bit_cast<Stored>(load_word<Word>(from + i * step, reverse)));
+        out[i] = static_cast<Out>(std::bit_cast<Stored>(word));
     }
 }
 
 template <typename Out>
 void load_integers(Scalar scalar, const std::byte* from, int64_t step, std::span<Out> out) {
+    if (scalar.coding == Scalar::Coding::letter) {
+        for (int64_t i = 0; i < std::ssize(out); ++i)
+            out[i] = from[i * step] == std::byte{'F'} ? 0 : from[i * step] == std::byte{'T'} ? 1 : 2;
+        return;
+    }
     with_word(scalar.bytes, [&]<typename Word>(Word) {
         if (scalar.kind == Scalar::Kind::signed_integer) {
-            load_as<std::make_signed_t<Word>, Word>(from, step, scalar.big_endian, out);
+            load_as<std::make_signed_t<Word>, Word>(scalar, from, step, out);
         } else {
-            load_as<Word, Word>(from, step, scalar.big_endian, out);
+            load_as<Word, Word>(scalar, from, step, out);
         }
     });
 }
@@ -80,11 +87,15 @@ void copy_reversed(const std::byte* from, int64_t from_step, std::byte* to, int6
 
 void load_values(Scalar scalar, const std::byte* from, int64_t step, std::span<double> out) {
     if (scalar.kind != Scalar::Kind::real) return load_integers(scalar, from, step, out);
-    if (scalar.bytes == 8) return load_as<double, uint64_t>(from, step, scalar.big_endian, out);
-    if (scalar.bytes == 4) return load_as<float, uint32_t>(from, step, scalar.big_endian, out);
+    if (scalar.bytes == 8) return load_as<double, uint64_t>(scalar, from, step, out);
+    if (scalar.bytes == 4) return load_as<float, uint32_t>(scalar, from, step, out);
     for (int64_t i = 0; i < std::ssize(out); ++i) {
         const auto bits = load_word<uint16_t>(from + i * step, scalar.big_endian);
-        widen(reinterpret_cast<const std::byte*>(&bits), ElementType::float16, out.subspan(i, 1));
+        if (scalar.coding == Scalar::Coding::bfloat16) {
+            out[i] = std::bit_cast<float>(uint32_t{bits} << 16U);
+        } else {
+            widen(reinterpret_cast<const std::byte*>(&bits), ElementType::float16, out.subspan(i, 1));
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 #include "storage/shard/label_shard.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "storage/shard/assemble.hpp"
@@ -18,7 +20,8 @@ ValueKind kind_of(const Shard& shard) {
             if (run.is_mask) continue;
             const Scalar scalar = value_scalar(array, run.field);
             if (scalar.is_text()) return ValueKind::text;
-            if (scalar.kind == Scalar::Kind::real || array.packing.scaled) return ValueKind::real;
+            if (scalar.kind == Scalar::Kind::real || array.fields[run.field].packing.scaled)
+                return ValueKind::real;
             has_signed = has_signed || scalar.kind == Scalar::Kind::signed_integer;
             has_uint64 = has_uint64 || (scalar.kind == Scalar::Kind::unsigned_integer && scalar.bytes == 8);
         }
@@ -43,7 +46,9 @@ std::string decode_text(Scalar scalar, const std::byte* stored) {
         load_values({Scalar::Kind::unsigned_integer, 4, scalar.big_endian}, stored, 4, codes);
         for (const int64_t code : codes) append_utf8(text, static_cast<uint32_t>(code));
     }
-    return text.substr(0, text.find('\0'));
+    text.resize(std::min(text.find('\0'), text.size()));
+    if (scalar.coding == Scalar::Coding::spaced) text.resize(text.find_last_not_of(' ') + 1);
+    return text;
 }
 
 LabelValues read_labels(ShardReader& reader, ValueKind kind, RowRange rows) {
@@ -54,12 +59,21 @@ LabelValues read_labels(ShardReader& reader, ValueKind kind, RowRange rows) {
     const Scalar scalar = value_scalar(array, array.runs.front().field);
     const std::vector<std::byte> stored = read_as<std::byte>(reader, rows, scalar);
     LabelValues values;
-    for (size_t at = 0; at < stored.size(); at += scalar.bytes)
+    for (size_t at = 0; at < stored.size(); at += scalar.bytes) {
         values.texts.push_back(decode_text(scalar, &stored[at]));
+        if (scalar.coding == Scalar::Coding::spaced && values.texts.back().empty())
+            throw missing_label(array.name,
+                                rows.begin + (std::ssize(values.texts) - 1) / reader.shard().columns);
+    }
     return values;
 }
 
 }  // namespace
+
+InputError missing_label(const ShardName& name, int64_t row) {
+    return InputError(fmt::format(
+        "row {} of {} has no value. Give it one, or leave the row out of the search.", row, name.text()));
+}
 
 LabelShard stored_labels(Shard shard, OpenReader open_reader) {
     LabelShard labels{.name = shard.name,
@@ -69,9 +83,12 @@ LabelShard stored_labels(Shard shard, OpenReader open_reader) {
                       .lacks_group = shard.lacks_group,
                       .kind = kind_of(shard),
                       .files = shard.files()};
-    labels.read = [source = std::move(shard), open_reader, kind = labels.kind](RowRange rows) {
-        ShardReader reader(source, open_reader);
-        return read_labels(reader, kind, rows);
+    labels.read = [source = std::move(shard), open_reader, kind = labels.kind,
+                   reader = std::shared_ptr<ShardReader>()](RowRange rows) mutable {
+        if (!reader) reader = std::make_shared<ShardReader>(source, open_reader);
+        LabelValues values = read_labels(*reader, kind, rows);
+        if (rows.end == source.rows) reader.reset();
+        return values;
     };
     return labels;
 }

@@ -29,9 +29,11 @@ struct LabelShard {
     std::optional<bool> headed;
     ValueKind kind = ValueKind::integer;
     std::vector<std::string> files;
-    /// Of rows that the shard has, and at least one. It keeps no file open.
+    /// Of rows that the shard has, and at least one. Its file may stay open until its last row has been read.
     std::function<LabelValues(RowRange)> read;
 };
+
+InputError missing_label(const ShardName& name, int64_t row);
 
 /// Of a shard that holds numbers, or one run of text.
 LabelShard stored_labels(Shard shard, OpenReader open_reader = nullptr);

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/units.hpp"
+#include "storage/file/inflater.hpp"
 #include "storage/shard/array_reader.hpp"
 
 namespace knn {
@@ -31,12 +32,33 @@ int64_t row_step(const StoredArray& array) {
     return prefix_bytes(array) + stored_cells(array) * array.cell_bytes;
 }
 
+/// Of a transposed array, each stored row is read on from where the last read left it.
+int64_t fronts_of(const StoredArray& array) {
+    return array.transposed ? array.across : 1;
+}
+
 class RawReader final : public ArrayReader {
 public:
     RawReader(const StoredArray& array, std::shared_ptr<const InputFile> file)
-        : array_(array), file_(std::move(file)), row_step_(row_step(array)) {}
+        : array_(array), file_(std::move(file)), row_step_(row_step(array)) {
+        if (!array.raw->deflated.empty())
+            inflater_ =
+                std::make_unique<Inflater>(array.raw->deflated, Inflater::Wrapping::none, fronts_of(array));
+    }
 
     std::vector<ReadTask> plan(const Scatter& scatter, int threads) override {
+        if (!inflater_) return plan_pieces(scatter, threads);
+        return {[pieces = plan_pieces(scatter, 1)] {
+            for (const ReadTask& piece : pieces) piece();
+        }};
+    }
+
+private:
+    void fetch(int64_t offset, int64_t bytes, std::byte* out) const {
+        inflater_ ? inflater_->read(*file_, offset, bytes, out) : file_->read(offset, bytes, out);
+    }
+
+    std::vector<ReadTask> plan_pieces(const Scatter& scatter, int threads) {
         const RowRange rows = array_.transposed ? scatter.across() : scatter.points();
         const RowRange cells = array_.transposed ? scatter.points() : scatter.across();
         const int64_t gap_bytes = row_step_ - cells.size() * array_.cell_bytes;
@@ -64,7 +86,6 @@ public:
         return tasks;
     }
 
-private:
     std::vector<ReadTask> plan_direct(RowRange rows, std::byte* out, int threads) {
         const int64_t bytes = rows.size() * row_step_;
         const int64_t start = array_.raw->offset + rows.begin * row_step_;
@@ -77,15 +98,14 @@ private:
         std::vector<ReadTask> tasks;
         for (int64_t done = 0; done < bytes; done += task_bytes) {
             const int64_t count = std::min(task_bytes, bytes - done);
-            tasks.emplace_back(
-                [this, start, done, count, out] { file_->read(start + done, count, out + done); });
+            tasks.emplace_back([this, start, done, count, out] { fetch(start + done, count, out + done); });
         }
         return tasks;
     }
 
     void read_rows(const Scatter& scatter, RowRange rows) const {
         const auto buffer = std::make_unique_for_overwrite<std::byte[]>(rows.size() * row_step_);
-        file_->read(array_.raw->offset + rows.begin * row_step_, rows.size() * row_step_, buffer.get());
+        fetch(array_.raw->offset + rows.begin * row_step_, rows.size() * row_step_, buffer.get());
         if (array_.raw->width_prefix) check_prefixes(buffer.get(), rows);
         deliver(scatter, buffer.get() + prefix_bytes(array_), rows, {0, stored_cells(array_)}, row_step_);
     }
@@ -95,7 +115,7 @@ private:
         const int64_t start = array_.raw->offset + prefix_bytes(array_) + cells.begin * array_.cell_bytes;
         const auto buffer = std::make_unique_for_overwrite<std::byte[]>(rows.size() * bytes);
         for (int64_t row = rows.begin; row < rows.end; ++row) {
-            file_->read(start + row * row_step_, bytes, buffer.get() + (row - rows.begin) * bytes);
+            fetch(start + row * row_step_, bytes, buffer.get() + (row - rows.begin) * bytes);
         }
         deliver(scatter, buffer.get(), rows, cells, bytes);
     }
@@ -121,6 +141,7 @@ private:
     const StoredArray& array_;
     std::shared_ptr<const InputFile> file_;
     int64_t row_step_;
+    std::unique_ptr<Inflater> inflater_;
 };
 
 }  // namespace
@@ -132,10 +153,14 @@ std::unique_ptr<ArrayReader> open_raw_reader(const StoredArray& array,
 
 ReaderMemory raw_reader_memory(const StoredArray& array, bool verbatim) {
     if (array.points == 0) return {};
-    if (verbatim && !array.raw->width_prefix && array.runs.front().values.size() == array.across) return {};
     const int64_t all_bytes = (array.transposed ? array.across : array.points) * row_step(array);
-    const int64_t task_bytes = std::max(piece_bytes, array.transposed ? 0 : row_step(array));
-    return {.task_bytes = std::min(task_bytes, all_bytes), .tasks = divide_up(all_bytes, strip_bytes)};
+    ReaderMemory memory;
+    if (!array.raw->deflated.empty()) memory.open_bytes = Inflater::memory_bytes(all_bytes, fronts_of(array));
+    if (verbatim && !array.raw->width_prefix && array.runs.front().values.size() == array.across)
+        return memory;
+    memory.task_bytes = std::min(std::max(piece_bytes, array.transposed ? 0 : row_step(array)), all_bytes);
+    memory.tasks = divide_up(all_bytes, strip_bytes);
+    return memory;
 }
 
 }  // namespace knn

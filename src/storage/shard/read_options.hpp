@@ -37,7 +37,8 @@ struct ReadOptions {
 };
 
 /// What the cells of a text table become. `classes` are numbers where that keeps them apart, and else text.
-enum class LabelUse { classes, numbers, text };
+/// `ids` are integers where each would be written back as it stands, and else text.
+enum class LabelUse { classes, numbers, text, ids };
 
 /// The options that affect how labels or targets are read. Only text tables need them.
 struct LabelOptions {

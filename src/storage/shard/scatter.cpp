@@ -22,13 +22,13 @@ constexpr int64_t least_row_values = 16;
 /// But for the byte order.
 bool same_encoding(Scalar stored, Scalar target) {
     if (stored.kind == Scalar::Kind::boolean) stored.kind = Scalar::Kind::unsigned_integer;
-    return stored.kind == target.kind && stored.bytes == target.bytes;
+    return stored.kind == target.kind && stored.bytes == target.bytes && stored.coding == target.coding;
 }
 
 bool is_plain_copy(const StoredArray& array, const Run& run, Scalar target) {
     const Scalar stored = value_scalar(array, run.field);
-    return same_encoding(stored, target) && stored.big_endian == target.big_endian && !array.packing.scaled &&
-           !array.may_be_missing(run);
+    return same_encoding(stored, target) && stored.big_endian == target.big_endian &&
+           !array.fields[run.field].packing.scaled && !array.may_be_missing(run);
 }
 
 void unpack(const Packing& packing, std::span<double> values) {
@@ -52,6 +52,13 @@ void store_reals(std::span<double> values, Scalar target, std::byte* to, int64_t
     std::array<float, line_values> narrow;
     std::ranges::transform(values, narrow.begin(), [](double value) { return static_cast<float>(value); });
     store(std::span(narrow.data(), values.size()), to, step);
+}
+
+std::string missing_remedy(const StoredArray& array, std::string_view if_real) {
+    return fmt::format(
+        "That marks missing data. Remove the row, or leave it out of the search with "
+        "{}--train-rows, --query-rows or --columns{}.",
+        array.on_missing == OnMissing::refuse_point ? "--skip-invalid, " : "", if_real);
 }
 
 }  // namespace
@@ -98,43 +105,50 @@ std::byte* Scatter::place_of(const Run& run, int64_t point, int64_t value) const
            (run.column + value - run.values.begin) * target_.bytes;
 }
 
-void Scatter::place(const Block& block) const {
+void Scatter::place(const Block& block, std::span<const Run> runs) const {
     const RowRange points = intersection(block.points, points_);
-    const bool records = array_->has_records();
     for (int64_t point = points.begin; point < points.end; point += line_values) {
-        const int64_t rows = std::min(line_values, points.end - point);
-        for (const Run& run : array_->runs) {
-            const RowRange values = records ? run.values : intersection(run.values, block.across);
-            if (values.empty()) continue;
-            const Scalar scalar = value_scalar(*array_, run.field);
-            const int64_t value_step = records ? scalar.bytes : block.across_step;
-            const std::byte* from = block.data + (point - block.points.begin) * block.point_step +
-                                    array_->fields[run.field].offset +
-                                    (values.begin - block.across.begin) * value_step;
-
-            const bool adjacent = value_step == scalar.bytes;
-            if (adjacent && is_plain_copy(*array_, run, target_)) {
-                copy_pieces(from, block.point_step, place_of(run, point, values.begin), row_bytes_, rows,
-                            values.size() * scalar.bytes);
-            } else if (adjacent && values.size() >= least_row_values) {
-                for (int64_t row = 0; row < rows; ++row) {
-                    for (int64_t i = 0; i < values.size(); i += line_values) {
-                        convert({run, from + row * block.point_step + i * value_step, value_step, point + row,
-                                 values.begin + i, true, std::min(line_values, values.size() - i)});
-                    }
-                }
-            } else {
-                for (int64_t i = 0; i < values.size(); ++i) {
-                    convert(
-                        {run, from + i * value_step, block.point_step, point, values.begin + i, false, rows});
-                }
-            }
-        }
+        for (const Run& run : runs) place_lines(block, run, point, std::min(line_values, points.end - point));
     }
 }
 
+void Scatter::place_lines(const Block& block, const Run& run, int64_t point, int64_t rows) const {
+    const bool records = array_->has_records();
+    const RowRange values = records ? run.values : intersection(run.values, block.across);
+    if (values.empty()) return;
+    const Scalar scalar = value_scalar(*array_, run.field);
+    const int64_t value_step = records ? scalar.bytes : block.across_step;
+    const std::byte* from = block.data + (point - block.points.begin) * block.point_step +
+                            array_->fields[run.field].offset +
+                            (values.begin - block.across.begin) * value_step;
+
+    const bool adjacent = value_step == scalar.bytes;
+    if (adjacent && is_plain_copy(*array_, run, target_)) {
+        copy_pieces(from, block.point_step, place_of(run, point, values.begin), row_bytes_, rows,
+                    values.size() * scalar.bytes);
+    } else if (adjacent && values.size() >= least_row_values) {
+        for (int64_t row = 0; row < rows; ++row) {
+            for (int64_t i = 0; i < values.size(); i += line_values) {
+                convert({run, from + row * block.point_step + i * value_step, value_step, point + row,
+                         values.begin + i, true, std::min(line_values, values.size() - i)});
+            }
+        }
+    } else {
+        for (int64_t i = 0; i < values.size(); ++i)
+            convert({run, from + i * value_step, block.point_step, point, values.begin + i, false, rows});
+    }
+}
+
+void Scatter::place_null(const Run& run, int64_t point, int64_t value) const {
+    if (value < run.values.begin || value >= run.values.end) return;
+    if (array_->on_missing != OnMissing::give_nan)
+        throw refusal({run, nullptr, 0, point, value, true, 1}, 0, "a null", missing_remedy(*array_, ""));
+    std::array<double, 1> nan{NAN};
+    store_reals(nan, target_, place_of(run, point, value), 0);
+}
+
 void Scatter::convert(const Line& line) const {
-    const Packing& packing = array_->packing;
+    const Packing& packing = array_->fields[line.run.field].packing;
     const Scalar scalar = value_scalar(*array_, line.run.field);
     const bool checks = array_->may_be_missing(line.run);
     const bool gives_nan = checks && array_->on_missing == OnMissing::give_nan;
@@ -156,7 +170,8 @@ void Scatter::convert(const Line& line) const {
     } else if (!to_reals) {
         std::array<int64_t, line_values> integers;
         load_values(scalar, line.from, line.from_step, std::span(integers.data(), line.count));
-        store(std::span(integers.data(), line.count), to, to_step);
+        copy_pieces(std::as_bytes(std::span(integers)).data(), sizeof(int64_t), to, to_step, line.count,
+                    target_.bytes);
     } else {
         store_reals(reals, target_, to, to_step);
     }
@@ -206,11 +221,7 @@ void Scatter::find_missing(const Line& line, std::span<double> values) const {
                 "; or, if 0 is a real value here, remove the attribute that marks it (for coordinates, "
                 "--allow-unwritten does as well)";
     }
-    throw refusal(
-        line, found - values.begin(), what,
-        fmt::format("That marks missing data. Remove the row, or leave it out of the search with "
-                    "{}--train-rows, --query-rows or --columns{}.",
-                    array_->on_missing == OnMissing::refuse_point ? "--skip-invalid, " : "", if_real));
+    throw refusal(line, found - values.begin(), what, missing_remedy(*array_, if_real));
 }
 
 void Scatter::check_unrounded(const Line& line, std::span<const double> values) const {

@@ -43,12 +43,17 @@ public:
     /// Takes what it needs of the block. Several threads may call it at once, with blocks that do not
     /// overlap. Throws InputError for an integer that the target would round, and for a missing value as
     /// StoredArray::on_missing says. A mask must be placed after the values that it masks.
-    void place(const Block& block) const;
+    void place(const Block& block) const { place(block, array_->runs); }
+    /// The same for some of the array's runs, where the block holds only their fields.
+    void place(const Block& block, std::span<const Run> runs) const;
+    /// Says that a value which has been placed is missing, in an array that has_nulls.
+    void place_null(const Run& run, int64_t point, int64_t value) const;
 
 private:
     struct Line;
 
     [[nodiscard]] std::byte* place_of(const Run& run, int64_t point, int64_t value) const;
+    void place_lines(const Block& block, const Run& run, int64_t point, int64_t rows) const;
     void convert(const Line& line) const;
     /// Every missing number, in any format and however it is marked, is refused or made NaN here.
     void find_missing(const Line& line, std::span<double> values) const;

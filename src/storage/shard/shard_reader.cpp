@@ -5,6 +5,8 @@
 #include <iterator>
 #include <map>
 
+#include "storage/shard/sparse.hpp"
+
 namespace knn {
 namespace {
 
@@ -36,6 +38,8 @@ ShardReader::ShardReader(Shard shard, OpenReader open_reader) : shard_(std::move
             std::shared_ptr<const InputFile>& file = files[array.origins.back().path];
             if (!file) file = std::make_shared<InputFile>(array.origins.back().path);
             readers_.push_back(open_raw_reader(array, file));
+        } else if (!array.parts.empty()) {
+            readers_.push_back(open_sparse_reader(array, open_reader));
         } else {
             readers_.push_back(open_reader(array));
         }

@@ -52,6 +52,9 @@ enum class OnMissing { refuse_label, refuse_point, give_nan };
 struct RawPlace {
     int64_t offset = 0;
     bool width_prefix = false;  ///< an int32 before each stored row repeats its number of cells
+    /// If this stretch of the file is not empty, it is compressed by Deflate, and `offset` counts what it
+    /// holds.
+    RowRange deflated;
 
     bool operator==(const RawPlace&) const = default;
 };
@@ -63,9 +66,9 @@ struct StoredArray {
     bool transposed = false;
     int64_t cell_bytes = 0;
     std::vector<Field> fields;
-    Packing packing;
     std::vector<Run> runs;
     OnMissing on_missing = OnMissing::refuse_label;
+    bool has_nulls = false;  ///< its reader may find values missing, by other means than marks
     bool unwritten = false;  ///< wholly or partly; only under allow_unwritten
     std::string omission;    ///< as in Shard
 
@@ -77,7 +80,9 @@ struct StoredArray {
     // Where the cells are.
     std::vector<Origin> origins;
     std::optional<RawPlace> raw;
-    /// Without a raw place, the format's own reader fetches them. This is what the format tells that reader,
+    /// Of a sparse matrix: its values, their indices and its pointers (sparse.hpp).
+    std::vector<StoredArray> parts;
+    /// With neither, the format's own reader fetches them. This is what the format tells that reader,
     /// as encode() makes it; nothing else looks inside.
     std::string payload;
 
@@ -90,9 +95,9 @@ struct StoredArray {
 
 inline auto encoded_members(StoredArray& array) {
     return std::tie(array.name, array.points, array.across, array.transposed, array.cell_bytes, array.fields,
-                    array.packing, array.runs, array.on_missing, array.unwritten, array.omission,
-                    array.stored_type, array.layout, array.compression, array.origins, array.raw,
-                    array.payload);
+                    array.runs, array.on_missing, array.unwritten, array.omission, array.stored_type,
+                    array.layout, array.compression, array.origins, array.raw, array.payload, array.has_nulls,
+                    array.parts);
 }
 
 }  // namespace knn

@@ -38,6 +38,11 @@ void append_utf8(std::string& text, uint32_t code) {
     text.append(units.begin(), units.begin() + count);
 }
 
+bool is_utf8(std::string_view text) {
+    if (std::ranges::all_of(text, [](uint8_t unit) { return unit < 0x80; })) return true;
+    return utf8proc_decompose(units_of(text), std::ssize(text), nullptr, 0, {}) >= 0;
+}
+
 std::string to_nfc(std::string_view text) {
     return normalised(text, UTF8PROC_COMPOSE);
 }

@@ -9,6 +9,8 @@ namespace knn {
 /// Appends a code point in UTF-8, or U+FFFD for a number that is none.
 void append_utf8(std::string& text, uint32_t code);
 
+bool is_utf8(std::string_view text);
+
 // Text that is not UTF-8 is its own normal form.
 
 /// One encoding of each character: an e and a combining accent become the single letter.

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "core/error.hpp"
-#include "storage/predict/row_store.hpp"
+#include "storage/export/byte_store.hpp"
 #include "storage/predict/vote.hpp"
 #include "tests/support/data.hpp"
 
@@ -34,10 +34,11 @@ TEST(Vote, ExtremeDistancesGiveAFiniteMean) {
 TEST(Vote, EqualWeightFromUnequalNeighborsIsATie) {
     for (const std::array<uint32_t, 3> classes : {std::array{2U, 1U, 1U}, std::array{1U, 2U, 2U}}) {
         std::array<double, 3> probabilities{9, 9, 9};
-        std::array<uint32_t, 1> winner{};
+        std::array<Winner, 1> winner{};
         vote(weights_of({3, 6, 6}), classes, probabilities, winner);
         EXPECT_EQ(probabilities, (std::array{0.0, 0.5, 0.5}));
-        EXPECT_EQ(winner[0], 1U);
+        EXPECT_EQ(winner[0].index, 1);
+        EXPECT_EQ(winner[0].share, 0.5);
     }
 }
 
@@ -59,7 +60,7 @@ TEST_F(Stores, GiveTheSameRowsFromMemoryAndFromDisk) {
     for (const int64_t row_bytes : {4, 24, 20'000, 1'100'000}) {
         const int64_t rows = total_bytes / row_bytes;
         for (const int64_t memory_bytes : {total_bytes, total_bytes - 1}) {
-            RowStore store({first_row, first_row + rows}, row_bytes, memory_bytes, folder_);
+            ByteStore store(memory_bytes, folder_);
             store.append(std::span(bytes).first(row_bytes));
             store.append(std::span(bytes).subspan(row_bytes));
             EXPECT_TRUE(std::filesystem::is_empty(folder_));
@@ -75,7 +76,7 @@ TEST_F(Stores, GiveTheSameRowsFromMemoryAndFromDisk) {
                     expected.insert(expected.end(), begin, begin + row_bytes);
                 }
                 std::vector<std::byte> found(expected.size());
-                store.gather(wanted, found);
+                store.gather_rows(wanted, first_row, found);
                 EXPECT_TRUE(found == expected) << count << " rows of " << row_bytes << " bytes";
             }
         }
@@ -84,8 +85,9 @@ TEST_F(Stores, GiveTheSameRowsFromMemoryAndFromDisk) {
 
 TEST_F(Stores, NeedTheirFolderOnlyBeyondTheirMemory) {
     const std::string missing = folder_ + "/missing";
-    EXPECT_NO_THROW(RowStore({0, 10}, 8, 80, missing));
-    EXPECT_THROW(RowStore({0, 11}, 8, 80, missing), Error);
+    ByteStore store(80, missing);
+    EXPECT_NO_THROW(store.append(std::vector<std::byte>(80)));
+    EXPECT_THROW(store.append(std::vector<std::byte>(1)), Error);
 }
 
 }  // namespace

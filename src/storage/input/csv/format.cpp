@@ -8,6 +8,7 @@
 
 #include "core/encoding.hpp"
 #include "core/units.hpp"
+#include "storage/file/inflater.hpp"
 #include "storage/input/csv/table.hpp"
 #include "storage/shard/assemble.hpp"
 #include "storage/shard/box.hpp"
@@ -17,13 +18,57 @@ namespace {
 
 constexpr int64_t bytes_in_block = 64 * kibibyte;
 
-Bytes bytes_of(const InputFile& file) {
-    return {file.path(), file.stamp().bytes, std::bind_front(&InputFile::read, &file)};
+constexpr std::string_view gzip_start = "\x1f\x8b";
+
+/// Null unless the file is compressed.
+std::shared_ptr<Inflater> inflater_for(const InputFile& file) {
+    if (file.head(2) != gzip_start) return nullptr;
+    return std::make_shared<Inflater>(RowRange{0, file.stamp().bytes}, Inflater::Wrapping::gzip);
+}
+
+/// Without their size.
+Bytes bytes_of(const InputFile& file, const std::shared_ptr<Inflater>& inflater) {
+    if (!inflater) return {.path = file.path(), .read = std::bind_front(&InputFile::read, &file)};
+    return {.path = file.path(), .read = std::bind_front(&Inflater::read, inflater, std::cref(file))};
+}
+
+Bytes all_bytes_of(const InputFile& file) {
+    const std::shared_ptr<Inflater> inflater = inflater_for(file);
+    Bytes bytes = bytes_of(file, inflater);
+    bytes.size = inflater ? inflater->measure(file).bytes : file.stamp().bytes;
+    return bytes;
 }
 
 Table open_table(const InputFile& file, const ShardName& name, Request request) {
     if (!name.dataset.empty()) request.choices.insert(request.choices.begin(), parse_columns(name.dataset));
-    return check_table(bytes_of(file), request, bytes_in_block);
+    return check_table(all_bytes_of(file), request, bytes_in_block);
+}
+
+std::vector<ColumnNote> list_columns(const ShardName& name, const ReadOptions& options) {
+    Table table;
+    find_layout(all_bytes_of(InputFile(name.path)), {.header = options.header, .takes_any_column = true},
+                table);
+    const auto is_numeric = [&](size_t cell) {
+        return std::ranges::binary_search(table.numeric_cells, cell);
+    };
+    const bool all_serve = !table.has_id_column && std::ranges::all_of(table.blocks.cells, is_numeric);
+    std::vector<ColumnNote> notes;
+    // Columns without names are worth showing only where some must be chosen.
+    const bool are_shown = table.heading || (!all_serve && !table.declared_rows && !table.first.is_blank());
+    for (size_t i = 0; are_shown && i < table.headings.size(); ++i)
+        notes.push_back(
+            {table.headings[i].name, 1, is_numeric(table.blocks.cells[i]) ? "number" : "text", all_serve});
+    return notes;
+}
+
+/// By the headings of the tables that we write.
+Maker maker_of(const std::string& path) {
+    const std::string start = InputFile(path).head(64);
+    for (const char* headings :
+         {"query,rank,neighbor,distance\n", "query,radius,count\n", "row,component\n", "query,prediction"}) {
+        if (start.starts_with(headings)) return Maker::us;
+    }
+    return Maker::other;
 }
 
 template <typename Value>
@@ -41,6 +86,7 @@ Shard probe(const ShardName& name, const ReadOptions& options) {
     StoredArray array = file_array(name, file, table.blocks.starts.back().row, std::ssize(table.headings),
                                    {Scalar::Kind::real, 8}, options.transposed);
     array.layout = table.heading ? "text with headings" : "text";
+    if (file.head(2) == gzip_start) array.compression = "gzip";
     array.payload = encode(table.blocks);
     Shard shard = matrix_shard(std::move(array), options.transposed ? options.columns : ColumnChoice{});
     if (table.heading && !options.transposed && options.columns.names.empty() && name.dataset.empty())
@@ -58,14 +104,18 @@ LabelShard open_labels(const ShardName& name, const LabelOptions& options) {
                       .headed = table.heading.has_value(),
                       .kind = table.kind,
                       .files = {name.path}};
-    labels.read = [path = name.path, blocks = table.blocks, kind = table.kind](RowRange rows) {
+    labels.read = [path = name.path, blocks = table.blocks, kind = table.kind,
+                   inflater = std::shared_ptr<Inflater>()](RowRange rows) mutable {
         const InputFile file(path);
+        if (!inflater) inflater = inflater_for(file);
         LabelValues values;
-        read_cells(bytes_of(file), blocks, rows, {0, std::ssize(blocks.cells)}, [&](const Cell& cell) {
-            if (kind == ValueKind::text) return append(values.texts, std::optional(cell.text()));
-            return kind == ValueKind::real ? append(values.reals, cell.number())
-                                           : append(values.integers, integer_of(cell));
-        });
+        read_cells(bytes_of(file, inflater), blocks, rows, {0, std::ssize(blocks.cells)},
+                   [&](const Cell& cell) {
+                       if (kind == ValueKind::text) return append(values.texts, std::optional(cell.text()));
+                       return kind == ValueKind::real ? append(values.reals, cell.number())
+                                                      : append(values.integers, integer_of(cell));
+                   });
+        if (rows.end == blocks.starts.back().row) inflater.reset();
         return values;
     };
     return labels;
@@ -92,7 +142,7 @@ private:
         RowRange columns = array_.transposed ? scatter.points() : scatter.across();
         std::vector<double> values;
         values.reserve(rows.size() * columns.size());
-        read_cells(bytes_of(file_), blocks_, rows, columns, [&](const Cell& cell) {
+        read_cells(bytes_of(file_, inflater_), blocks_, rows, columns, [&](const Cell& cell) {
             const std::optional<double> value = cell.number();
             const bool is_nan = !value && array_.on_missing == OnMissing::give_nan && cell.is_missing();
             return append(values, is_nan ? std::optional<double>(NAN) : value);
@@ -106,6 +156,7 @@ private:
     const StoredArray& array_;
     Blocks blocks_;
     InputFile file_;
+    std::shared_ptr<Inflater> inflater_ = inflater_for(file_);
 };
 
 std::unique_ptr<ArrayReader> open_reader(const StoredArray& array) {
@@ -122,7 +173,8 @@ ReaderMemory reader_memory(const StoredArray& array, bool /*verbatim*/) {
         const int64_t bytes = 3 * (starts[i].offset - starts[i - 1].offset);
         most = std::max(most, bytes + (starts[i].row - starts[i - 1].row) * columns * array.cell_bytes);
     }
-    return {.task_bytes = most + 2 * columns * static_cast<int64_t>(sizeof(Cell)),
+    return {.open_bytes = array.compression == "none" ? 0 : Inflater::memory_bytes(starts.back().offset),
+            .task_bytes = most + 2 * columns * static_cast<int64_t>(sizeof(Cell)),
             .tasks = std::ssize(starts) - 1};
 }
 
@@ -133,11 +185,15 @@ namespace knn {
 
 Format csv_format() {
     return {.name = "CSV",
-            .extensions = {".csv", ".tsv"},
-            .vague_extensions = {".tab", ".txt", ".dat", ".data"},
+            .extensions = {".csv", ".tsv", ".ecsv", ".vec", ".csv.gz", ".tsv.gz", ".ecsv.gz", ".vec.gz"},
+            .vague_extensions = {".tab", ".txt", ".dat", ".data", ".cat", ".tab.gz", ".txt.gz", ".dat.gz",
+                                 ".data.gz", ".cat.gz"},
+            .shared_starts = {csv::gzip_start},
             .may_be_preallocated = false,
             .probe = csv::probe,
             .open_labels = csv::open_labels,
+            .columns = csv::list_columns,
+            .maker_of = csv::maker_of,
             .open_reader = csv::open_reader,
             .reader_memory = csv::reader_memory};
 }

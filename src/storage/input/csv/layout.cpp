@@ -41,6 +41,7 @@ public:
             if (column(i, 0).size() >= std::max<size_t>(count_texts(i), 1)) numeric_.push_back(i);
         }
         table.starts_with_number = !numeric_.empty() && numeric_[0] == 0;
+        table.numeric_cells = numeric_;
     }
 
     /// word2vec and fastText start with the numbers of words and of values.
@@ -52,6 +53,26 @@ public:
             return false;
         table_.declared_rows = static_cast<int64_t>(words.number().value_or(0));
         data_ = 1;
+        return true;
+    }
+
+    /// Where the file says what its columns are called, nothing is guessed.
+    bool takes_preamble() {
+        const Preamble& preamble = table_.preamble;
+        if (preamble.is_ecsv && !records_[0].is_blank()) {
+            names_ = names_in(0);
+            table_.heading = records_[0];
+            data_ = 1;
+            return true;
+        }
+        if (preamble.names.empty()) return false;
+        names_ = preamble.names;
+        names_.resize(std::max(names_.size(), table_.width));
+        for (size_t i = 0, listed = 0; i < names_.size(); ++i) {
+            if (!names_[i].empty()) listed = i;
+            if (i > listed) names_[i] = fmt::format("{}_{}", names_[listed], i - listed);
+        }
+        table_.heading = Record{.cells = {Cell{}}};
         return true;
     }
 
@@ -91,10 +112,13 @@ public:
         }
         table_.all_names = names_of(table_.headings);
         for (const ColumnChoice& choice : request_.choices) narrow(choice);
+        if (!request_.takes_any_column) check_unmasked();
         if (!request_.choices.empty() || cells.size() == 1) return;
         if (table_.declared_rows && !request_.use) return narrow({RowRange{1, std::ssize(cells)}});
         for (size_t i = 0; i < cells.size(); ++i) {
             if (!may_be_index(cells[i], i == 0)) continue;
+            table_.has_id_column = true;
+            if (request_.takes_any_column) return;
             throw InputError(fmt::format(
                 "The column {} of {} looks like an id or an index. Name the columns that are meant, {}as "
                 "PATH:NAME,NAME, among: {}.",
@@ -275,6 +299,19 @@ private:
         return std::ranges::is_sorted(values) || count_whole(row(*rows_.back())) < numeric_.size();
     }
 
+    /// Under serialize_method='data_mask', astropy writes a masked value as it is, and a column of flags
+    /// beside it.
+    void check_unmasked() const {
+        for (size_t i = 0; table_.preamble.is_ecsv && i < table_.headings.size(); ++i) {
+            const std::string& name = table_.headings[i].name;
+            if (std::ranges::count(names_, name + ".mask") == 0) continue;
+            throw InputError(
+                fmt::format("The column {} of {} has a separate mask. Write the table again with "
+                            "serialize_method='null_value', or as FITS.",
+                            name, bytes_.path));
+        }
+    }
+
     void narrow(const ColumnChoice& choice) {
         const bool is_ascii = std::ranges::all_of(choice.text(), [](uint8_t byte) { return byte < 0x80; });
         if (!is_ascii && table_.heading && !is_utf8(table_.heading->text))
@@ -311,7 +348,7 @@ bool Table::is_comment(const Record& record) const {
 
 void find_layout(const Bytes& bytes, const Request& request, Table& table) {
     Top top(bytes, request, table);
-    if (!top.takes_count_line()) top.find_data();
+    if (!top.takes_preamble() && !top.takes_count_line()) top.find_data();
     top.choose();
 }
 

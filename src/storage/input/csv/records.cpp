@@ -116,12 +116,6 @@ std::optional<double> parsed(std::string_view text) {
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-    if (std::ranges::all_of(text, [](uint8_t byte) { return byte < 0x80; })) return true;
-    convert(text, "UTF-8", "UTF-16LE");
-    return text.empty();
-}
-
 std::string printable(std::string_view text, size_t most_bytes) {
     const uint8_t highest = is_utf8(text) ? 0xff : 0x7e;
     std::string shown;

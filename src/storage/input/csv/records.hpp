@@ -11,6 +11,7 @@
 #include "core/error.hpp"
 #include "core/rows.hpp"
 #include "storage/input/csv/blocks.hpp"
+#include "storage/shard/unicode.hpp"
 
 namespace knn::csv {
 
@@ -84,7 +85,6 @@ private:
 /// Refuses a record whose quoted cell runs over lines that each look like a row.
 void check_quotes(const Bytes& bytes, const Record& record, char separator);
 
-bool is_utf8(std::string_view text);
 /// As it is if that is UTF-8, and otherwise with escapes such as \xe9. Cut short after `most_bytes`.
 std::string printable(std::string_view text, size_t most_bytes = 40);
 

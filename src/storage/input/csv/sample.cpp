@@ -39,9 +39,12 @@ std::vector<Record> take_sample(const Bytes& bytes, Table& table) {
     RecordReader(bytes, form, text).next(record);
     const bool is_declared = record.text.size() == 5 && record.text.starts_with("sep=");
 
+    table.preamble = read_preamble(bytes, form, text);
+    const char declared = is_declared ? record.text[4] : table.preamble.separator;
+
     std::vector<Record> best;
     size_t best_score = 0;
-    for (const char separator : is_declared ? std::string(1, record.text[4]) : "\n\t;|, ") {
+    for (const char separator : declared != 0 ? std::string(1, declared) : "\n\t;|, ") {
         // Beside a separator that no number contains, a space within a cell groups thousands.
         const bool is_plain = table.blocks.separator != ',' && table.blocks.separator != no_separator;
         if (separator == blanks && is_plain && best_score > best.size()) break;
@@ -54,8 +57,9 @@ std::vector<Record> take_sample(const Bytes& bytes, Table& table) {
             held += sizeof record + record.text.size() + record.cells.size() * sizeof(Cell);
             rows += (record.is_blank() || record.starts_with_hash()) && held < most_held ? 0 : 1;
             if (record.is_blank() || (is_declared && record.line == 1)) continue;
+            if (table.preamble.separator != 0 && records.empty() && record.starts_with_hash()) continue;
             scores[record.cells.size()] +=
-                score_of(record, separator) + (is_declared && !record.starts_with_hash() ? 1 : 0);
+                score_of(record, separator) + (declared != 0 && !record.starts_with_hash() ? 1 : 0);
             records.push_back(std::move(record));
         }
         records.push_back({.line = record.line, .offset = record.offset, .cells = {Cell{}}});

@@ -78,6 +78,11 @@ void for_each_row(const Bytes& bytes, const Table& table, const Request& request
         bytes.refuse(last.line, "the last row is a total. Remove it.");
 }
 
+bool is_spelled_plainly(const Cell& cell, int64_t integer) {
+    return cell.raw == (cell.raw.starts_with('-') ? std::to_string(integer)
+                                                  : std::to_string(static_cast<uint64_t>(integer)));
+}
+
 ValueKind kind_of_labels(const Bytes& bytes, const Table& table, const Request& request) {
     ValueKind kind = ValueKind::integer;
     bool has_negative = false;
@@ -93,10 +98,13 @@ ValueKind kind_of_labels(const Bytes& bytes, const Table& table, const Request& 
             if (!value || is_padded || (cell.quoted && *value != std::trunc(*value))) kind = ValueKind::text;
             if (integer && *integer < 0 && value > 0) kind = std::max(kind, ValueKind::unsigned_integer);
             if (!integer) kind = std::max(kind, ValueKind::real);
+            if (request.use == LabelUse::ids && !(integer && is_spelled_plainly(cell, *integer)))
+                kind = ValueKind::text;
             has_negative = has_negative || (value && *value < 0);
         }
     });
-    return kind == ValueKind::unsigned_integer && has_negative ? ValueKind::real : kind;
+    if (kind != ValueKind::unsigned_integer || !has_negative) return kind;
+    return request.use == LabelUse::ids ? ValueKind::text : ValueKind::real;
 }
 
 /// What is wrong with a chosen cell, and the remedy. Empty if nothing is.
@@ -140,7 +148,8 @@ bool may_be_grouped(std::string_view digits) {
 Table check_table(const Bytes& bytes, const Request& request, int64_t block_bytes) {
     Table table;
     find_layout(bytes, request, table);
-    if (request.use == LabelUse::classes) table.kind = kind_of_labels(bytes, table, request);
+    if (request.use == LabelUse::classes || request.use == LabelUse::ids)
+        table.kind = kind_of_labels(bytes, table, request);
     if (request.use == LabelUse::text) table.kind = ValueKind::text;
     std::vector<BlockStart>& starts = table.blocks.starts;
     int64_t rows = 0;

@@ -13,14 +13,26 @@ struct Request {
     std::vector<ColumnChoice> choices;  ///< each narrows what the one before left
     std::optional<LabelUse> use;        ///< empty for points
     bool missing_is_nan = false;        ///< only for points
+    bool takes_any_column = false;      ///< even one that looks like an id
+};
+
+/// What the comments at the top of an astronomer's table say of it.
+struct Preamble {
+    bool is_ecsv = false;  ///< astropy's format, which has one line of headings
+    char separator = '\0';
+    /// By SExtractor's lines such as "# 3 FLUX_APER", where a vector has only its first column listed.
+    std::vector<std::string> names;
 };
 
 struct Table {
     Blocks blocks;
+    Preamble preamble;
     std::vector<Heading> headings;       ///< of the chosen columns; 0, 1, 2 and so on if the file has none
     std::vector<std::string> all_names;  ///< the headings before any columns were chosen
     size_t width = 1;                    ///< cells in a row; empty ones may follow
-    bool starts_with_number = false;     ///< as most rows do
+    std::vector<size_t> numeric_cells;   ///< of the columns that mostly hold numbers
+    bool has_id_column = false;
+    bool starts_with_number = false;  ///< as most rows do
     std::optional<Record> heading;
     Record first;                          ///< the data starts here
     std::optional<int64_t> declared_rows;  ///< by the count line of word vectors
@@ -37,8 +49,11 @@ struct Table {
 /// Checks every row, and cuts the rows into blocks of about `block_bytes`.
 Table check_table(const Bytes& bytes, const Request& request, int64_t block_bytes);
 
-/// Its first step, which sets the encoding, the separator and the width. Returns the first records that are
-/// not blank, and then a blank one at the place where they end.
+/// `text` is all but the byte-order mark.
+Preamble read_preamble(const Bytes& bytes, const Blocks& form, RowRange text);
+
+/// Its first step, which sets the encoding, the preamble, the separator and the width. Returns the first
+/// records that are not blank, and then a blank one at the place where they end.
 std::vector<Record> take_sample(const Bytes& bytes, Table& table);
 /// Its second step, which tells titles, headings and an index from the data.
 void find_layout(const Bytes& bytes, const Request& request, Table& table);

@@ -62,7 +62,9 @@ private:
     bool add_whole_group(hid_t group, const std::string& path) {
         if (path.starts_with('#')) return true;  // MATLAB's own
         if (is_sparse(group, check_)) {
-            found_.push_back({.dataset = path, .kind = sparse});
+            std::vector<int64_t> shape = sparse_shape(group, check_);
+            shape.resize(2);
+            found_.push_back({path, shape[0], shape[1], "sparse", sparse});
             return true;
         }
         if (const std::string type = text_attribute(group, "encoding-type", check_);

@@ -16,11 +16,6 @@
 namespace knn::hdf5 {
 namespace {
 
-InputError missing_label(const ShardName& name, int64_t row) {
-    return InputError(fmt::format(
-        "row {} of {} has no value. Give it one, or leave the row out of the search.", row, name.text()));
-}
-
 InputError unwritten_labels(const ShardName& name) {
     return InputError(fmt::format("{} is wholly or partly unwritten. Write all of it.", name.text()));
 }

@@ -110,7 +110,7 @@ void read_packing(hid_t dataset, StoredArray& array) {
         return;
     }
     const Scalar scalar = array.fields.front().scalar;
-    Packing& packing = array.packing;
+    Packing& packing = array.fields.front().packing;
     packing.as_unsigned = scalar.kind == Scalar::Kind::signed_integer &&
                           loose_name(text_attribute(dataset, "_Unsigned", check)) == "true";
     array.fields.front().missing = missing_values(dataset, scalar, packing.as_unsigned, check);

@@ -80,7 +80,11 @@ Shard dataset_shard(hid_t file, const Target& target, const ShardName& name, con
 
 Shard group_shard(hid_t file, hid_t group, const ShardName& name, const ReadOptions& options) {
     const Checker check(name.text());
-    if (is_sparse(group, check)) throw sparse_matrix(name);
+    if (is_sparse(group, check)) {
+        Shard shard = sparse_shard(group, name, options);
+        add_variables(file, options, shard);
+        return shard;
+    }
     const TableColumns columns = group_columns(group, name.dataset, check);
     if (options.columns.names.empty()) {
         // A group's members have no order that a range could count in.
@@ -142,6 +146,11 @@ Format hdf5_format() {
             .probe = hdf5::probe,
             .open_labels = [](const ShardName& name, const LabelOptions&) { return hdf5::open_labels(name); },
             .candidates = hdf5::find_candidates,
+            .row_names =
+                [](const ShardName& name, const ReadOptions& options) {
+                    const hdf5::Lock lock;
+                    return hdf5::point_names(hdf5::open_file(name.path).id(), name, options.transposed);
+                },
             .variable_names = hdf5::read_variables,
             .maker_of = hdf5::maker_of,
             .open_reader = hdf5::open_reader,

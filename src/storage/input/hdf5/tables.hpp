@@ -50,6 +50,10 @@ std::string parent_path(const std::string& path);
 std::string leaf_name(const std::string& path);
 
 bool is_sparse(hid_t group, const Checker& check);
+/// As AnnData records it; empty otherwise.
+std::vector<int64_t> sparse_shape(hid_t group, const Checker& check);
+/// Throws InputError unless it is AnnData's.
+Shard sparse_shard(hid_t group, const ShardName& name, const ReadOptions& options);
 /// Of pandas.
 bool is_frame(hid_t group, const Checker& check);
 bool is_series(hid_t group, const Checker& check);
@@ -70,6 +74,9 @@ std::vector<std::string> block_headings(hid_t file, const std::string& dataset, 
 /// What AnnData calls the columns of a matrix: its genes, or its cells if it is transposed. Empty for any
 /// other dataset.
 std::optional<LabelShard> variable_names(hid_t file, const ShardName& name, bool transposed);
+
+/// Likewise, where the names of the points of a matrix are, or of an array or frame in `obsm`.
+std::optional<ShardName> point_names(hid_t file, const ShardName& name, bool transposed);
 
 std::vector<Heading> headings_of(const TableColumns& columns);
 

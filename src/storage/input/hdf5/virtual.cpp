@@ -119,7 +119,8 @@ struct Mapping {
 void adopt_meaning(const Need& source, const Outline& outline, StoredArray& array) {
     StoredArray own{.name = source.name, .fields = {{"", outline.number.value().scalar}}};
     read_packing(source.dataset, own);
-    if ((own.packing.scaled || own.packing.as_unsigned) && own.packing != array.packing) {
+    const Packing& packing = own.fields.front().packing;
+    if ((packing.scaled || packing.as_unsigned) && packing != array.fields.front().packing) {
         throw InputError(
             fmt::format("{} is packed, with attributes that the virtual dataset does not share. Name its "
                         "sources directly, with a quoted glob.",

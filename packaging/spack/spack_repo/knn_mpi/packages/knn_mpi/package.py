@@ -16,6 +16,9 @@ class KnnMpi(CMakePackage, CudaPackage):
     version("main", branch="main")
 
     variant("opencl", default=False, description="Build the OpenCL back end")
+    variant("arrow", default=True, description="Read and write Parquet, and read Arrow files")
+    variant("cfitsio", default=True, description="Read FITS files")
+    variant("libzip", default=True, description="Read .npz files")
 
     depends_on("c", type="build")
     depends_on("cxx", type="build")
@@ -29,6 +32,10 @@ class KnnMpi(CMakePackage, CudaPackage):
     depends_on("highway@1.0.3:")
     depends_on("fmt@9:")
     depends_on("utf8proc")
+    depends_on("pkgconfig", type="build")
+    depends_on("arrow@21: +ipc +parquet +snappy +zstd +lz4 +zlib", when="+arrow")
+    depends_on("cfitsio", when="+cfitsio")
+    depends_on("libzip", when="+libzip")
     depends_on("cuda@12:", when="+cuda")
     depends_on("opencl-c-headers", type="build", when="+opencl")
 
@@ -38,6 +45,9 @@ class KnnMpi(CMakePackage, CudaPackage):
         arguments = [
             self.define_from_variant("KNN_CUDA", "cuda"),
             self.define_from_variant("KNN_OPENCL", "opencl"),
+            self.define_from_variant("KNN_ARROW", "arrow"),
+            self.define_from_variant("KNN_CFITSIO", "cfitsio"),
+            self.define_from_variant("KNN_LIBZIP", "libzip"),
         ]
         if self.spec.satisfies("+cuda") and not self.spec.satisfies("cuda_arch=none"):
             arguments.append(self.define("CMAKE_CUDA_ARCHITECTURES", self.spec.variants["cuda_arch"].value))

@@ -1,4 +1,4 @@
-#include "storage/predict/watched_labels.hpp"
+#include "storage/export/watched_labels.hpp"
 
 #include <fmt/format.h>
 
@@ -29,13 +29,25 @@ void WatchedLabels::watch(std::span<const std::string> paths) {
     let_stamps_settle(stamps);
 }
 
+void WatchedLabels::require_unchanged() const {
+    if (const std::vector<std::string> doubtful = check_files(); !doubtful.empty()) {
+        throw InputError(fmt::format(
+            "{} was changed while it was in use. Run again once nothing writes to it.", doubtful.front()));
+    }
+}
+
+InputError not_utf8(const std::string& place) {
+    return InputError(
+        place + " is not UTF-8, which a table must be. Save it as UTF-8 text, or bytes as hexadecimal.");
+}
+
 std::vector<int64_t> WatchedLabels::read_whole_numbers(RowRange rows, std::string_view remedy) const {
     if (source_.kind() != ValueKind::real) return source_.read_integers(rows);
     std::vector<int64_t> integers;
     for (const double value : source_.read_reals(rows)) {
         if (!(std::fabs(value) < 0x1p63) || value != std::trunc(value)) {
             throw InputError(fmt::format(
-                "{} holds {}, and a label is a whole number or text. {}",
+                "{} holds {}, and a label or an id is a whole number or text. {}",
                 source_.locate(rows.begin + std::ssize(integers) / source_.columns()), value, remedy));
         }
         integers.push_back(static_cast<int64_t>(value));

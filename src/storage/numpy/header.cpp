@@ -1,4 +1,4 @@
-#include "storage/input/npy/header.hpp"
+#include "storage/numpy/header.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -124,7 +124,7 @@ private:
         const bool big_endian = code.starts_with('>');
         if (code.find_first_of("<>|=") == 0) code.erase(0, 1);
         if (code.starts_with('O')) {
-            throw InputError(
+            throw PickledArray(
                 fmt::format("{} holds pickled Python objects. Save it with a plain type, as in "
                             "numpy.save(FILE, x.astype(float)) or x.astype(str).",
                             path_));

@@ -2,12 +2,13 @@
 
 #include <string_view>
 
+#include "core/error.hpp"
 #include "storage/file/file_watch.hpp"
 #include "storage/input/label_source.hpp"
 
 namespace knn {
 
-/// Labels, targets or groups whose files are watched from before they are opened.
+/// Labels, targets, groups or ids whose files are watched from before they are opened.
 class WatchedLabels {
 public:
     /// As for LabelSource.
@@ -16,6 +17,8 @@ public:
     [[nodiscard]] const LabelSource& source() const { return source_; }
     /// As FileWatch::check().
     [[nodiscard]] std::vector<std::string> check_files() const { return watch_.check(); }
+    /// Refuses even a file that only may have changed, where what was read is not kept to be compared.
+    void require_unchanged() const;
 
     /// As LabelSource::read_integers(), but also of whole numbers that a tool stored as floating point, as
     /// MATLAB does. `remedy` ends the refusal of any other.
@@ -29,5 +32,8 @@ private:
     mutable FileWatch watch_;
     LabelSource source_;
 };
+
+/// For a label or an id that is to go into a table.
+InputError not_utf8(const std::string& place);
 
 }  // namespace knn

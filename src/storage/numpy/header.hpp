@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/error.hpp"
 #include "storage/shard/field.hpp"
 
 namespace knn::npy {
@@ -21,6 +22,11 @@ struct Header {
     int64_t cell_bytes = 0;
     /// One without a name, or those of a structured array. Each lies within the cell.
     std::vector<Field> fields;
+};
+
+/// Its items are Python objects.
+struct PickledArray : InputError {
+    using InputError::InputError;
 };
 
 /// The length of the whole header, at most 1 MiB, from the first bytes of the file.
