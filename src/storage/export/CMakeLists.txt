@@ -18,5 +18,5 @@ target_sources(knn_io PRIVATE
 target_compile_definitions(knn_io PRIVATE KNN_HAVE_ARROW=$<BOOL:${KNN_HAVE_ARROW}>)
 if(KNN_HAVE_ARROW)
     target_sources(knn_io PRIVATE parquet_output.cpp)
-    target_link_libraries(knn_io PRIVATE knn::ARROW)
+    target_link_libraries(knn_io PRIVATE knn_arrow)
 endif()

@@ -15,7 +15,7 @@ namespace knn {
 namespace {
 
 /// Reading through a gap this short costs less than another call.
-constexpr int64_t longest_gap_bytes = 16 * kibibyte;
+constexpr int64_t longest_gap_bytes = 4 * kibibyte;
 constexpr int64_t longest_read_bytes = mebibyte;
 
 /// Repeats `transfer(done)` until all bytes are done. Returns errno, or 0.

@@ -1,13 +1,13 @@
 // The part of table_output.hpp that writes Parquet.
 
 #include <arrow/io/interfaces.h>
-#include <arrow/memory_pool.h>
 #include <arrow/util/compression.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
 
 #include "core/units.hpp"
+#include "storage/arrow/memory.hpp"
 #include "storage/export/table_output.hpp"
 
 namespace knn {
@@ -69,7 +69,7 @@ public:
         : file_(std::move(file)), columns_(std::move(columns)) {
         parquet::schema::NodeVector nodes;
         parquet::WriterProperties::Builder properties;
-        properties.memory_pool(arrow::system_memory_pool());
+        properties.memory_pool(columnar::memory_pool());
         if (arrow::util::Codec::IsAvailable(arrow::Compression::SNAPPY))
             properties.compression(arrow::Compression::SNAPPY);
         for (const OutputColumn& column : columns_) {

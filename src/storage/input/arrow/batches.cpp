@@ -5,7 +5,6 @@
 #include <arrow/io/file.h>
 #include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/reader.h>
-#include <arrow/memory_pool.h>
 #include <arrow/type.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 
 #include "core/encoding.hpp"
 #include "storage/arrow/column.hpp"
+#include "storage/arrow/memory.hpp"
 
 namespace knn::arrow_input {
 namespace {
@@ -41,7 +41,7 @@ Mapping map_file(const std::string& path) {
 
 arrow::ipc::IpcReadOptions options_for(std::vector<int> columns) {
     arrow::ipc::IpcReadOptions options;
-    options.memory_pool = arrow::system_memory_pool();
+    options.memory_pool = columnar::memory_pool();
     options.included_fields = std::move(columns);
     options.use_threads = false;
     return options;

@@ -21,10 +21,11 @@ Preamble read_preamble(const Bytes& bytes, const Blocks& form, RowRange text) {
         size_t number = 0;
         std::string name;
         std::vector<std::string>& names = preamble.names;
-        const bool is_listed = words >> number >> name && number > names.size() && number <= most_listed &&
-                               (number == 1 || !names.empty()) &&
-                               name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == name.npos &&
-                               Cell{name}.is_text();
+        const bool is_listed =
+            words >> number >> name && number > names.size() && number <= most_listed &&
+            (number == 1 || !names.empty()) &&
+            name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-") == name.npos &&
+            Cell{name}.is_text();
         if (!is_listed) break;
         names.resize(number - 1);
         names.push_back(name);

@@ -1,7 +1,6 @@
 // Parquet files as a format of shards.
 
 #include <arrow/io/file.h>
-#include <arrow/memory_pool.h>
 #include <arrow/util/compression.h>
 #include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
@@ -13,6 +12,7 @@
 #include <filesystem>
 
 #include "core/units.hpp"
+#include "storage/arrow/memory.hpp"
 #include "storage/arrow/shards.hpp"
 #include "storage/input/parquet/chunk.hpp"
 #include "storage/shard/box.hpp"
@@ -35,8 +35,7 @@ auto refusing(const std::string& path, const Body& body) {
 }
 
 std::shared_ptr<parquet::FileMetaData> read_footer(const std::string& path) {
-    const auto file =
-        columnar::value_of(arrow::io::ReadableFile::Open(path, arrow::system_memory_pool()), path);
+    const auto file = columnar::value_of(arrow::io::ReadableFile::Open(path, columnar::memory_pool()), path);
     return refusing(path, [&] { return parquet::ReadMetaData(file); });
 }
 

@@ -2,12 +2,13 @@
 
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
-#include <arrow/memory_pool.h>
 #include <arrow/util/config.h>
 #include <parquet/exception.h>
 
 #include <algorithm>
 #include <utility>
+
+#include "storage/arrow/memory.hpp"
 
 namespace knn::parquet_input {
 namespace {
@@ -123,7 +124,7 @@ int64_t Pages::reader_bytes() const {
 
 std::unique_ptr<parquet::PageReader> Pages::open_pages(std::shared_ptr<arrow::io::InputStream> stream,
                                                        int64_t levels) const {
-    parquet::ReaderProperties properties(arrow::system_memory_pool());
+    parquet::ReaderProperties properties(columnar::memory_pool());
     properties.set_page_checksum_verification(true);
     // Old releases of Arrow compressed some pages without saying so.
     const bool always_compressed =
@@ -143,7 +144,7 @@ std::shared_ptr<parquet::ColumnReader> Pages::open(int64_t& level) const {
     const RowRange gap{page < coded_pages_ ? offsets_.front() : start_, offsets_[page]};
     return parquet::ColumnReader::Make(
         &descriptor_, open_pages(std::make_shared<PageStream>(file_, start_, gap), levels() - level),
-        arrow::system_memory_pool());
+        columnar::memory_pool());
 }
 
 }  // namespace knn::parquet_input
