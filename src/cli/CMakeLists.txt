@@ -35,6 +35,7 @@ add_executable(knn_mpi
     search.cpp
     search_options.cpp
     self_check.cpp
+    shared_output.cpp
     signals.cpp
     synthetic.cpp
     verify.cpp

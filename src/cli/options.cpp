@@ -136,6 +136,9 @@ void add_resources(Parser& parser, JobOptions& job) {
                  [&](const std::string& name) { job.overrides.split = parse_split(name); });
     parser.integer("--chunk-rows", job.overrides.chunk_rows, {}, "training rows streamed at once");
     parser.integer("--batch-rows", job.overrides.batch_rows, {}, "queries held at once");
+    parser.value("--scratch", "FOLDER",
+                 "for few-column work that exceeds --memory\n(default: the output's folder)",
+                 [&](const std::string& folder) { job.scratch = folder; });
 }
 
 void add_placement(Parser& parser, SiteOptions& options) {

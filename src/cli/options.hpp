@@ -50,6 +50,8 @@ struct JobOptions {
 
     SiteOptions placement;
     PlanOverrides overrides;
+    /// Empty for the output's folder.
+    std::string scratch;
 
     /// The file that some of these options came from, if any.
     std::string config;

@@ -68,20 +68,29 @@ std::string format_plan(const Plan& plan, std::span<const Placement> ranks) {
                                                    describe_rounds(plan), format_table(rows, ">>>><>>>"));
 }
 
-std::string format_plan(std::span<const BlockPlan> plans, std::span<const Placement> ranks) {
+std::string format_plan(std::span<const BlockPlan> plans, std::span<const Placement> ranks,
+                        const std::string& scratch_folder) {
     std::vector<std::vector<std::string>> rows{
         {"rank", "training rows", "rows are", "memory", "device memory"}};
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
         const Budget& budget = ranks[rank].budget;
         rows.push_back(
             {std::to_string(rank), format_count(plans[rank].part.size()),
-             plans[rank].holds_part ? "kept in memory" : "read as needed",
+             plans[rank].buckets      ? "sorted into buckets"
+             : plans[rank].holds_part ? "kept in memory"
+                                      : "read as needed",
              "up to " + format_bytes(budget.memory_bytes),
              ranks[rank].device_uuid.empty() ? "-" : "up to " + format_bytes(budget.device_bytes)});
     }
-    return fmt::format("Plan:     blocks of up to {}, with --split {}\n\n{}\n\n",
-                       count_of(plans.front().most_block_rows, "query", "queries"),
-                       split_name(plans.front().split), format_table(rows, ">><>>"));
+    std::string buckets;
+    if (const std::optional<BucketSizes>& sizes = plans.front().buckets) {
+        buckets = fmt::format(
+            "Method:   tree, in {} by position on each rank. What does not fit in memory waits in {}\n",
+            count_of(sizes->buckets_a_rank, "bucket"), scratch_folder);
+    }
+    return buckets + fmt::format("Plan:     blocks of up to {}, with --split {}\n\n{}\n\n",
+                                 count_of(plans.front().most_block_rows, "query", "queries"),
+                                 split_name(plans.front().split), format_table(rows, ">><>>"));
 }
 
 }  // namespace knn::cli

@@ -13,6 +13,7 @@ namespace knn::cli {
 /// and memory.
 std::string format_plan(const Plan& plan, std::span<const Placement> ranks);
 /// The same for a loop over blocks, from each rank's plan.
-std::string format_plan(std::span<const BlockPlan> plans, std::span<const Placement> ranks);
+std::string format_plan(std::span<const BlockPlan> plans, std::span<const Placement> ranks,
+                        const std::string& scratch_folder);
 
 }  // namespace knn::cli

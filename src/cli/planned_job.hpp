@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cmath>
 #include <variant>
 
+#include "cli/shared_output.hpp"
 #include "cluster/blocks.hpp"
 #include "cluster/placement.hpp"
-#include "storage/checkpoint/search_output.hpp"
 
 namespace knn::cli {
 
@@ -19,12 +20,12 @@ struct SavedWork {
 };
 
 /// Any question, planned for the loop that answers it: run_search() or run_blocks(). Every call is
-/// collective, and throws AgreedError. Only rank 0 has an output.
+/// collective, and throws AgreedError.
 class PlannedJob {
 public:
     /// The group, the rank and what the job refers to must outlive it.
     PlannedJob(const Group& group, const PlacedRank& rank, const Job& job, const PlanOverrides& overrides,
-               const SavedWork& saved = {});
+               const SavedWork& saved = {}, double checkpoint_seconds = HUGE_VAL);
 
     /// For --dry-run, on rank 0.
     [[nodiscard]] std::string describe(std::span<const Placement> ranks) const;
@@ -32,7 +33,7 @@ public:
     [[nodiscard]] std::optional<int64_t> estimate_entries() const;
 
     /// `train` and `queries` give the same rows as the job's.
-    SearchReport run(const RowSource& train, const RowSource& queries, SearchOutput* output,
+    SearchReport run(const RowSource& train, const RowSource& queries, SharedOutput& output,
                      const ProgressCallback& progress = {}, const Stopping& stopping = {}) const;
 
 private:

@@ -18,7 +18,7 @@ Json pair_count(Pairs pairs) {
     return pairs <= INT64_MAX ? Json(static_cast<int64_t>(pairs)) : Json(static_cast<double>(pairs));
 }
 
-Json to_json(const SearchReport& report, std::span<const Placement> ranks, int64_t bytes_written) {
+Json to_json(const SearchReport& report, std::span<const Placement> ranks) {
     const PhaseSeconds& seconds = report.seconds;
     const PairCounts& pairs = report.pairs;
     Json json{{"knn_mpi_version", KNN_VERSION},
@@ -35,6 +35,7 @@ Json to_json(const SearchReport& report, std::span<const Placement> ranks, int64
                 {"pruned", pair_count(pairs.pruned)},
                 {"reranked", pairs.reranked}}},
               {"bytes_exchanged", report.bytes_exchanged},
+              {"bytes_spilled", report.bytes_spilled},
               {"split", split_name(report.split)},
               {"method", method_name(report.method)},
               {"filter", report.filter_name},
@@ -45,8 +46,9 @@ Json to_json(const SearchReport& report, std::span<const Placement> ranks, int64
                                  {"backend", rank.backend},
                                  {"device", rank.device},
                                  {"threads", rank.budget.threads},
-                                 {"bytes_written", i == 0 ? bytes_written : 0},
+                                 {"bytes_written", report.bytes_written[i]},
                                  {"bytes_received", report.bytes_received[i]}});
+        if (!report.bucket_rows.empty()) json["ranks"].back()["bucket_rows"] = report.bucket_rows[i];
     }
     return json;
 }
@@ -68,10 +70,9 @@ void check_report(const std::string& path, const std::string& out, std::span<con
         "--report {} exists, and is a link or no report. Choose another name, or remove it.", path));
 }
 
-void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks,
-                  int64_t bytes_written) {
+void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks) {
     const std::string text =
-        to_json(report, ranks, bytes_written).dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+        to_json(report, ranks).dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
     try {
         // The tasks of a job array may all name one report.
         PartialFile file(path, {.overwrite = true, .patience = std::chrono::seconds(10)});

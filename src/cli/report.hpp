@@ -15,8 +15,7 @@ namespace knn::cli {
 void check_report(const std::string& path, const std::string& out, std::span<const std::string> inputs);
 
 /// The file appears by rename, when it is whole. Rank 0 wrote `bytes_written` to the result. Throws Error.
-void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks,
-                  int64_t bytes_written);
+void write_report(const std::string& path, const SearchReport& report, std::span<const Placement> ranks);
 
 /// For --version.
 std::string json_library_version();

@@ -26,7 +26,14 @@ public:
           inputs_(context, options),
           job_(job_of(inputs_.header(), inputs_.train(), inputs_.queries(), inputs_.groups().codes())),
           known_(world_, inputs_.train(), inputs_.queries(), inputs_.header(),
-                 choose_threads(world_, options.placement.threads)) {}
+                 choose_threads(world_, options.placement.threads)) {
+        job_.scratch_folder = options.scratch.empty() ? folder_of(options.output) : options.scratch;
+        world_.agree([&] {
+            if (!options.scratch.empty() && !is_folder(options.scratch))
+                throw InputError(fmt::format(
+                    "--scratch {} is no folder. Make it on every node, or name another.", options.scratch));
+        });
+    }
 
     void run() {
         if (!open_output(context_, options_, inputs_, known_, output_, table_)) {
@@ -39,7 +46,10 @@ public:
         inputs_.announce(context_.console);
         const SavedWork saved = resume();
         const PlacedRank rank = place();
-        const PlannedJob planned(world_, rank, job_, options_.overrides, saved);
+        shared_.emplace(world_, options_.result_path(), inputs_.header(), output_.get(), options_.dry_run);
+        PlanOverrides overrides = options_.overrides;
+        overrides.owners_write = shared_->owners_write();
+        const PlannedJob planned(world_, rank, job_, overrides, saved, options_.checkpoint_seconds);
         if (options_.dry_run) return show_plan(planned);
 
         SearchReport report = search(planned, saved);
@@ -69,10 +79,15 @@ private:
         header.entries = planned.estimate_entries();
         const std::string lists = fmt::format("Lists:    about {} in all, going by a sample of the queries\n",
                                               count_of(header.entries.value_or(0), "neighbour"));
+        const std::string_view writers =
+            world_.size() == 1 ? ""
+            : shared_->owners_write()
+                ? "Writers:  every rank writes its own answers\n"
+                : "Writers:  rank 0 alone, since several nodes cannot safely write one file there\n";
         on_root(world_, [&] {
             context_.console.print(
-                fmt::format("{}{}Disk:     {}{} for {}. This was a dry run: nothing was written.", plan,
-                            header.entries ? lists : "", header.entries ? "about " : "",
+                fmt::format("{}{}{}Disk:     {}{} for {}. This was a dry run: nothing was written.", plan,
+                            writers, header.entries ? lists : "", header.entries ? "about " : "",
                             format_bytes(result_file_bytes(header)),
                             options_.result_path() + (table_ ? ", from which the table is made" : "")));
             if (header.entries) output_->check_room(*header.entries, true);
@@ -89,8 +104,8 @@ private:
             if (output_) output_->set_inputs(std::move(record));
         };
         SearchReport report = planned.run(
-            known_.train(), known_.queries(), output_.get(), [&](double share) { progress.update(share); },
-            {output_.get(), options_.checkpoint_seconds, stop_was_signalled, record_inputs});
+            known_.train(), known_.queries(), *shared_, [&](double share) { progress.update(share); },
+            {&*shared_, options_.checkpoint_seconds, stop_was_signalled, record_inputs});
         if (report.stopped) throw AgreedError(stop_message(report.pairs.total), ExitCode::stopped);
         // The loop timed itself; the user's clock also covers what came before and after it.
         report.seconds.setup += start_up_seconds;
@@ -101,8 +116,10 @@ private:
         const Stopwatch watch;
         const InputDigests digests = known_.digests();
         inputs_.groups().check_files();
+        shared_->commit(digests, threads, report.skipped);
+        report.bytes_written = world_.all_gather_values(shared_->bytes_written());
+        shared_.reset();
         on_root(world_, [&] {
-            output_->commit(digests, threads, report.skipped);
             content_ =
                 table_ ? table_->write(context_.console) : describe_arrays(output_->committed_header());
         });
@@ -112,8 +129,7 @@ private:
 
     void sum_up(const SearchReport& report) const {
         on_root(world_, [&] {
-            if (!options_.report.empty())
-                write_report(options_.report, report, placements_, output_->bytes_written());
+            if (!options_.report.empty()) write_report(options_.report, report, placements_);
             const ResultHeader& header = output_->committed_header();
             if (header.goal.skip_invalid) say("Skipped:  " + describe_skipped(header));
             say(fmt::format("Wrote {} in {}: {}", options_.output, format_duration(report.seconds.total),
@@ -141,8 +157,9 @@ private:
     JobInputs inputs_;
     Job job_;
     KnownInputs known_;
-    /// On rank 0, as is all that follows.
+    /// On rank 0, as is all that follows but the next.
     std::unique_ptr<SearchOutput> output_;
+    std::optional<SharedOutput> shared_;
     std::optional<JobTable> table_;
     std::string content_;
     std::vector<Placement> placements_;

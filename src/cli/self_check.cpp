@@ -175,13 +175,18 @@ std::string run_check(const Group& world, const PlacedRank& rank, const std::str
         output->claim("");
         output->begin("");
     });
+    std::optional<SharedOutput> shared(std::in_place, world, path, header, output.get());
     // Small enough that there are several chunks and batches.
-    const PlanOverrides overrides{
-        .chunk_rows = 1000, .batch_rows = header.queries() * 2 / 3, .split = split, .method = check.method};
+    const PlanOverrides overrides{.chunk_rows = 1000,
+                                  .batch_rows = header.queries() * 2 / 3,
+                                  .split = split,
+                                  .method = check.method,
+                                  .owners_write = shared->owners_write()};
     const SearchReport report = PlannedJob(world, rank, job_of(header, train, queries, groups), overrides)
-                                    .run(train, queries, output.get());
+                                    .run(train, queries, *shared);
+    shared->commit({}, 1, report.skipped);
+    shared.reset();
     on_root(world, [&] {
-        output->commit({}, 1, report.skipped);
         output.reset();
         compare_with_reference(path, check, groups, split);
     });

@@ -2,6 +2,14 @@ add_library(knn_cluster STATIC
     block_engine.cpp
     block_plan.cpp
     blocks.cpp
+    bucket_plan.cpp
+    buckets/atlas.cpp
+    buckets/buckets.cpp
+    buckets/components.cpp
+    buckets/crowd.cpp
+    buckets/mail.cpp
+    buckets/sizes.cpp
+    buckets/tour.cpp
     checkpoints.cpp
     comm/group.cpp
     cost_model.cpp

@@ -1,7 +1,6 @@
 #include "cluster/block_engine.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
 
 #include "core/strided.hpp"
@@ -31,7 +30,7 @@ BlockEngine::BlockEngine(const Group& group, Backend& backend, const Job& job, c
     const bool spans_ranks = plan.split == Split::train;
     const IndexOptions options{.metric = std::string(metric_name(job.question.metric)),
                                .box = job.question.box,
-                               .skip_invalid = job.goal.skip_invalid,
+                               .skip_invalid = job.goal.skip_invalid && !plan.buckets,
                                .memory = plan.budget.memory_bytes,
                                .copy = false,
                                .progress = [this](double) { report_progress(0); }};
@@ -49,15 +48,33 @@ BlockEngine::BlockEngine(const Group& group, Backend& backend, const Job& job, c
         part_ = AlignedArray<std::byte>(plan.part.size() * job.train.row_bytes());
         read(job.train, plan.part, part_.data());
     });
-    Rows rows = rows_like(job.train, part_.data(), plan.part.size(), job.train_groups.from(plan.part.begin));
-    if (!plan.holds_part) {
-        rows.read = [this](int64_t first, int64_t count, void* out) {
-            if (is_abandoned_) throw Error("the block was abandoned.", ExitCode::stopped);
-            job_.train.read({plan_.part.begin + first, plan_.part.begin + first + count},
-                            static_cast<std::byte*>(out), plan_.reader_threads);
-        };
-    }
+    const Rows rows = plan.holds_part ? rows_like(job.train, part_.data(), plan.part.size(),
+                                                  job.train_groups.from(plan.part.begin))
+                                      : streamed(job.train, plan.part, job.train_groups);
     together([&] { engine_->add(rows); });
+    if (plan.buckets) engine_->use_buckets({*plan.buckets, job.goal.skip_invalid, job.scratch_folder});
+}
+
+Rows BlockEngine::streamed(const RowSource& source, RowRange rows, const GroupCodes& groups) const {
+    Rows described = rows_like(source, nullptr, rows.size(), groups.from(rows.begin));
+    described.read = [this, &source, rows](int64_t first, int64_t count, void* out) {
+        if (is_abandoned_) throw Error("the block was abandoned.", ExitCode::stopped);
+        source.read({rows.begin + first, rows.begin + first + count}, static_cast<std::byte*>(out),
+                    plan_.reader_threads);
+    };
+    return described;
+}
+
+void BlockEngine::expect(std::span<const RowRange> blocks) {
+    if (blocks.size() < 2) return;
+    group_.agree([&] {
+        for (const RowRange block : blocks.subspan(1)) {
+            const int64_t first = job_.query_rows().begin + own_share(block).begin;
+            engine_->expect(
+                streamed(job_.queries, {first, first + own_share(block).size()}, job_.query_groups),
+                [this, first](int64_t query) { return job_.queries.locate(first + query); });
+        }
+    });
 }
 
 void BlockEngine::together(const std::function<void()>& call) const {
@@ -82,26 +99,35 @@ void BlockEngine::read(const RowSource& source, RowRange rows, std::byte* out) c
     }
 }
 
-void BlockEngine::ask(const Rows& queries, std::optional<int64_t> first_row,
-                      const std::function<int64_t(int64_t)>& number,
-                      const std::function<void(const Asking&)>& call) {
-    const Queries given = queries;
+void BlockEngine::record(const std::function<void(const SearchOptions&)>& call) {
     const SearchOptions options{.radius = job_.goal.aim == Aim::nearest ? job_.question.radius : std::nullopt,
                                 .group = job_.question.grouping,
                                 .progress = [this](double share) { report_progress(share); },
                                 .statistics = &last_};
-    together([&] {
-        call({given, options, first_row, [&](int64_t query) { return job_.queries.locate(number(query)); }});
-    });
+    together([&] { call(options); });
 
     report_.seconds.scan += last_.scan_seconds;
     report_.seconds.read_wait += last_.read_wait_seconds;
     report_.pairs.pruned += static_cast<Pairs>(last_.pruned_pairs);
     report_.pairs.reranked += last_.reranked_pairs;
     report_.longest_launch_seconds = std::max(report_.longest_launch_seconds, last_.longest_launch_seconds);
+    if (Buckets* buckets = engine_->buckets()) {
+        report_.bucket_rows = {buckets->own_rows()};
+        report_.bytes_spilled = buckets->depot().spilled_bytes;
+        report_.method = Method::tree;
+    }
     if (last_.filter.empty()) return;
     report_.filter_name = last_.filter;
     report_.method = last_.by_trees ? Method::tree : Method::filter;
+}
+
+void BlockEngine::ask(const Rows& queries, std::optional<int64_t> first_row,
+                      const std::function<int64_t(int64_t)>& number,
+                      const std::function<void(const Asking&)>& call) {
+    const Queries given = queries;
+    record([&](const SearchOptions& options) {
+        call({given, options, first_row, [&](int64_t query) { return job_.queries.locate(number(query)); }});
+    });
 }
 
 void BlockEngine::ask(RowRange own, const std::function<void(const Asking&)>& call) {
@@ -111,7 +137,7 @@ void BlockEngine::ask(RowRange own, const std::function<void(const Asking&)>& ca
                           plan_.part.begin <= rows.begin && rows.end <= plan_.part.end;
     AlignedArray<std::byte> fetched;
     group_.agree([&] {
-        if (are_held || rows.empty()) return;
+        if (are_held || plan_.buckets || rows.empty()) return;
         const PhaseTimer timer("read_wait", &report_.seconds.read_wait);
         fetched = AlignedArray<std::byte>(rows.size() * row_bytes);
         read(job_.queries, rows, fetched.data());
@@ -120,45 +146,22 @@ void BlockEngine::ask(RowRange own, const std::function<void(const Asking&)>& ca
         are_held ? part_.data() + (rows.begin - plan_.part.begin) * row_bytes : fetched.data();
     const bool are_rows = job_.question.exclude_self || job_.goal.aim == Aim::components;
     ask(
-        rows_like(job_.queries, data, rows.size(), job_.query_groups.from(rows.begin)),
+        plan_.buckets ? streamed(job_.queries, rows, job_.query_groups)
+                      : rows_like(job_.queries, data, rows.size(), job_.query_groups.from(rows.begin)),
         are_rows ? std::optional(rows.begin - job_.train_rows().begin) : std::nullopt,
         [&](int64_t query) { return rows.begin + query; }, call);
 }
 
-template <typename Value>
-std::vector<Value> BlockEngine::gathered(std::vector<Value> own) const {
-    if (group_.size() == 1) return own;
-    const std::vector<Extent> parts =
-        Group::packed(group_.all_gather_values(std::ssize(own) * bytes_of<Value>));
-    std::vector<Value> all;
-    group_.agree([&] {
-        all.resize(group_.is_root() ? (parts.back().offset + parts.back().bytes) / bytes_of<Value> : 0);
-    });
-    group_.gather(reinterpret_cast<const std::byte*>(own.data()), reinterpret_cast<std::byte*>(all.data()),
-                  parts);
-    return all;
-}
-
-std::vector<int64_t> BlockEngine::gathered_rows(std::vector<int64_t> own) const {
+void BlockEngine::renumber(std::span<int64_t> rows) const {
     if (const int64_t first = job_.train_rows().begin; first > 0) {
-        for (int64_t& row : own) row += row < 0 ? 0 : first;
+        for (int64_t& row : rows) row += row < 0 ? 0 : first;
     }
-    return gathered(std::move(own));
-}
-
-Ragged BlockEngine::gathered(Ragged own) const {
-    std::adjacent_difference(own.offsets.begin(), own.offsets.end(), own.offsets.begin());
-    if (!group_.is_root()) own.offsets.erase(own.offsets.begin());
-    Ragged all{gathered(std::move(own.offsets)), gathered(std::move(own.distances)),
-               gathered_rows(std::move(own.neighbors))};
-    std::partial_sum(all.offsets.begin(), all.offsets.end(), all.offsets.begin());
-    return all;
 }
 
 Neighbors BlockEngine::nearest(RowRange block) {
     const RowRange own = own_share(block);
     const int64_t k = job_.question.k;
-    Neighbors found;
+    Neighbors found{own.size(), k};
     ask(own, [&](const Asking& asking) {
         engine_->search(asking, k, [&] {
             found.distances.resize(own.size() * k);
@@ -166,7 +169,8 @@ Neighbors BlockEngine::nearest(RowRange block) {
             return Output{found.distances.data(), found.neighbors.data(), own.size()};
         });
     });
-    return {block.size(), k, gathered(std::move(found.distances)), gathered_rows(std::move(found.neighbors))};
+    renumber(found.neighbors);
+    return found;
 }
 
 std::vector<int64_t> BlockEngine::count(RowRange block) {
@@ -174,14 +178,15 @@ std::vector<int64_t> BlockEngine::count(RowRange block) {
         job_.goal.aim == Aim::counts ? job_.goal.radii : std::vector{*job_.question.radius};
     std::vector<int64_t> counts;
     ask(own_share(block), [&](const Asking& asking) { counts = engine_->count(asking, radii); });
-    return gathered(std::move(counts));
+    return counts;
 }
 
 Ragged BlockEngine::within(RowRange block) {
     Ragged found;
     ask(own_share(block),
         [&](const Asking& asking) { found = engine_->within(asking, *job_.question.radius); });
-    return gathered(std::move(found));
+    renumber(found.neighbors);
+    return found;
 }
 
 Ragged BlockEngine::within(int64_t query, Page& page) {
@@ -189,12 +194,22 @@ Ragged BlockEngine::within(int64_t query, Page& page) {
     ask({query, query + (group_.is_root() ? 1 : 0)},
         [&](const Asking& asking) { found = engine_->within(asking, *job_.question.radius, &page); });
     group_.broadcast(std::as_writable_bytes(std::span(&page, 1)));
-    return gathered(std::move(found));
+    renumber(found.neighbors);
+    return found;
 }
 
 void BlockEngine::connect(RowRange block, std::span<int64_t> parents) {
     ask(own_share(block),
         [&](const Asking& asking) { engine_->connect(asking, *job_.question.radius, parents); });
+}
+
+void BlockEngine::label(const std::function<void(RowRange, std::span<const int64_t>)>& use) {
+    const int64_t first = plan_.part.begin - job_.train_rows().begin;
+    const Labeller labeller{job_.goal.min_size, [&](RowRange own, std::span<int64_t> labels) {
+                                renumber(labels);
+                                use({first + own.begin, first + own.end}, labels);
+                            }};
+    record([&](const SearchOptions& options) { engine_->label(*job_.question.radius, options, labeller); });
 }
 
 int64_t BlockEngine::estimate_entries() {

@@ -14,8 +14,6 @@ namespace {
 /// An entry of a list of any length: in its store, on its way between ranks, and gathered for writing.
 constexpr int64_t held_entry_bytes = 2 * PairStore::bytes_per_entry;
 constexpr int64_t least_held_entries = 1024;
-/// More would save nothing, unless each block has to read the training rows again.
-constexpr int64_t most_held_entries = int64_t{1} << 24;
 
 /// With so many queries a rank, exchanging them costs more than reading every training row.
 constexpr int64_t many_queries = 4096;
@@ -28,42 +26,36 @@ constexpr int64_t first_streamed_device_block_rows = 1 << 19;
 /// Divides one rank's memory.
 class Allotter {
 public:
-    Allotter(const Backend& backend, const Job& job, const Budget& budget, std::optional<int64_t> chunk_rows)
-        : backend_(backend), job_(job), budget_(budget), chunk_rows_(chunk_rows) {}
+    Allotter(const Backend& backend, const Job& job, const Budget& budget, const PlanOverrides& overrides)
+        : backend_(backend),
+          job_(job),
+          budget_(budget),
+          chunk_rows_(overrides.chunk_rows),
+          owners_write_(overrides.owners_write) {}
 
     /// What every rank holds for all rows.
     [[nodiscard]] int64_t whole_table_bytes() const {
-        const int64_t codes =
-            std::ssize(job_.train_groups.codes) +
-            (&job_.query_groups == &job_.train_groups ? 0 : std::ssize(job_.query_groups.codes));
-        return codes * bytes_of<int32_t> +
+        return job_.group_bytes() +
                (job_.goal.aim == Aim::components ? job_.train_rows().size() * bytes_of<int64_t> : 0);
     }
 
     /// With only this rank's limits on the blocks. Empty if the memory is too small.
     [[nodiscard]] std::optional<BlockPlan> plan(RowRange part, int ranks, int64_t memory_bytes) const {
-        BlockPlan plan{
-            .part = part, .reader_threads = budget_.threads, .budget = budget_, .chunk_rows = chunk_rows_};
-        const auto scratch_bytes = [&] {
-            return job_.train.scratch_bytes(plan.reader_threads) +
-                   job_.queries.scratch_bytes(plan.reader_threads);
-        };
-        while (plan.reader_threads > 1 && scratch_bytes() > memory_bytes / 4) plan.reader_threads /= 2;
-        const int64_t spare_bytes = memory_bytes - scratch_bytes() - whole_table_bytes();
-
-        const int64_t block_bytes = spare_bytes / 4;
-        const int64_t list_bytes = job_.goal.aim == Aim::pairs ? block_bytes / 2 : 0;
-        plan.most_entries = list_bytes / held_entry_bytes;
-        if (block_bytes - list_bytes < query_bytes(1)) return std::nullopt;
-        if (job_.goal.aim == Aim::pairs && plan.most_entries < least_held_entries) return std::nullopt;
-        plan.most_block_rows = (block_bytes - list_bytes) / query_bytes(ranks);
+        std::optional<BlockPlan> begun =
+            allot_blocks(job_, budget_, memory_bytes - whole_table_bytes(), ranks, owners_write_);
+        if (!begun) return std::nullopt;
+        BlockPlan& plan = *begun;
+        plan.part = part;
+        plan.chunk_rows = chunk_rows_;
+        const int64_t spare_bytes = plan.budget.memory_bytes;
 
         // The engine finds a query's own group quickly only among rows in memory.
         const int64_t part_bytes = part.size() * job_.train.row_bytes();
-        plan.holds_part = part_bytes <= spare_bytes / (job_.question.grouping == Grouping::same ? 2 : 4) &&
-                          suffices(spare_bytes - block_bytes - part_bytes, part.size());
+        plan.holds_part =
+            part_bytes <= spare_bytes / 3 * (job_.question.grouping == Grouping::same ? 2 : 1) &&
+            suffices(spare_bytes - part_bytes, part.size());
         if (plan.holds_part) plan.most_entries = std::min(plan.most_entries, most_held_entries);
-        plan.budget.memory_bytes = spare_bytes - block_bytes - (plan.holds_part ? part_bytes : 0);
+        plan.budget.memory_bytes = spare_bytes - (plan.holds_part ? part_bytes : 0);
         return suffices(plan.budget.memory_bytes, part.size()) ? std::optional(plan) : std::nullopt;
     }
 
@@ -81,15 +73,6 @@ public:
     }
 
 private:
-    /// A query's row and answer lie on the rank that asks it, and the answer again on rank 0.
-    [[nodiscard]] int64_t query_bytes(int ranks) const {
-        constexpr int64_t bookkeeping_bytes = 64;
-        const int64_t answer_bytes = job_.goal.aim == Aim::nearest
-                                         ? job_.question.k * bytes_of<Neighbor>
-                                         : (std::ssize(job_.goal.radii) + 2) * bytes_of<int64_t>;
-        return divide_up(job_.queries.row_bytes() + answer_bytes + bookkeeping_bytes, ranks) + answer_bytes;
-    }
-
     /// Whether an engine of so many rows can work in so many bytes, whichever method it chooses.
     [[nodiscard]] bool suffices(int64_t bytes, int64_t rows) const {
         // It exchanges queries in an eighth, and keeps each row's group and, if it picks rows, their numbers.
@@ -98,13 +81,7 @@ private:
         const Budget budget{budget_.threads, bytes - bytes / 8 - rows * row_bytes, INT64_MAX};
         if (budget.memory_bytes < 1) return false;
 
-        const Lens train(job_.train, job_.question.metric);
-        Shape shape{job_.question, train.columns(), train.type(),
-                    Lens(job_.queries, job_.question.metric).type()};
-        shape.question.metric = searched_metric(job_.question.metric);
-        constexpr int64_t most_collected_pairs = 16;
-        shape.question.k = job_.goal.aim == Aim::nearest ? job_.question.k + 1 : most_collected_pairs;
-        shape.aim = job_.goal.aim;
+        Shape shape = shape_of(job_);
         const Forecast offers = backend_.forecast(shape, {nullptr, 0, shape.columns, shape.train_type},
                                                   {nullptr, 0, shape.columns, shape.query_type});
         return std::ranges::all_of(std::array{Method::filter, Method::tree}, [&](Method method) {
@@ -120,9 +97,55 @@ private:
     const Job& job_;
     Budget budget_;
     std::optional<int64_t> chunk_rows_;
+    bool owners_write_;
 };
 
 }  // namespace
+
+int64_t Job::group_bytes() const {
+    return (std::ssize(train_groups.codes) +
+            (&query_groups == &train_groups ? 0 : std::ssize(query_groups.codes))) *
+           bytes_of<int32_t>;
+}
+
+Shape shape_of(const Job& job) {
+    const Lens train(job.train, job.question.metric);
+    Shape shape{job.question, train.columns(), train.type(), Lens(job.queries, job.question.metric).type()};
+    shape.question.metric = searched_metric(job.question.metric);
+    constexpr int64_t most_collected_pairs = 16;
+    shape.question.k = job.goal.aim == Aim::nearest ? job.question.k + 1 : most_collected_pairs;
+    shape.aim = job.goal.aim;
+    return shape;
+}
+
+std::optional<BlockPlan> allot_blocks(const Job& job, const Budget& budget, int64_t memory_bytes, int ranks,
+                                      bool owners_write) {
+    BlockPlan plan{.reader_threads = budget.threads, .budget = budget};
+    const auto scratch_bytes = [&] {
+        return job.train.scratch_bytes(plan.reader_threads) + job.queries.scratch_bytes(plan.reader_threads);
+    };
+    while (plan.reader_threads > 1 && scratch_bytes() > memory_bytes / 4) plan.reader_threads /= 2;
+    const int64_t spare_bytes = memory_bytes - scratch_bytes();
+    const int64_t block_bytes = spare_bytes / 4;
+    plan.budget.memory_bytes = spare_bytes - block_bytes;
+
+    const int64_t list_bytes = job.goal.aim == Aim::pairs ? block_bytes / 2 : 0;
+    plan.most_entries = list_bytes / held_entry_bytes;
+    if (job.goal.aim == Aim::pairs && plan.most_entries < least_held_entries) return std::nullopt;
+
+    // A query's row and answer lie on the rank that asks it, and the answer perhaps again on rank 0.
+    constexpr int64_t bookkeeping_bytes = 64;
+    const int64_t answer_bytes = job.goal.aim == Aim::nearest
+                                     ? job.question.k * bytes_of<Neighbor>
+                                     : (std::ssize(job.goal.radii) + 2) * bytes_of<int64_t>;
+    const int64_t asked_bytes = job.queries.row_bytes() + answer_bytes + bookkeeping_bytes;
+    if (block_bytes - list_bytes < asked_bytes + answer_bytes) return std::nullopt;
+    const int64_t gathered_bytes = !owners_write                ? answer_bytes
+                                   : job.goal.aim == Aim::pairs ? bytes_of<int64_t>
+                                                                : 0;
+    plan.most_block_rows = (block_bytes - list_bytes) / (divide_up(asked_bytes, ranks) + gathered_bytes);
+    return plan;
+}
 
 bool needs_blocks(const Question& question, const Goal& goal) {
     return goal.aim != Aim::nearest || question.grouping != Grouping::any || goal.skip_invalid;
@@ -132,7 +155,7 @@ BlockPlan plan_blocks(const Group& group, const Backend& backend, const Job& job
                       const PlanOverrides& overrides) {
     const RowRange rows = job.train_rows();
     const int64_t ranks = group.size();
-    const Allotter allotter(backend, job, budget, overrides.chunk_rows);
+    const Allotter allotter(backend, job, budget, overrides);
     const auto on_all = [&](bool holds) { return group.reduce(Reduction::min, int64_t{holds ? 1 : 0}) == 1; };
 
     std::optional<BlockPlan> with_all_rows;
@@ -165,6 +188,18 @@ BlockPlan plan_blocks(const Group& group, const Backend& backend, const Job& job
                  overrides.batch_rows.value_or(first_rows * (split == Split::queries ? ranks : 1))));
     plan.is_block_fixed = overrides.batch_rows.has_value();
     return plan;
+}
+
+BlockPace::BlockPace(const BlockPlan& plan, double checkpoint_seconds)
+    : rows_(plan.first_block_rows),
+      most_rows_(plan.most_block_rows * plan.stage_blocks),
+      is_fixed_(plan.is_block_fixed && plan.stage_blocks == 1),
+      checkpoint_seconds_(checkpoint_seconds) {
+    if (plan.stage_blocks == 1) return;
+    // Starting small would pay for several more stages.
+    const double times = std::clamp(checkpoint_seconds / 2 / plan.stage_seconds, 1.0, 16.0);
+    rows_ =
+        static_cast<int64_t>(std::clamp(times * plan.stage_queries, 1.0, static_cast<double>(most_rows_)));
 }
 
 RowRange BlockPace::next(RowRange left) const {

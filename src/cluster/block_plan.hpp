@@ -2,6 +2,7 @@
 
 // How a loop over blocks of queries divides the ranks' work and memory. blocks.hpp runs it.
 
+#include "cluster/buckets/sizes.hpp"
 #include "cluster/search.hpp"
 #include "core/goal.hpp"
 
@@ -20,11 +21,19 @@ struct Job {
     /// Of all selected rows, if the question is grouped. In a self-join they may be one object.
     const GroupCodes& train_groups;
     const GroupCodes& query_groups;
+    /// Where buckets wait that do not fit in memory.
+    std::string scratch_folder = ".";
 
     [[nodiscard]] RowRange train_rows() const { return selection.train_rows(train); }
     [[nodiscard]] RowRange query_rows() const { return selection.query_rows(queries); }
+    /// What every rank holds of the groups.
+    [[nodiscard]] int64_t group_bytes() const;
     [[nodiscard]] Pairs pairs() const { return Pairs{train_rows().size()} * query_rows().size(); }
 };
+
+/// For BlockPlan::most_entries. More would save nothing, unless each block has to read the training rows
+/// again.
+inline constexpr int64_t most_held_entries = int64_t{1} << 24;
 
 /// One rank's.
 struct BlockPlan {
@@ -34,6 +43,8 @@ struct BlockPlan {
     int reader_threads = 1;
     /// What is left for the engine.
     Budget budget;
+    /// Either every rank has them, or none.
+    std::optional<BucketSizes> buckets;
 
     // The rest is the same on every rank.
 
@@ -47,26 +58,43 @@ struct BlockPlan {
     int64_t most_entries = 1;
     std::optional<int64_t> chunk_rows;
     std::optional<Method> method;
+
+    /// A *stage* is the blocks that are answered at once. It is one, unless a rank has several buckets.
+    int64_t stage_blocks = 1;
+    /// Then what a stage takes besides its queries, by the forecast, and the queries that take as long.
+    double stage_seconds = 0;
+    double stage_queries = 0;
 };
+
+/// As back ends see the job's rows and question.
+Shape shape_of(const Job& job);
+
+/// The start of a rank's plan: what `memory_bytes` leave for its readers, its blocks and its engine. Empty if
+/// they are too few.
+std::optional<BlockPlan> allot_blocks(const Job& job, const Budget& budget, int64_t memory_bytes, int ranks,
+                                      bool owners_write);
 
 /// Collective. It reads no row. Throws AgreedError, naming a budget that works, if a rank's is too small.
 BlockPlan plan_blocks(const Group& group, const Backend& backend, const Job& job, const Budget& budget,
                       const PlanOverrides& overrides);
 
-/// Sizes blocks by the clock. A stop loses the block in hand, and a checkpoint waits for it. But every block
+/// Collective. The same with buckets, if the forecast makes them quickest. They save no checkpoint on the way
+/// to components, and so are not used for those where that would take longer than the interval. It reads a
+/// sample.
+std::optional<BlockPlan> plan_buckets(const Group& group, const Backend& backend, const Job& job,
+                                      const Budget& budget, const PlanOverrides& overrides,
+                                      double checkpoint_seconds);
+
+/// Sizes stages by the clock. A stop loses the one in hand, and a checkpoint waits for it. But every stage
 /// has a cost that does not depend on its size, which is a pass over the rows where those are streamed.
 class BlockPace {
 public:
-    BlockPace(const BlockPlan& plan, double checkpoint_seconds)
-        : rows_(plan.first_block_rows),
-          most_rows_(plan.most_block_rows),
-          is_fixed_(plan.is_block_fixed),
-          checkpoint_seconds_(checkpoint_seconds) {}
+    BlockPace(const BlockPlan& plan, double checkpoint_seconds);
 
-    /// The next block, out of the queries that are left.
+    /// The next stage, out of the queries that are left.
     [[nodiscard]] RowRange next(RowRange left) const;
     void took(int64_t rows, double seconds);
-    /// What the next block should take.
+    /// What the next stage should take.
     [[nodiscard]] double expected_seconds() const { return expected_seconds_; }
 
 private:

@@ -11,27 +11,32 @@ bool Checkpoints::is_due() const {
     return leg_clock_.seconds() >= least_leg_share * stopping_.checkpoint_seconds;
 }
 
-void Checkpoints::read_limits(const Step& step, std::span<Neighbor> limits) const {
-    stopping_.store->read_limits(step.queries, limits);
+void Checkpoints::read_limits(RowRange queries, std::span<Neighbor> limits) const {
+    stopping_.store->read_limits(queries, limits);
 }
 
-void Checkpoints::merge_stored(const Step& step, std::span<Neighbor> lists) const {
-    if (has_lists(step)) stopping_.store->merge_stored(step.queries, lists);
+void Checkpoints::merge_stored(const Step& step, RowRange queries, std::span<Neighbor> lists) const {
+    if (has_lists(step) && !lists.empty()) stopping_.store->merge_stored(queries, lists);
 }
 
-void Checkpoints::end_leg(std::vector<WorkItem> left, const Step& last, std::span<Neighbor> lists,
-                          Worker& writer) {
+void Checkpoints::end_leg(std::vector<WorkItem> left, const Step& last, RowRange queries,
+                          std::span<Neighbor> lists, Worker& writer) {
     if (left != work_ && !left.empty()) {
         if (stopping_.before_save) stopping_.before_save();
-        std::future<void> saved;
-        if (group_.is_root() && stopping_.store != nullptr) {
-            saved = writer.submit(lookout_.guard([this, left, last, lists] {
+        const bool saves = stopping_.store != nullptr && (owners_write_ || group_.is_root());
+        std::future<void> done;
+        if (saves) {
+            done = writer.submit(lookout_.guard([this, left, last, queries, lists] {
                 const PhaseTimer timer("write", &write_seconds_);
-                if (!lists.empty()) merge_stored(last, lists);
-                stopping_.store->save(left, lists);
+                merge_stored(last, queries, lists);
+                if (!owners_write_) stopping_.store->save(left, lists);
             }));
         }
-        lookout_.await(saved);
+        lookout_.await(done);
+        if (saves && owners_write_) {
+            const PhaseTimer timer("write", &write_seconds_);
+            stopping_.store->save(left, lists);
+        }
     }
     work_ = std::move(left);
 }

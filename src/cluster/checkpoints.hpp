@@ -15,8 +15,12 @@ namespace knn {
 class Checkpoints {
 public:
     /// The references must outlive it.
-    Checkpoints(const Group& group, Lookout& lookout, const Stopping& stopping, std::vector<WorkItem> work)
-        : group_(group), lookout_(lookout), stopping_(stopping), work_(std::move(work)) {}
+    Checkpoints(const Group& group, Lookout& lookout, const Stopping& stopping, const Plan& plan)
+        : group_(group),
+          lookout_(lookout),
+          stopping_(stopping),
+          owners_write_(plan.owners_write),
+          work_(plan.work) {}
 
     /// What was left when this leg began.
     [[nodiscard]] const std::vector<WorkItem>& work() const { return work_; }
@@ -29,15 +33,17 @@ public:
 
     /// Whether earlier legs left lists for the step's batch.
     [[nodiscard]] bool has_lists(const Step& step) const { return work_[step.item].has_lists; }
-    /// On rank 0, if they did: the last entry of each.
-    void read_limits(const Step& step, std::span<Neighbor> limits) const;
-    /// On rank 0: adds any such lists to these.
-    void merge_stored(const Step& step, std::span<Neighbor> lists) const;
+    // `queries` are those of the step that this rank writes.
 
-    /// Collective, once the sink has all finished lists. `left` becomes the work, and is saved by `writer` if
-    /// it is progress. `lists`, unless empty, are rank 0's for the batch of `last`, which is then the first
-    /// item.
-    void end_leg(std::vector<WorkItem> left, const Step& last, std::span<Neighbor> lists, Worker& writer);
+    /// If they did: the last entry of each.
+    void read_limits(RowRange queries, std::span<Neighbor> limits) const;
+    /// Adds any such lists to these.
+    void merge_stored(const Step& step, RowRange queries, std::span<Neighbor> lists) const;
+
+    /// Collective, once the sinks have all finished lists. `left` becomes the work, and is saved if it is
+    /// progress. If any rank has `lists`, the batch of `last` is the first item.
+    void end_leg(std::vector<WorkItem> left, const Step& last, RowRange queries, std::span<Neighbor> lists,
+                 Worker& writer);
 
     [[nodiscard]] double write_seconds() const { return write_seconds_; }
 
@@ -45,6 +51,7 @@ private:
     const Group& group_;
     Lookout& lookout_;
     const Stopping& stopping_;
+    bool owners_write_;
     std::vector<WorkItem> work_;
     Stopwatch leg_clock_;
     double write_seconds_ = 0;

@@ -56,8 +56,8 @@ Estimate estimate_rank(const Plan& plan, const Load& load) {
     const double intakes = load.own.sizes.resident ? 1 : load.batches;
     const double queries = load.all_queries * load.own.portion.size();
 
-    // Rank 0 collects the result. Under the training split a query's row and a list of it travel as well.
-    double query_bytes = load.list_bytes;
+    // Rank 0 may have to collect the result. Under the training split a query's row and a list of it travel.
+    double query_bytes = plan.owners_write ? 0 : load.list_bytes;
     if (plan.split == Split::train) {
         query_bytes +=
             static_cast<double>(plan.shape.columns * element_bytes(plan.shape.query_type)) + load.list_bytes;
@@ -121,7 +121,8 @@ double added_seconds(const Opening& opening, const Plan& plan, const Load& load)
         (load.batches * round_latency_seconds + load.all_queries * query_round_seconds);
     // Nor does the next batch's scan hide the collecting of this one.
     const double send_seconds = load.list_bytes / link_bytes_per_second;
-    const double collect_seconds = load.all_queries * send_seconds * (1 - 1 / load.batches);
+    const double collect_seconds =
+        plan.owners_write ? 0 : load.all_queries * send_seconds * (1 - 1 / load.batches);
 
     // A forecast may be off by a factor of two, and the saving is what must not be overrated.
     const double spared_lists = load.all_queries * (1 - opening.lists / load.ranks);

@@ -18,11 +18,16 @@ struct Crew {
           own(plan.ranks[group.rank()]),
           progress(callback),
           lookout(group, stopping.requested, [this](double share) { return progress.tick(share); }),
-          checkpoints(group, lookout, stopping, plan.work),
+          checkpoints(group, lookout, stopping, plan),
           exchange(team, backend, plan, own),
           buffers(group, backend, plan, query_bytes) {}
 
     [[nodiscard]] int64_t k() const { return plan.shape.question.k; }
+    /// The queries of the step's batch whose lists this rank gives to its sink and its store.
+    [[nodiscard]] RowRange written_queries(const Step& step) const {
+        if (!plan.owners_write) return group.is_root() ? step.queries : RowRange{};
+        return even_part(step.portion, team.size(), team.rank());
+    }
     std::future<void> submit(Worker& worker, std::function<void()> task) {
         return worker.submit(lookout.guard(std::move(task)));
     }

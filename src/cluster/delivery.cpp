@@ -1,14 +1,19 @@
 #include "cluster/delivery.hpp"
 
+#include <algorithm>
+
 #include "index/phase_timer.hpp"
 
 namespace knn {
 
+static int64_t most_collected_lists(const Crew& crew) {
+    if (crew.group.size() == 1) return 0;
+    if (crew.plan.owners_write) return divide_up(crew.own.sizes.batch_rows, crew.team.size());
+    return crew.group.is_root() ? crew.plan.batch_rows : 0;
+}
+
 Delivery::Delivery(Crew& crew, Backend& backend, ResultSink* sink)
-    : crew_(crew),
-      sink_(sink),
-      collected_(backend,
-                 crew.group.is_root() && crew.group.size() > 1 ? crew.plan.batch_rows * crew.k() : 0) {}
+    : crew_(crew), sink_(sink), collected_(backend, most_collected_lists(crew) * crew.k()) {}
 
 std::span<Neighbor> Delivery::collect(const Step& step) {
     const Group& group = crew_.group;
@@ -19,7 +24,11 @@ std::span<Neighbor> Delivery::collect(const Step& step) {
     const PhaseTimer timer("merge", &crew_.report.seconds.merge);
     const std::span<const Neighbor> own = is_merged ? crew_.exchange.merged(step.portion.size()) : scanned;
     const std::span<Neighbor> whole =
-        group.size() == 1 ? scanned : collected_.first(group.is_root() ? step.queries.size() * crew_.k() : 0);
+        group.size() == 1 ? scanned : collected_.first(crew_.written_queries(step).size() * crew_.k());
+    if (crew_.plan.owners_write) {
+        std::ranges::copy(own, whole.begin());
+        return whole;
+    }
     const int64_t list_bytes = crew_.k() * int64_t{sizeof(Neighbor)};
     group.gather(std::as_bytes(own).data(), std::as_writable_bytes(whole).data(),
                  crew_.plan.split == Split::train
@@ -30,13 +39,14 @@ std::span<Neighbor> Delivery::collect(const Step& step) {
 
 void Delivery::deliver(const Step& step) {
     const std::span<Neighbor> lists = collect(step);
-    if (!crew_.group.is_root()) return;
+    if (lists.empty()) return;
     std::future<void>& written =
         crew_.group.size() == 1 ? crew_.buffers.slot_of(step).written : collected_written_;
     written = crew_.submit(writer_, [this, step, lists] {
         const PhaseTimer timer("write", &crew_.report.seconds.write);
-        crew_.checkpoints.merge_stored(step, lists);
-        sink_->write(step.queries, lists, crew_.own.threads);
+        const RowRange queries = crew_.written_queries(step);
+        crew_.checkpoints.merge_stored(step, queries, lists);
+        sink_->write(queries, lists, crew_.own.threads);
     });
 }
 

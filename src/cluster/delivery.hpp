@@ -4,11 +4,11 @@
 
 namespace knn {
 
-/// Brings a batch's merged lists to rank 0, where a worker writes them while the search goes on. Its members
-/// are for the thread that directs the search.
+/// Has a worker write a batch's merged lists, on their owners or else on rank 0, while the search goes on.
+/// Its members are for the thread that directs the search.
 class Delivery {
 public:
-    /// The arguments must outlive it. Only rank 0 needs a sink.
+    /// The arguments must outlive it. Only ranks that write need a sink.
     Delivery(Crew& crew, Backend& backend, ResultSink* sink);
 
     /// Call it before collect(), where a failure can still be agreed on.
@@ -18,7 +18,7 @@ public:
 
     // The rest are collective.
 
-    /// Returns the lists of the step's whole batch on rank 0, and none elsewhere.
+    /// Returns the lists of Crew::written_queries().
     std::span<Neighbor> collect(const Step& step);
     /// Collects a finished batch's lists, and begins to write them.
     void deliver(const Step& step);
@@ -28,7 +28,7 @@ public:
 private:
     Crew& crew_;
     ResultSink* sink_;
-    /// On rank 0 of several: a batch's lists, until the sink has let go of them.
+    /// Among several ranks: those lists, until the sink has let go of them.
     LazyBuffer<Neighbor> collected_;
     std::future<void> collected_written_;
     /// Last, so that it ends before anything that it uses.

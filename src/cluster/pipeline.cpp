@@ -7,19 +7,6 @@
 #include "index/phase_timer.hpp"
 
 namespace knn {
-namespace {
-
-/// Collective. Every rank's ranges, joined.
-std::vector<RowRange> gather_ranges(const Group& group, std::span<const RowRange> own) {
-    const std::vector<Extent> parts =
-        Group::packed(group.all_gather_values<int64_t>(std::ssize(std::as_bytes(own))));
-    std::vector<RowRange> all((parts.back().offset + parts.back().bytes) / sizeof(RowRange));
-    std::ranges::copy(own, all.begin() + parts[group.rank()].offset / int64_t{sizeof(RowRange)});
-    group.all_gather_in_place(reinterpret_cast<std::byte*>(all.data()), parts);
-    return joined(std::move(all));
-}
-
-}  // namespace
 
 Pipeline::Pipeline(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
                    ResultSink* sink, const Plan& plan, const ProgressCallback& progress,
@@ -123,8 +110,8 @@ void Pipeline::end_leg(const StepSequence& steps, const Step& last) {
     merge(last);
 
     const std::vector<WorkItem>& work = crew_.checkpoints.work();
-    const std::vector<RowRange> rows_left =
-        gather_ranges(crew_.team, steps.rows_after(last, crew_.buffers.slot_of(last).finished));
+    const std::vector<RowRange> rows_left = joined(
+        crew_.team.all_gather_joined<RowRange>(steps.rows_after(last, crew_.buffers.slot_of(last).finished)));
     const bool is_untouched = rows_left == work[last.item].rows_left;
     const bool is_midway = !is_untouched && !rows_left.empty();
     if (rows_left.empty()) delivery_.deliver(last);
@@ -132,7 +119,7 @@ void Pipeline::end_leg(const StepSequence& steps, const Step& last) {
     const RowRange passed = is_untouched ? RowRange{last.queries.begin, last.queries.begin} : last.queries;
     delivery_.await_written();
     crew_.checkpoints.end_leg(work_after(work, passed, is_midway ? rows_left : std::vector<RowRange>()), last,
-                              unfinished, delivery_.writer());
+                              crew_.written_queries(last), unfinished, delivery_.writer());
 }
 
 }  // namespace knn

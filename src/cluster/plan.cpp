@@ -77,6 +77,7 @@ private:
         plan.shape.method = way_.method;
         plan.split = way_.split;
         plan.scattered = request_.scattered;
+        plan.owners_write = request_.overrides.owners_write;
         plan.first_train_row = request_.first_train_row;
         for (RankPlanner& rank : ranks_) plan.ranks.push_back(rank.finish(chosen));
         return plan;

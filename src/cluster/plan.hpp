@@ -31,6 +31,9 @@ struct PlanOverrides {
     std::optional<Method> method;
     /// Whether batches begin with a pilot, where the method, the split and the budgets allow one.
     std::optional<bool> pilot;
+    /// Every rank has a sink and a store, and gives them the lists of its own queries. Otherwise rank 0 does
+    /// all.
+    bool owners_write = false;
 };
 
 /// One method, as a rank's back end would carry it out.
@@ -116,6 +119,7 @@ struct Plan {
     bool scattered = false;
     Split split = Split::train;
     int64_t first_train_row = 0;
+    bool owners_write = false;
     /// The one that was chosen is among them.
     std::vector<Alternative> alternatives;
 

@@ -177,7 +177,11 @@ double RankPlanner::memory(const Batching& batching, int64_t device_rows) const 
     const double queries = batch_buffers * batch * real(shape.columns * element_bytes(shape.query_type));
 
     const bool has_rounds = batching.rounds.count() > 1 || request_.scattered;
-    const double collected = rank_ == 0 && ranks > 1 ? real(batching.rows) : 0;
+    const int64_t owned_rows = way_.split == Split::train ? divide_up(own_rows, ranks) : own_rows;
+    const double collected = ranks == 1                        ? 0
+                             : request_.overrides.owners_write ? real(owned_rows)
+                             : rank_ == 0                      ? real(batching.rows)
+                                                               : 0;
     const double lists = (has_rounds ? 2 : batch_buffers) * batch + collected;
     const double stored_limits = batch_buffers * std::max(batch, collected);
     const double limits = stored_limits + (has_rounds ? 2 * batch : 0);

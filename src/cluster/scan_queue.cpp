@@ -56,7 +56,11 @@ void ScanQueue::share_batch(const Step& step) {
         batch.held = step.queries;
     }
     if (!crew_.checkpoints.has_lists(step)) return;
-    if (crew_.plan.split == Split::train) {
+    if (crew_.plan.owners_write) {
+        crew_.team.all_gather_in_place(
+            crew_.buffers.batch_of(step).stored_limits.bytes(),
+            even_extents(step.portion.size(), crew_.team.size(), sizeof(Neighbor)));
+    } else if (crew_.plan.split == Split::train) {
         crew_.group.broadcast(std::as_writable_bytes(stored_limits_of(step)));
     } else {
         crew_.group.scatter_in_place(crew_.buffers.batch_of(step).stored_limits.bytes(),
@@ -94,8 +98,10 @@ void ScanQueue::load(const Step& step) {
     if (step.round > 0) return;
     if (crew_.checkpoints.has_lists(step)) {
         batch.stored_limits.allocate();
-        if (crew_.group.is_root())
-            crew_.checkpoints.read_limits(step, batch.stored_limits.first(step.queries.size()));
+        if (const RowRange own = crew_.written_queries(step); !own.empty()) {
+            crew_.checkpoints.read_limits(
+                own, batch.stored_limits.first(own.end - step.portion.begin).last(own.size()));
+        }
     }
     if (batch.held == step.queries || is_joined(step)) return;
     batch.held = {};

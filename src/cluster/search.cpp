@@ -59,7 +59,8 @@ void combine_reports(const Group& group, SearchReport& report) {
         *value = std::accumulate(each.begin(), each.end(), Pairs{0});
     }
     report.bytes_received = group.all_gather_values(report.bytes_exchanged);
-    for (int64_t* value : {&pairs.reranked, &report.bytes_exchanged}) {
+    report.bucket_rows = group.all_gather_joined<int64_t>(report.bucket_rows);
+    for (int64_t* value : {&pairs.reranked, &report.bytes_exchanged, &report.bytes_spilled}) {
         *value = group.reduce(Reduction::sum, *value);
     }
     report.filter_name = group.broadcast(report.filter_name);
@@ -139,12 +140,13 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
     const Lens seen_queries(queries, plan.metric);
     std::unique_ptr<Pipeline> pipeline;
     group.agree([&] {
-        if (group.is_root() && sink == nullptr) throw Error("rank 0 has no sink for the result. Pass one.");
+        const bool writes = group.is_root() || plan.owners_write;
+        if (writes && sink == nullptr)
+            throw Error(fmt::format("rank {} has no sink for the result. Pass one.", group.rank()));
         const bool needs_store = std::isfinite(stopping.checkpoint_seconds) ||
                                  std::ranges::any_of(plan.work, &WorkItem::has_lists);
-        if (group.is_root() && needs_store && stopping.store == nullptr) {
-            throw Error("rank 0 has no store for checkpoints. Pass one.");
-        }
+        if (writes && needs_store && stopping.store == nullptr)
+            throw Error(fmt::format("rank {} has no store for checkpoints. Pass one.", group.rank()));
         pipeline = std::make_unique<Pipeline>(group, backend, seen_train, seen_queries, sink, plan, progress,
                                               stopping);
     });

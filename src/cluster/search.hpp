@@ -1,6 +1,6 @@
 #pragma once
 
-// A search of tables that every rank can read, with the result on rank 0.
+// A search of tables that every rank can read.
 
 #include <functional>
 #include <limits>
@@ -44,8 +44,9 @@ struct PlanOptions {
 
 /// How a search survives its process. By default it does not.
 struct Stopping {
-    /// Rank 0's is used. It is needed if the search is resumed or the interval is finite; without one, a
-    /// stop saves nothing. It is given new work only when there has been progress, and nothing at the end.
+    /// Rank 0's is used or, where owners write, every rank's. It is needed if the search is resumed or the
+    /// interval is finite; without one, a stop saves nothing. It is given new work only when there has been
+    /// progress, and nothing at the end.
     CheckpointStore* store = nullptr;
     /// The longest time from one checkpoint to the next. With 0, one is made at every chance.
     double checkpoint_seconds = std::numeric_limits<double>::infinity();
@@ -93,6 +94,11 @@ struct SearchReport {
     int64_t bytes_exchanged = 0;
     /// Each rank's part of that.
     std::vector<int64_t> bytes_received;
+    /// What each rank wrote of the result's arrays. It is left to the caller.
+    std::vector<int64_t> bytes_written;
+    /// With buckets: the training rows in each rank's, and what all wrote to scratch files.
+    std::vector<int64_t> bucket_rows;
+    int64_t bytes_spilled = 0;
     Skipped skipped;
     Split split = Split::train;
     Method method = Method::filter;
@@ -124,8 +130,9 @@ Plan plan_search(const Group& group, const Backend& backend, const RowSource& tr
                  const Question& question, const PlanOptions& options);
 
 /// Collective. Carries out what plan_search() returned for the same arguments. Rank 0's sink receives every
-/// unfinished query's list, in order and on another thread; other ranks may pass null. Throws AgreedError,
-/// after which the sink holds only some lists and the back end can be used again.
+/// unfinished query's list, in order and on another thread; other ranks may pass null. Where owners write,
+/// each rank's receives its own queries' instead. Throws AgreedError, after which the sink holds only some
+/// lists and the back end can be used again.
 SearchReport run_search(const Group& group, Backend& backend, const RowSource& train,
                         const RowSource& queries, ResultSink* sink, const Plan& plan,
                         const ProgressCallback& progress = {}, const Stopping& stopping = {});

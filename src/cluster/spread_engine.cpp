@@ -4,9 +4,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <filesystem>
 
+#include "cluster/buckets/components.hpp"
 #include "cluster/journey.hpp"
 #include "cluster/placement.hpp"
+#include "core/buffer.hpp"
 
 namespace knn {
 namespace {
@@ -14,6 +17,8 @@ namespace {
 /// What is on its way between ranks takes one part in so many of the memory, and at most that much.
 constexpr int64_t exchange_parts = 8;
 constexpr int64_t most_exchange_bytes = gibibyte;
+/// Up to here trees pay, whatever the rows.
+constexpr int64_t most_bucketed_columns = 6;
 
 }  // namespace
 
@@ -64,8 +69,9 @@ void SpreadEngine::check_same(const std::function<std::string()>& describe) cons
 }
 
 int64_t SpreadEngine::number_of(int64_t own_row) const {
-    const Piece& piece = *(std::ranges::upper_bound(pieces_, own_row, {}, &Piece::local) - 1);
-    return own_row - piece.local + piece.global;
+    const Stretch& stretch =
+        *std::ranges::upper_bound(stretches_, own_row, {}, [](const Stretch& one) { return one.rows.end; });
+    return own_row - stretch.rows.begin + stretch.first_number;
 }
 
 void SpreadEngine::add(const Rows& rows) {
@@ -83,6 +89,7 @@ void SpreadEngine::add(const Rows& rows) {
             ExitCode::bad_input);
     }
     const int64_t before = own_rows();
+    forget_buckets();
     try {
         agree([&] { own().add(rows); });
     } catch (...) {
@@ -91,18 +98,106 @@ void SpreadEngine::add(const Rows& rows) {
     }
     columns_ = columns;
     for (int rank = 0; rank < group_.size(); ++rank) {
-        if (rank == group_.rank() && rows.rows > 0) pieces_.push_back({before, size_});
+        if (rank == group_.rank() && rows.rows > 0) stretches_.push_back({{before, own_rows()}, size_});
         size_ += shapes[rank][0];
     }
+    choose_buckets();
+}
+
+void SpreadEngine::forget_buckets() {
+    tour_.reset();
+    expected_.clear();
+    buckets_.reset();
+}
+
+void SpreadEngine::choose_buckets() {
+    setting_.reset();
+    if (!chosen_skips_ || size_ == 0 || !Atlas::serves(own().metric(), columns_)) return;
+    const Backend& backend = *own().site().backend;
+    constexpr int64_t usual_k = 10;
+    const bool is_sphere = own().metric() == Metric::great_circle;
+    Shape shape{own().question(columns_), is_sphere ? 3 : columns_,
+                is_sphere ? ElementType::float64 : own().table().type()};
+    shape.query_type = shape.train_type;
+    shape.question.k = usual_k;
+    // Those need most memory.
+    shape.aim = Aim::components;
+    bool suit = false;
+    std::string folder;
+    agree([&] {
+        const RowsView none{nullptr, 0, shape.columns, shape.train_type};
+        const bool pay = !is_alone() && columns_ <= most_bucketed_columns && size_ >= least_bucketed_rows;
+        suit = forced_bucketing().value_or(pay ? Bucketing::on : Bucketing::off) != Bucketing::off &&
+               backend.forecast(shape, none, none).tree;
+        std::error_code unusable;
+        folder = std::filesystem::temp_directory_path(unusable);
+        suit = suit && !unusable;
+    });
+    if (group_.reduce(Reduction::min, int64_t{suit ? 1 : 0}) == 0) return;
+    Budget budget = own().budget();
+    budget.memory_bytes += exchange_bytes_ - own().table().own_bytes(false);
+    budget.device_bytes -= own().table().own_bytes(true);
+    if (const std::optional<BucketSizes> sizes = size_buckets(group_, backend, shape, size_, budget))
+        setting_ = {*sizes, *chosen_skips_, folder};
+}
+
+void SpreadEngine::expect(const Rows& queries, std::function<std::string(int64_t)> locate) {
+    Table& table = expected_.emplace_back("query", nullptr);
+    table.set_locate(std::move(locate));
+    own().take_queries(queries, table);
+}
+
+void SpreadEngine::answer_by_buckets(const Task& task, const Caller& caller) {
+    if (!buckets_) {
+        buckets_ = std::make_unique<Buckets>(
+            group_, [this](const std::function<void()>& work) { agree(work); }, own(), stretches_, columns_,
+            *setting_, caller.progress);
+    }
+    if (task.labeller != nullptr) return label_by_buckets(*buckets_, task, caller);
+    if (tour_) return agree([&] { tour_->hand_out(task, task.range, caller.statistics); });
+
+    const BucketSizes& sizes = buckets_->sizes();
+    const int64_t page_rows = sizes.batch_rows(columns_ * bytes_of<double>, answer_entries(task));
+    const int64_t pages =
+        expected_.empty() ? group_.reduce(Reduction::max, divide_up(task.range.size(), page_rows)) : 1;
+    for (int64_t first = 0; first < pages;) {
+        const int64_t end = std::min(first + sizes.tour_pages(group_.size()), pages);
+        std::vector<QueryPage> toured;
+        for (int64_t page = first; page < end; ++page)
+            toured.push_back({&task.queries, even_part(task.range, pages, page)});
+        for (const Table& table : expected_) toured.push_back({&table, {0, table.rows()}});
+        const auto progress = [&](double share) {
+            caller.progress((static_cast<double>(first) + share * static_cast<double>(end - first)) /
+                            static_cast<double>(pages));
+        };
+        tour_.emplace(*buckets_, task, toured, Caller{progress, caller.statistics});
+        for (; first < end; ++first)
+            agree([&] { tour_->hand_out(task, even_part(task.range, pages, first), caller.statistics); });
+    }
+    expected_.clear();
 }
 
 void SpreadEngine::clear() {
+    forget_buckets();
+    setting_.reset();
     own().clear();
-    pieces_.clear();
+    stretches_.clear();
     size_ = 0;
 }
 
 void SpreadEngine::answer(const Task& task, const SearchOptions& options, Statistics& statistics) {
+    if (has_buckets()) {
+        try {
+            answer_by_buckets(task, {options.progress ? options.progress : [](double) {}, statistics});
+        } catch (...) {
+            tour_.reset();
+            expected_.clear();
+            throw;
+        }
+        if (tour_ && tour_->is_over()) tour_.reset();
+        statistics.skipped_rows = own_skipped_rows();
+        return;
+    }
     if (is_alone()) return agree([&] { Engine::answer(task, options, statistics); });
     const Host host{group_,
                     own(),
@@ -143,8 +238,10 @@ Index spread_index(std::shared_ptr<Transport> transport, const Rows& train, cons
         SiteOptions wanted;
         group.agree([&] { wanted = site_options(options, train); });
         PlacedRank placed = place_rank(group, wanted);
-        return SpreadEngine::open(
+        std::unique_ptr<SpreadEngine> engine = SpreadEngine::open(
             group, {std::move(placed.backend), placed.placement.budget, placed.placement.device}, options);
+        engine->allow_buckets(options.skip_invalid);
+        return engine;
     };
     return {open, train};
 }

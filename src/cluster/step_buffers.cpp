@@ -6,7 +6,8 @@ namespace {
 StepBuffers::BatchBuffer make_batch_buffer(const Group& group, Backend& backend, const Plan& plan,
                                            int64_t query_bytes) {
     const int64_t own_rows = plan.ranks[group.rank()].sizes.batch_rows;
-    return {{backend, own_rows * query_bytes}, {backend, group.is_root() ? plan.batch_rows : own_rows}};
+    return {{backend, own_rows * query_bytes},
+            {backend, group.is_root() && !plan.owners_write ? plan.batch_rows : own_rows}};
 }
 
 StepBuffers::Slot make_slot(const Group& group, Backend& backend, const Plan& plan) {

@@ -25,8 +25,8 @@ public:
 
     struct BatchBuffer {
         LazyBuffer<std::byte> rows;
-        /// The k-th entries that earlier legs found. Allocated only if there are any. Rank 0 has room for the
-        /// whole batch's.
+        /// The k-th entries that earlier legs found. Allocated only if there are any. If rank 0 alone
+        /// writes, it has room for the whole batch's.
         LazyBuffer<Neighbor> stored_limits;
         /// The batch whose portion it holds in full.
         RowRange held;

@@ -12,6 +12,7 @@ add_library(knn_core STATIC
     question.cpp
     reference.cpp
     rows.cpp
+    spill_file.cpp
     strided.cpp
     units.cpp
     validate.cpp)

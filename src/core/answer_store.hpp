@@ -24,24 +24,28 @@ struct Front {
     bool operator==(const Front&) const = default;
 };
 
-/// Holds the answers to the front of the queries, so that they outlive the process. One call at a time.
+/// Holds the answers to the front of the queries, so that they outlive the processes. Every rank has one, and
+/// every call that is not const is collective and throws AgreedError. Ranks bring different values, or none.
 class AnswerStore {
 public:
     virtual ~AnswerStore() = default;
 
     /// Counts, components or offsets, from the number at place `first` on.
     virtual void write_numbers(int64_t first, std::span<const int64_t> numbers, int threads) = 0;
+    /// On rank 0.
     virtual void read_numbers(int64_t first, std::span<int64_t> numbers) const = 0;
 
     /// The entries from place `first` on, where lists lie one after another.
     virtual void write_entries(int64_t first, std::span<const int64_t> rows,
                                std::span<const double> distances, int threads) = 0;
 
-    /// Throws Error if the lists that have been counted do not fit. Once all are, it reserves their room.
+    /// Throws if the lists that have been counted do not fit. Once all are, it reserves their room.
     virtual void make_room(const Front& front) = 0;
 
-    /// Replaces what is saved. Exactly what `front` covers has been written. `parents` are for components.
+    /// Replaces what is saved. Exactly what `front` covers has been written. `parents` are for components,
+    /// and give the same sets on every rank.
     virtual void save(const Front& front, std::span<const int64_t> parents) = 0;
+    /// On rank 0.
     virtual void read_parents(std::span<int64_t> parents) const = 0;
 };
 

@@ -34,6 +34,7 @@ public:
 
     /// Replaces what is stored with `work`, whose items ascend. The sink has the lists of all other queries.
     /// `first_lists`, unless empty, are those of the first item. Any other item's are stored already.
+    /// Where owners write, it is collective, and the ranks' `first_lists` follow one another.
     virtual void save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) = 0;
 };
 

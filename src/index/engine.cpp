@@ -86,12 +86,13 @@ public:
         if (asking_.options.statistics != nullptr) *asking_.options.statistics = std::move(statistics);
     }
 
-    void run(const Collector& collector) const {
+    void run(const Collector& collector, const Labeller* labeller = nullptr) const {
         if (asking_.options.radius)
             throw InputError(
                 "this question has its radius as an argument. Leave out the one among its options.");
         Task with = task();
         with.collector = &collector;
+        with.labeller = labeller;
         run(with);
     }
 
@@ -141,8 +142,8 @@ void Engine::search(const Asking& asking, int64_t k, const std::function<Output(
     if (radius) check_radius(own_.metric(), *radius);
     call.question.radius = radius;
     // Where the back end cannot leave out a query's own row, it finds one more, and one is dropped.
-    call.question.exclude_self =
-        call.leaves_out() && call.is_whole_self_join() && own_.keeps_order(call.question);
+    const bool keeps_order = !has_buckets() && own_.keeps_order(call.question);
+    call.question.exclude_self = call.leaves_out() && call.is_whole_self_join() && keeps_order;
     call.question.k = k + (call.leaves_out() && !call.question.exclude_self ? 1 : 0);
 
     Output out;
@@ -150,8 +151,7 @@ void Engine::search(const Asking& asking, int64_t k, const std::function<Output(
         out = output();
         check_output(out, call.queries().rows());
     });
-    if (!out.device || (is_alone() && call.question.k == k && own_.keeps_order(call.question)))
-        return find_nearest(call, k, out);
+    if (!out.device || (is_alone() && call.question.k == k && keeps_order)) return find_nearest(call, k, out);
 
     const int64_t entries = out.queries * k;
     const AlignedArray<double> distances(entries);
@@ -278,9 +278,23 @@ void Engine::connect(const Asking& asking, double radius, std::span<int64_t> par
     call.run(uniting);
 }
 
+void Engine::label(double radius, const SearchOptions& options, const Labeller& labeller) {
+    const Asking asking{self_join, options};
+    const Call call(*this, asking, [&] { return fmt::format("components within {}", radius); });
+    call.run(collector(Aim::components, {radius}), &labeller);
+}
+
 std::vector<int64_t> Engine::components(double radius, int64_t min_size, const SearchOptions& options) {
     check_same([&] { return fmt::format("min_size {}", min_size); });
     if (min_size < 1) throw InputError(fmt::format("min_size is {}, and must be at least 1.", min_size));
+    if (has_buckets()) {
+        std::vector<int64_t> labels;
+        agree([&] { labels.resize(own_rows()); });
+        label(radius, options, {min_size, [&](RowRange rows, std::span<int64_t> some) {
+                                    std::ranges::copy(some, labels.begin() + rows.begin);
+                                }});
+        return labels;
+    }
     std::vector<int64_t> parents;
     agree([&] { parents.resize(size()); });
     std::iota(parents.begin(), parents.end(), 0);

@@ -29,8 +29,11 @@ public:
     [[nodiscard]] virtual int64_t columns() const { return own_.table().columns(); }
     /// Those of this process.
     [[nodiscard]] int64_t own_rows() const { return own_.table().rows(); }
-    [[nodiscard]] int64_t own_skipped_rows() const { return own_.skipped_rows(); }
+    [[nodiscard]] virtual int64_t own_skipped_rows() const { return own_.skipped_rows(); }
     [[nodiscard]] bool uses_cuda() const { return own_.device_arrays() != nullptr; }
+
+    /// Its rows are searched in buckets by position, and not where they were added.
+    [[nodiscard]] virtual bool has_buckets() const { return false; }
 
     virtual void add(const Rows& rows) { own_.add(rows); }
     virtual void clear() { own_.clear(); }
@@ -46,6 +49,9 @@ public:
     Ragged within(const Asking& asking, double radius, Page* page = nullptr);
     std::vector<int64_t> count(const Asking& asking, const std::vector<double>& radii);
     std::vector<int64_t> components(double radius, int64_t min_size, const SearchOptions& options);
+
+    /// The same in pieces, if it has_buckets().
+    void label(double radius, const SearchOptions& options, const Labeller& labeller);
 
     // The parts of components(), for a caller that goes through the rows in pieces. `parents` has one for
     // each row of the whole index, and is as in DisjointSets.

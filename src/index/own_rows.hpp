@@ -5,6 +5,13 @@
 
 namespace knn {
 
+/// Receives the components of an index's own rows, as label_components() gives them.
+struct Labeller {
+    int64_t min_size = 1;
+    /// On the calling thread, and equally often in every process. `rows` are own rows, perhaps none.
+    std::function<void(RowRange rows, std::span<int64_t> labels)> use;
+};
+
 /// Queries that are to meet an index's rows. Both go by the caller's numbers.
 struct Task {
     const Table& queries;
@@ -20,6 +27,8 @@ struct Task {
 
     /// For any other aim. Its numberings start from the caller's.
     const Collector* collector = nullptr;
+    /// In place of the collector's sets, for an engine that has_buckets().
+    const Labeller* labeller = nullptr;
 };
 
 /// The training rows of one process.
@@ -34,6 +43,7 @@ public:
     [[nodiscard]] Table& table() { return *table_; }
     [[nodiscard]] const Table& table() const { return *table_; }
     [[nodiscard]] int64_t skipped_rows() const { return table_->rows() - arranged_->range().size(); }
+    [[nodiscard]] const Site& site() const { return resident_.site(); }
     [[nodiscard]] const Budget& budget() const { return resident_.budget(); }
     [[nodiscard]] const DeviceArrays* device_arrays() const { return resident_.device_arrays(); }
 
@@ -42,6 +52,8 @@ public:
     /// Takes back the last add(), which added so many.
     void take_back(int64_t rows);
     void clear();
+    /// Before another uses the back end.
+    void let_go() { resident_.forget(); }
 
     /// As back ends take it, for rows of so many columns. Throws InputError if the metric or the box does not
     /// suit them.

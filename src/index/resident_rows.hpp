@@ -37,6 +37,7 @@ public:
     ResidentRows(Site site, bool counts_copy) : site_(std::move(site)), counts_copy_(counts_copy) {}
 
     [[nodiscard]] const DeviceArrays* device_arrays() const { return site_.backend->device_arrays(); }
+    [[nodiscard]] const Site& site() const { return site_; }
     [[nodiscard]] const Budget& budget() const { return site_.budget; }
 
     /// The rows must stay until the next call, and change only as the next two are told.

@@ -13,6 +13,7 @@ add_subdirectory(input)
 
 # What the program writes, and reads back.
 add_library(knn_io STATIC
+    result/array_writer.cpp
     result/result_header.cpp
     result/result_layout.cpp
     result/result_reader.cpp

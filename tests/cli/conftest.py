@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("program", "oracle", "sources")
+pytest.register_assert_rewrite("program", "mixes", "oracle", "sources")
 
 from program import random_rows, write_rows  # noqa: E402
 

@@ -405,11 +405,14 @@ def test_offsets_that_do_not_divide_the_lists_are_refused():
         assert "damaged" in error_of(command)
 
 
+@pytest.mark.parametrize("writers", ["one", "all"])
 @pytest.mark.parametrize("case", [WITHIN, KTH])
-def test_the_report_has_the_traffic_of_each_rank(case):
-    knn(f"{asking(case)} --split train --report report.json", ranks=3)
+def test_the_report_has_the_traffic_of_each_rank(case, writers):
+    knn(f"{asking(case)} --split train --report report.json", ranks=3, KNN_WRITERS=writers)
+    case.check()
     report = json.loads(Path("report.json").read_text())
-    written = sum(array.nbytes for array in case.answer().values())
-    assert [rank["bytes_written"] for rank in report["ranks"]] == [written, 0, 0]
+    written = [rank["bytes_written"] for rank in report["ranks"]]
+    assert sum(written) == sum(array.nbytes for array in case.answer().values())
+    assert [count > 0 for count in written] == [True, writers == "all", writers == "all"]
     received = [rank["bytes_received"] for rank in report["ranks"]]
     assert min(received) > 0 and sum(received) == report["bytes_exchanged"]

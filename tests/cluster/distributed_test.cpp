@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <cstdlib>
 
 #include "tests/cluster/comm/mpi_test.hpp"
 #include "tests/support/scenario.hpp"
@@ -29,7 +30,16 @@ RowRange random_share(RowRange whole, Random& random) {
     return {cuts[world().rank()], cuts[world().rank() + 1]};
 }
 
-TEST_F(Distributed, EachRankGetsTheAnswersOfItsOwnQueries) {
+/// The parameter is KNN_BUCKETS.
+class Bucketed : public Distributed, public testing::WithParamInterface<const char*> {
+protected:
+    Bucketed() { setenv("KNN_BUCKETS", GetParam(), 1); }
+    ~Bucketed() override { unsetenv("KNN_BUCKETS"); }
+};
+
+INSTANTIATE_TEST_SUITE_P(Distributed, Bucketed, testing::Values("off", "on", "spilled"));
+
+TEST_P(Bucketed, EachRankGetsTheAnswersOfItsOwnQueries) {
     for (uint64_t seed = 0; seed < 12; ++seed) {
         SCOPED_TRACE(seed);
         Random random(seed);
@@ -60,7 +70,7 @@ TEST_F(Distributed, EachRankGetsTheAnswersOfItsOwnQueries) {
     }
 }
 
-TEST_F(Distributed, AnswersEveryQuestion) {
+TEST_P(Bucketed, AnswersEveryQuestion) {
     for (uint64_t seed = 0; seed < 12; ++seed) {
         Random random(seed);
         const Scenario scenario(seed, seed % 3 != 0, 300, 50);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -73,6 +74,18 @@ public:
         all_gather_in_place(reinterpret_cast<std::byte*>(values.data()),
                             packed(std::vector<int64_t>(size_, sizeof(Value))));
         return values;
+    }
+
+    /// Every rank's values, one rank's after another.
+    template <class Value>
+    requires std::is_trivially_copyable_v<Value>
+    [[nodiscard]] std::vector<Value> all_gather_joined(std::span<const Value> own) const {
+        const std::vector<Extent> parts = packed(all_gather_values<int64_t>(std::ssize(std::as_bytes(own))));
+        std::vector<Value> all;
+        agree([&] { all.resize((parts.back().offset + parts.back().bytes) / sizeof(Value)); });
+        std::ranges::copy(own, all.begin() + parts[rank_].offset / int64_t{sizeof(Value)});
+        all_gather_in_place(reinterpret_cast<std::byte*>(all.data()), parts);
+        return all;
     }
 
     /// Rank r has filled `parts[r]` of its own buffer, and afterwards every rank has every part.

@@ -271,7 +271,8 @@ bool TreeBackend::search(Watch& watch, int64_t queries, Span span, bool is_last,
     outcome.reranked_pairs += measured;
     if (watch.end_piece()) {
         outcome.finished.end += span.rows;
-        outcome.pruned_pairs += passed - measured;
+        // Counts within several radii may measure a pair once for each.
+        outcome.pruned_pairs += std::max<int64_t>(passed - measured, 0);
         return true;
     }
     if (should_be_smaller()) {

@@ -9,7 +9,6 @@
 #include "core/merge.hpp"
 #include "core/units.hpp"
 #include "storage/file/checksum.hpp"
-#include "storage/file/partial_file.hpp"
 
 namespace knn {
 
@@ -120,7 +119,7 @@ CannotResume::CannotResume(const std::string& fault)
           fault)),
       fault_(fault) {}
 
-Checkpoint::Checkpoint(const std::string& path) : file_(std::make_unique<InputFile>(path)) {
+Checkpoint::Checkpoint(const std::string& path) : path_(path), file_(std::make_unique<InputFile>(path)) {
     try {
         read_header();
         int64_t left_bytes = file_->stamp().bytes - lists_offset_ - number_bytes;
@@ -173,52 +172,51 @@ void Checkpoint::read_header() {
     lists_offset_ = end + number_bytes;
 }
 
-Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header,
-                       std::span<const Neighbor> first_lists, const Checkpoint* earlier,
-                       const std::string& model)
-    : header_(std::move(header)) {
-    write(path, model, [&](const Appender& append) {
-        append(std::as_bytes(first_lists));
-        for (const WorkItem& item : std::span(header_.work).subspan(first_lists.empty() ? 0 : 1)) {
-            if (!item.has_lists) continue;
-            earlier->read_lists(item.queries,
-                                [&](std::span<const Neighbor> piece) { append(std::as_bytes(piece)); });
-        }
-    });
+Checkpoint::Checkpoint(const FileName& name) : path_(name.path), file_(std::make_unique<InputFile>(path_)) {
+    if (file_->stamp().inode != name.inode) throw_replaced(path_);
+    read_header();
 }
 
-Checkpoint::Checkpoint(const std::string& path, CheckpointHeader header, std::span<const int64_t> parents,
-                       const std::string& model)
-    : header_(std::move(header)) {
-    header_.parents = std::ssize(parents);
-    write(path, model, [&](const Appender& append) { append(std::as_bytes(parents)); });
+void CheckedBytes::append(CheckedBytes next) {
+    crc = static_cast<uint32_t>(crc32_combine(crc, next.crc, next.bytes));
+    bytes += next.bytes;
 }
 
-void Checkpoint::write(const std::string& path, const std::string& model,
-                       const std::function<void(const Appender&)>& append_all) {
-    PartialFile file(path, {.overwrite = true, .model = model});
-    const std::string start = encode_header(header_);
-    file.write(0, start.data(), std::ssize(start));
-    lists_offset_ = std::ssize(start);
+CheckedBytes write_checked(const WritableFile& file, int64_t offset, std::span<const std::byte> bytes) {
+    CheckedBytes done;
+    while (done.bytes < std::ssize(bytes)) {
+        const std::span piece = bytes.subspan(done.bytes, std::min(mebibyte, std::ssize(bytes) - done.bytes));
+        file.write(offset + done.bytes, piece.data(), std::ssize(piece));
+        done = {done.bytes + std::ssize(piece), crc32_of(piece, done.crc)};
+        // The disk works while the rest is summed and copied.
+        if (done.bytes % (64 * mebibyte) == 0) file.start_flush();
+    }
+    return done;
+}
 
-    int64_t offset = lists_offset_;
-    uint32_t crc = 0;
-    append_all([&](std::span<const std::byte> all) {
-        for (int64_t begin = 0; begin < std::ssize(all); begin += mebibyte) {
-            const std::span bytes = all.subspan(begin, std::min(mebibyte, std::ssize(all) - begin));
-            crc = crc32_of(bytes, crc);
-            file.write(offset, bytes.data(), std::ssize(bytes));
-            offset += std::ssize(bytes);
-            // The disk works while the rest is summed and copied.
-            if (offset / (64 * mebibyte) != (offset - std::ssize(bytes)) / (64 * mebibyte))
-                file.start_flush();
-        }
-    });
-    const int64_t checksum = crc;
-    file.write(offset, &checksum, number_bytes);
+CheckpointDraft::CheckpointDraft(std::string path, CheckpointHeader header, const std::string& model)
+    : made_(new Checkpoint), file_(path, {.overwrite = true, .model = model}) {
+    const std::string start = encode_header(header);
+    file_.write(0, start.data(), std::ssize(start));
+    made_->header_ = std::move(header);
+    made_->lists_offset_ = std::ssize(start);
+    made_->path_ = std::move(path);
+}
+
+std::unique_ptr<Checkpoint> CheckpointDraft::finish(CheckedBytes written, const Checkpoint* earlier) {
+    const std::vector<WorkItem>& work = made_->header_.work;
+    for (size_t item = written.bytes > 0 ? 1 : 0; item < work.size(); ++item) {
+        if (!work[item].has_lists) continue;
+        earlier->read_lists(work[item].queries, [&](std::span<const Neighbor> piece) {
+            written.append(write_checked(file_, offset() + written.bytes, std::as_bytes(piece)));
+        });
+    }
+    const int64_t checksum = written.crc;
+    file_.write(offset() + written.bytes, &checksum, number_bytes);
     // Before the rename, which proves that it is ours. Afterwards another job's could be at the path.
-    file_ = std::make_unique<InputFile>(file.path());
-    file.commit(PartialFile::OnFailure::remove);
+    made_->file_ = std::make_unique<InputFile>(file_.path());
+    file_.commit(PartialFile::OnFailure::remove);
+    return std::move(made_);
 }
 
 void Checkpoint::read_lists(RowRange queries, const PieceUser& use) const {

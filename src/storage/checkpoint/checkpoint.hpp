@@ -10,7 +10,7 @@
 #include "core/answer_store.hpp"
 #include "core/checkpoint_store.hpp"
 #include "core/error.hpp"
-#include "storage/file/file.hpp"
+#include "storage/file/partial_file.hpp"
 #include "storage/result/result_writer.hpp"
 
 namespace knn {
@@ -64,15 +64,11 @@ public:
     /// Reads the whole file once. Throws InputError if it is damaged, or of an unknown format.
     explicit Checkpoint(const std::string& path);
 
-    /// Writes a new one by fsync and rename; a failure leaves what was at `path`. `first_lists`, unless
-    /// empty, are those of the first item, and `earlier` has those of the others. It gets the permissions of
-    /// the file `model`.
-    Checkpoint(const std::string& path, CheckpointHeader header, std::span<const Neighbor> first_lists,
-               const Checkpoint* earlier, const std::string& model = {});
-    /// The same, for a header with a front.
-    Checkpoint(const std::string& path, CheckpointHeader header, std::span<const int64_t> parents,
-               const std::string& model);
+    /// For the other processes of a job, once one has read or written it. Throws Error if it has been
+    /// replaced.
+    explicit Checkpoint(const FileName& name);
 
+    [[nodiscard]] FileName file_name() const { return {absolute_path(path_), file_->stamp().inode}; }
     [[nodiscard]] const CheckpointHeader& header() const { return header_; }
 
     // As in CheckpointStore.
@@ -82,20 +78,49 @@ public:
     void read_parents(int64_t first, std::span<int64_t> parents) const;
 
 private:
+    friend class CheckpointDraft;
     using PieceUser = std::function<void(std::span<const Neighbor>)>;
 
-    using Appender = std::function<void(std::span<const std::byte>)>;
-
-    /// `append_all` passes what follows the header to its argument.
-    void write(const std::string& path, const std::string& model,
-               const std::function<void(const Appender&)>& append_all);
+    Checkpoint() = default;
     void read_header();
     /// Passes the lists of `queries`, which lie within one item, in pieces that may cut a list.
     void read_lists(RowRange queries, const PieceUser& use) const;
 
     CheckpointHeader header_;
     int64_t lists_offset_ = 0;
+    std::string path_;
     std::unique_ptr<InputFile> file_;
+};
+
+/// Bytes that follow a checkpoint's header.
+struct CheckedBytes {
+    int64_t bytes = 0;
+    uint32_t crc = 0;
+
+    /// Those that come next.
+    void append(CheckedBytes next);
+};
+
+/// Any process may write some of a draft's.
+CheckedBytes write_checked(const WritableFile& file, int64_t offset, std::span<const std::byte> bytes);
+
+/// A new checkpoint, until it replaces the one at its path by fsync and rename. A failure leaves that one.
+class CheckpointDraft {
+public:
+    /// It gets the permissions of the file `model`.
+    CheckpointDraft(std::string path, CheckpointHeader header, const std::string& model);
+
+    [[nodiscard]] const WritableFile& file() const { return file_; }
+    /// Where the lists or the parents go.
+    [[nodiscard]] int64_t offset() const { return made_->lists_offset_; }
+
+    /// `written` are the parents or, unless empty, the lists of the first item. `earlier` has those of the
+    /// others.
+    std::unique_ptr<Checkpoint> finish(CheckedBytes written, const Checkpoint* earlier);
+
+private:
+    std::unique_ptr<Checkpoint> made_;
+    PartialFile file_;
 };
 
 }  // namespace knn

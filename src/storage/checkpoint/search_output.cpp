@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "core/units.hpp"
 #include "storage/checkpoint/fingerprint.hpp"
@@ -159,7 +160,7 @@ void SearchOutput::begin(const std::string& change) {
     remove_checkpoint();
     file_->keep(false);
     file_->start_afresh();
-    writer_.emplace(std::move(file_), header_);
+    writer_.emplace(std::exchange(file_, nullptr), header_);
 }
 
 void SearchOutput::try_to_resume(const std::function<void()>& step) {
@@ -202,61 +203,22 @@ Front SearchOutput::front() const {
     return checkpoint_ ? checkpoint_->header().front.value_or(Front()) : Front();
 }
 
-void SearchOutput::write(RowRange queries, std::span<const Neighbor> lists, int threads) {
-    writer_->write(queries, lists, threads);
+std::unique_ptr<CheckpointDraft> SearchOutput::draft(CheckpointHeader progress) {
+    progress.fingerprint = header_.fingerprint;
+    progress.k = header_.question.k;
+    progress.partial = writer_->flush();
+    progress.inputs = inputs_;
+    return std::make_unique<CheckpointDraft>(checkpoint_path(out_), std::move(progress), partial_path(out_));
 }
 
-void SearchOutput::merge_stored(RowRange queries, std::span<Neighbor> lists) const {
-    checkpoint_->merge_stored(queries, lists);
-}
-
-void SearchOutput::read_limits(RowRange queries, std::span<Neighbor> limits) const {
-    checkpoint_->read_limits(queries, limits);
-}
-
-void SearchOutput::save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) {
-    CheckpointHeader header{
-        header_.fingerprint, header_.question.k, writer_->flush(), {work.begin(), work.end()}, inputs_};
-    replace_checkpoint([&](const std::string& path) {
-        return std::make_unique<Checkpoint>(path, std::move(header), first_lists, checkpoint_.get(),
-                                            partial_path(out_));
-    });
-}
-
-void SearchOutput::save(const Front& front, std::span<const int64_t> parents) {
-    CheckpointHeader header{header_.fingerprint, header_.question.k, writer_->flush(), {}, inputs_, front};
-    replace_checkpoint([&](const std::string& path) {
-        return std::make_unique<Checkpoint>(path, std::move(header), parents, partial_path(out_));
-    });
-}
-
-void SearchOutput::replace_checkpoint(
-    const std::function<std::unique_ptr<Checkpoint>(const std::string&)>& write) {
-    const std::string path = checkpoint_path(out_);
+void SearchOutput::save(CheckpointDraft& draft, CheckedBytes written) {
     try {
-        checkpoint_ = write(path);
+        checkpoint_ = draft.finish(written, checkpoint_.get());
     } catch (...) {
-        writer_->keep(is_file(path));
+        writer_->keep(is_file(checkpoint_path(out_)));
         throw;
     }
     writer_->keep(true);
-}
-
-void SearchOutput::write_numbers(int64_t first, std::span<const int64_t> numbers, int threads) {
-    writer_->write_numbers(first, numbers, threads);
-}
-
-void SearchOutput::read_numbers(int64_t first, std::span<int64_t> numbers) const {
-    writer_->read_numbers(first, numbers);
-}
-
-void SearchOutput::write_entries(int64_t first, std::span<const int64_t> rows,
-                                 std::span<const double> distances, int threads) {
-    writer_->write_entries(first, rows, distances, threads);
-}
-
-void SearchOutput::read_parents(std::span<int64_t> parents) const {
-    checkpoint_->read_parents(0, parents);
 }
 
 void SearchOutput::check_room(int64_t entries, bool about) const {
@@ -288,8 +250,8 @@ void SearchOutput::make_room(const Front& front) {
     }
 }
 
-void SearchOutput::commit(const InputDigests& digests, int threads, Skipped skipped) {
-    writer_->commit(digests, threads, skipped);
+void SearchOutput::commit(const InputDigests& digests, Skipped skipped, uint64_t stored) {
+    writer_->commit(digests, 1, skipped, stored);
     // NFS cannot remove a file that is open.
     checkpoint_.reset();
     remove_checkpoint();

@@ -19,9 +19,9 @@ struct OutputOptions {
     std::function<void()> poll;
 };
 
-/// OUT, OUT.partial and OUT.checkpoint of one search, in one process, and the rules for which of them may be
-/// replaced. The two work files outlive it if, and only if, there is a checkpoint.
-class SearchOutput final : public ResultSink, public CheckpointStore, public AnswerStore {
+/// OUT, OUT.partial and OUT.checkpoint of one search, in the process that owns them, and the rules for which
+/// of them may be replaced. The two work files outlive it if, and only if, there is a checkpoint.
+class SearchOutput {
 public:
     /// `header` has a fingerprint, and `inputs` is as in output_path.hpp.
     SearchOutput(std::string out, ResultHeader header, OutputOptions options,
@@ -48,30 +48,28 @@ public:
     /// The same for a loop over blocks.
     [[nodiscard]] Front front() const;
 
-    /// For the next save().
+    /// From begin() on, except in a dry run.
+    [[nodiscard]] ResultWriter& writer() { return *writer_; }
+    /// The latest, or null.
+    [[nodiscard]] const Checkpoint* checkpoint() const { return checkpoint_.get(); }
+
+    /// For the next checkpoint.
     void set_inputs(InputRecord inputs) { inputs_ = std::move(inputs); }
+    /// Begins one, once the writer has the tally of all that is finished. `progress` has only its work, or
+    /// its front and its parents.
+    [[nodiscard]] std::unique_ptr<CheckpointDraft> draft(CheckpointHeader progress);
+    /// As CheckpointDraft::finish().
+    void save(CheckpointDraft& draft, CheckedBytes written);
 
-    void write(RowRange queries, std::span<const Neighbor> lists, int threads) override;
-    void merge_stored(RowRange queries, std::span<Neighbor> lists) const override;
-    void read_limits(RowRange queries, std::span<Neighbor> limits) const override;
-    void save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) override;
-
-    void write_numbers(int64_t first, std::span<const int64_t> numbers, int threads) override;
-    void read_numbers(int64_t first, std::span<int64_t> numbers) const override;
-    void write_entries(int64_t first, std::span<const int64_t> rows, std::span<const double> distances,
-                       int threads) override;
-    void make_room(const Front& front) override;
-    void save(const Front& front, std::span<const int64_t> parents) override;
-    void read_parents(std::span<int64_t> parents) const override;
+    /// As in AnswerStore.
+    void make_room(const Front& front);
 
     /// Throws Error unless the disk has room for a result whose lists have so many entries. `about` says that
     /// their number is an estimate.
     void check_room(int64_t entries, bool about) const;
 
-    [[nodiscard]] int64_t bytes_written() const { return writer_->bytes_written(); }
-
-    /// Renames the result to OUT, and then removes the checkpoint.
-    void commit(const InputDigests& digests, int threads, Skipped skipped = {});
+    /// As ResultWriter::commit(), and then removes the checkpoint.
+    void commit(const InputDigests& digests, Skipped skipped, uint64_t stored);
     /// With what only the search could tell: its entries, and what it skipped.
     [[nodiscard]] const ResultHeader& committed_header() const { return writer_->header(); }
 
@@ -79,8 +77,6 @@ private:
     /// Runs a step that may find that the checkpoint cannot be continued.
     void try_to_resume(const std::function<void()>& step);
     void open_checkpoint();
-    /// `write` makes the new one.
-    void replace_checkpoint(const std::function<std::unique_ptr<Checkpoint>(const std::string& path)>& write);
     void remove_checkpoint() const;
 
     std::string out_;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/rows.hpp"
-#include "storage/file/file.hpp"
+#include "core/spill_file.hpp"
 
 namespace knn {
 
@@ -17,7 +17,8 @@ class ByteStore {
 public:
     /// Once they take more than `memory_bytes`, they go to a nameless file in `folder`.
     ByteStore(int64_t memory_bytes, std::string folder)
-        : memory_bytes_(memory_bytes), folder_(std::move(folder)) {}
+        : memory_bytes_(memory_bytes),
+          file_(std::move(folder), "Make room, or write the output elsewhere.") {}
 
     [[nodiscard]] int64_t size() const { return size_; }
     void append(std::span<const std::byte> bytes);
@@ -35,15 +36,12 @@ private:
         int64_t to;
     };
 
-    void write(std::span<const std::byte> bytes) const;
     void gather_from_file(std::vector<Request> requests, std::span<std::byte> out) const;
-    [[noreturn]] void fail(int cause) const;
 
     int64_t memory_bytes_;
-    std::string folder_;
     int64_t size_ = 0;
     std::vector<std::byte> memory_;
-    Descriptor file_;
+    SpillFile file_;
 };
 
 }  // namespace knn

@@ -44,7 +44,7 @@ bool lock_file(const Descriptor& file, std::chrono::milliseconds patience) {
 }  // namespace
 
 PartialFile::PartialFile(std::string out, Options options)
-    : out_(std::move(out)), path_(partial_path(out_)), options_(std::move(options)) {
+    : WritableFile(partial_path(out)), out_(std::move(out)), options_(std::move(options)) {
     if (options_.model.empty()) options_.model = out_;
     open();
     if (!options_.takes_over) start_afresh();
@@ -94,20 +94,6 @@ PartialFile::~PartialFile() {
     if (!keep_ && is_at_path()) ::unlink(path_.c_str());
 }
 
-bool PartialFile::is_at_path() const {
-    struct stat held {};
-    struct stat named {};
-    return ::fstat(descriptor_.number(), &held) == 0 && ::lstat(path_.c_str(), &named) == 0 &&
-           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
-}
-
-void PartialFile::fail(int cause) const {
-    const bool is_full = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
-    throw Error(fmt::format("Cannot write {}: {}. {}", path_, system_reason(cause),
-                            is_full ? "Make room on the disk or in the quota, or write elsewhere."
-                                    : "Check the folder, or write elsewhere."));
-}
-
 void PartialFile::truncate(int64_t bytes) const {
     if (::ftruncate(descriptor_.number(), bytes) != 0) fail(errno);
 }
@@ -119,32 +105,6 @@ void PartialFile::reserve() {
     while (::fallocate(descriptor_.number(), 0, 0, status.st_size) != 0) {
         if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail(errno);
         if (errno != EINTR) return;
-    }
-}
-
-void PartialFile::write(int64_t offset, const void* data, int64_t bytes) const {
-    for (int64_t done = 0; done < bytes;) {
-        const ssize_t count = ::pwrite(descriptor_.number(), static_cast<const char*>(data) + done,
-                                       bytes - done, offset + done);
-        if (count > 0) {
-            done += count;
-        } else if (count == 0 || errno != EINTR) {
-            fail(count == 0 ? ENOSPC : errno);
-        }
-    }
-}
-
-void PartialFile::start_flush() const {
-    ::sync_file_range(descriptor_.number(), 0, 0, SYNC_FILE_RANGE_WRITE);
-}
-
-void PartialFile::flush() const {
-    if (::fsync(descriptor_.number()) != 0 && errno != EINVAL) fail(errno);
-    if (!is_at_path()) {
-        throw Error(
-            fmt::format("{} was removed or replaced while it was being written, perhaps by another job with "
-                        "the same output. If there is none, run again.",
-                        path_));
     }
 }
 

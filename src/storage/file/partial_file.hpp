@@ -5,7 +5,7 @@
 #include <chrono>
 #include <string>
 
-#include "storage/file/file.hpp"
+#include "storage/file/writable_file.hpp"
 
 namespace knn {
 
@@ -14,7 +14,7 @@ namespace knn {
 ///
 /// No lock is certain on a cluster's file system. So a writer that starts afresh takes a new file, and never
 /// writes into one that another may hold. That other then finds its file gone from the path, and fails.
-class PartialFile {
+class PartialFile final : public WritableFile {
 public:
     /// What becomes of a whole file that cannot be renamed.
     enum class OnFailure { keep, remove };
@@ -33,9 +33,8 @@ public:
     PartialFile(std::string out, Options options);
     PartialFile(const PartialFile&) = delete;
     PartialFile& operator=(const PartialFile&) = delete;
-    ~PartialFile();
+    ~PartialFile() override;
 
-    [[nodiscard]] const std::string& path() const { return path_; }
     /// Replaces what an earlier process left by an empty file.
     void start_afresh();
 
@@ -45,12 +44,6 @@ public:
     void truncate(int64_t bytes) const;
     /// Claims disk space for the file's whole length, where the file system can.
     void reserve();
-    /// Several threads may call it at once.
-    void write(int64_t offset, const void* data, int64_t bytes) const;
-    /// Starts to write what is dirty to disk, so that commit() has little to wait for.
-    void start_flush() const;
-    /// Waits until all is on disk. Throws Error if the file is no longer at its path.
-    void flush() const;
     /// Flushes, and renames to OUT.
     void commit(OnFailure on_failure = OnFailure::keep);
 
@@ -58,13 +51,9 @@ private:
     void open();
     /// With `more` permissions besides.
     void copy_permissions(mode_t more) const;
-    [[noreturn]] void fail(int cause) const;
-    [[nodiscard]] bool is_at_path() const;
 
     std::string out_;
-    std::string path_;
     Options options_;
-    Descriptor descriptor_;
     bool is_new_ = false;
     bool keep_ = false;
 };

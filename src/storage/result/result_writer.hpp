@@ -5,8 +5,7 @@
 #include <span>
 #include <string>
 
-#include "core/result_sink.hpp"
-#include "storage/result/result_header.hpp"
+#include "storage/result/array_writer.hpp"
 
 namespace knn {
 
@@ -25,61 +24,40 @@ struct WriterState {
     std::string frame;
 };
 
-/// Some values of one of ResultHeader::arrays(), counted row after row.
-struct ArrayPart {
-    size_t array = 0;
-    RowRange values;
-};
-
-/// Writes a result, in one process. Until commit() it is OUT.partial, which is locked against a second
+/// Makes a result. Until commit() it is OUT.partial, which is locked against a second
 /// search, lacks HDF5's signature so that nothing takes it for a result, and is removed by the destructor
 /// unless kept. Equal headers and values give equal bytes.
-class ResultWriter final : public ResultSink {
+class ResultWriter final : public ArrayWriter {
 public:
     /// Runs check_output_path() and check_free_space() (output_path.hpp), then reserves the whole file.
     ResultWriter(const std::string& out, const ResultHeader& header, bool overwrite,
                  std::span<const std::string> inputs);
     /// For a caller that has made the checks.
-    ResultWriter(std::shared_ptr<PartialFile> file, ResultHeader header);
+    ResultWriter(const std::shared_ptr<PartialFile>& file, ResultHeader header);
     /// Carries on from what flush() returned when `finished` had been written. It reads those values
     /// back, calling `poll` (if any) between pieces, and throws InputError unless they are intact.
-    ResultWriter(std::shared_ptr<PartialFile> file, ResultHeader header, WriterState state,
+    ResultWriter(const std::shared_ptr<PartialFile>& file, ResultHeader header, WriterState state,
                  std::span<const ArrayPart> finished, const std::function<void()>& poll);
     ~ResultWriter() override;
-
-    void write(RowRange queries, std::span<const Neighbor> lists, int threads) override;
-
-    // As in AnswerStore.
-    void write_numbers(int64_t first, std::span<const int64_t> numbers, int threads);
-    void read_numbers(int64_t first, std::span<int64_t> numbers) const;
-    void write_entries(int64_t first, std::span<const int64_t> rows, std::span<const double> distances,
-                       int threads);
 
     /// For Aim::pairs: adds /neighbors and /distances, of so many entries, and reserves their room.
     void add_lists(int64_t entries);
 
-    [[nodiscard]] const ResultHeader& header() const { return header_; }
-    /// Of the arrays, by this writer.
-    [[nodiscard]] int64_t bytes_written() const { return bytes_written_; }
+    /// Counts what another writer has handed over as written.
+    void add(Tally tally);
 
-    /// Waits until all that has been written is on disk.
-    const WriterState& flush();
+    /// Waits until all that it has written is on disk.
+    [[nodiscard]] WriterState flush() const;
     /// Whether OUT.partial outlives the writer.
     void keep(bool is_kept);
 
     /// Flushes the file to disk, reads the values back, and renames it to OUT if they are those that were
-    /// written. Every one must have been written once.
-    void commit(const InputDigests& digests = {}, int threads = 1, Skipped skipped = {});
+    /// written. Every one must have been written once. `stored` spares the reading: it is the sum of what
+    /// read_back() returned for all parts.
+    void commit(const InputDigests& digests = {}, int threads = 1, Skipped skipped = {},
+                std::optional<uint64_t> stored = {});
 
 private:
-    /// `value_at` counts from the start of the part.
-    template <typename ValueAt>
-    void write_part(ArrayPart part, int threads, const ValueAt& value_at);
-    /// The checksum of these values, as the file holds them. Empty if it is too short.
-    [[nodiscard]] std::optional<uint64_t> stored_sum(std::span<const ArrayPart> parts, int threads,
-                                                     const std::function<void()>& poll) const;
-    /// The last of every so many entries is stored.
-    [[nodiscard]] int64_t kept_step() const { return header_.goal.kth_only ? header_.question.k : 1; }
     /// Of all arrays.
     [[nodiscard]] int64_t values() const;
     /// The file's bytes before, between and after them.
@@ -89,13 +67,9 @@ private:
     /// Makes it an HDF5 file again.
     void restore_frame();
 
-    ResultHeader header_;
-    std::vector<ResultArray> arrays_;
-    std::shared_ptr<PartialFile> file_;
-    WriterState state_;
-    /// Earlier processes' included.
-    int64_t values_written_ = 0;
-    int64_t bytes_written_ = 0;
+    std::shared_ptr<PartialFile> partial_;
+    /// As in WriterState.
+    std::string frame_;
 };
 
 }  // namespace knn
