@@ -125,7 +125,7 @@ std::optional<BlockPlan> plan_buckets(const Group& group, const Backend& backend
     plan->chunk_rows = overrides.chunk_rows;
     plan->most_entries = std::min(group.reduce(Reduction::min, plan->most_entries), most_held_entries);
     const int64_t entries = job.goal.aim == Aim::nearest ? shape.question.k : std::ssize(job.goal.radii) + 1;
-    const int64_t page_rows = sizes.batch_rows(job.train.columns() * bytes_of<double>, entries);
+    const int64_t page_rows = sizes.page_rows(job.train.columns(), entries);
     plan->most_block_rows =
         group.reduce(Reduction::min, std::min({plan->most_block_rows, page_rows * group.size(),
                                                overrides.batch_rows.value_or(INT64_MAX)}));

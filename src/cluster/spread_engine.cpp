@@ -9,7 +9,6 @@
 #include "cluster/buckets/components.hpp"
 #include "cluster/journey.hpp"
 #include "cluster/placement.hpp"
-#include "core/buffer.hpp"
 
 namespace knn {
 namespace {
@@ -157,7 +156,7 @@ void SpreadEngine::answer_by_buckets(const Task& task, const Caller& caller) {
     if (tour_) return agree([&] { tour_->hand_out(task, task.range, caller.statistics); });
 
     const BucketSizes& sizes = buckets_->sizes();
-    const int64_t page_rows = sizes.batch_rows(columns_ * bytes_of<double>, answer_entries(task));
+    const int64_t page_rows = sizes.page_rows(columns_, answer_entries(task));
     const int64_t pages =
         expected_.empty() ? group_.reduce(Reduction::max, divide_up(task.range.size(), page_rows)) : 1;
     for (int64_t first = 0; first < pages;) {

@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "core/buffer.hpp"
 #include "core/parallel.hpp"
 
 namespace knn {
@@ -114,6 +113,17 @@ void Buckets::choose_cuts(const std::function<void()>& poll) {
         },
         [] {});
     atlas_->cut(group().all_gather_joined(std::span<const double>(own)));
+}
+
+std::span<Neighbor> Buckets::room(int64_t entries) {
+    if (entries > room_entries_) {
+        room_ = {};
+        room_entries_ = 0;
+        // The next batch may be a little larger.
+        room_ = AlignedArray<Neighbor>(entries + entries / 8);
+        room_entries_ = entries + entries / 8;
+    }
+    return {room_.data(), static_cast<size_t>(entries)};
 }
 
 void Buckets::in_slices(int64_t count, const std::function<void(RowRange, int64_t)>& use) {

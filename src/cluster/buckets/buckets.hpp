@@ -3,6 +3,7 @@
 #include "cluster/buckets/atlas.hpp"
 #include "cluster/buckets/crowd.hpp"
 #include "cluster/buckets/sizes.hpp"
+#include "core/buffer.hpp"
 #include "index/own_rows.hpp"
 
 namespace knn {
@@ -61,6 +62,8 @@ public:
     [[nodiscard]] Crowd::Kind common_kind(ElementType type, bool has_rows, bool has_groups) const;
     /// Collective. Runs work that is not, and may fail on some ranks only.
     void agree(const std::function<void()>& work) const { depot_.agree(work); }
+    /// For the entries of a batch or a page, until the next call. They are not initialised.
+    std::span<Neighbor> room(int64_t entries);
     /// For work that starts OpenMP's threads.
     void on_own_thread(const std::function<void()>& work) { held_.on_own_thread(work); }
 
@@ -96,6 +99,9 @@ private:
     int64_t all_rows_ = 0;
     int64_t own_rows_ = 0;
     int64_t skipped_rows_ = 0;
+
+    AlignedArray<Neighbor> room_;
+    int64_t room_entries_ = 0;
 
     std::optional<int64_t> open_bucket_;
     std::optional<Crowd> open_rows_;

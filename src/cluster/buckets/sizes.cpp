@@ -18,12 +18,20 @@ constexpr int64_t most_bucket_rows = int64_t{1} << 30;
 constexpr int64_t most_paged_queries = int64_t{1} << 22;
 /// With less, the parcels of a tour would be too small to be worth a read.
 constexpr int64_t work_bytes_a_page = 2 * kibibyte;
+constexpr int64_t page_bytes_a_thread = 12 * mebibyte;
+constexpr int64_t page_bytes_a_row = 12;
 
 /// A row itself, its number, its group twice, and for components its set twice.
 int64_t bucket_row_bytes(const Shape& shape) {
     return shape.columns * element_bytes(shape.train_type) + bytes_of<int64_t> +
            (shape.question.grouping != Grouping::any ? 3 * bytes_of<int64_t> : 0) +
            (shape.aim == Aim::components ? 2 * bytes_of<int64_t> : 0);
+}
+
+int64_t queries_within(int64_t bytes, int64_t row_bytes, int64_t entries) {
+    constexpr int64_t beside_row_bytes = 48;
+    return std::clamp<int64_t>(bytes / (2 * row_bytes + beside_row_bytes + entries * bytes_of<Neighbor>), 1,
+                               most_paged_queries);
 }
 
 }  // namespace
@@ -33,9 +41,11 @@ std::optional<Bucketing> forced_bucketing() {
 }
 
 int64_t BucketSizes::batch_rows(int64_t row_bytes, int64_t entries) const {
-    constexpr int64_t beside_row_bytes = 48;
-    return std::clamp<int64_t>(work_bytes / (2 * row_bytes + beside_row_bytes + entries * bytes_of<Neighbor>),
-                               1, most_paged_queries);
+    return queries_within(work_bytes, row_bytes, entries);
+}
+
+int64_t BucketSizes::page_rows(int64_t columns, int64_t entries) const {
+    return queries_within(page_bytes, columns * bytes_of<double>, entries);
 }
 
 int64_t BucketSizes::tour_pages(int ranks) const {
@@ -79,6 +89,13 @@ std::optional<BucketSizes> size_buckets(const Group& group, const Backend& backe
     const int64_t bucket_bytes =
         std::min(too_few_bytes + 1 + budget.memory_bytes / 8, budget.memory_bytes / 2);
     sizes.held.memory_bytes = bucket_bytes - bucket_rows * row_bytes;
+    // Small pages go through memory that the allocator has at hand, which costs far less than fresh memory.
+    // But the fewer queries a tree gets at once, the fewer find their leaves in a cache.
+    const int64_t quick_bytes =
+        budget.device_bytes > 0 || sizes.buckets_a_rank > 1
+            ? sizes.work_bytes
+            : std::max(budget.threads * page_bytes_a_thread, bucket_rows * page_bytes_a_row);
+    sizes.page_bytes = std::min(sizes.work_bytes, group.reduce(Reduction::max, quick_bytes));
     sizes.mail_bytes = spills_all ? 0 : budget.memory_bytes - bucket_bytes - 2 * sizes.work_bytes;
     return sizes;
 }

@@ -29,9 +29,13 @@ struct BucketSizes {
     int64_t buckets_a_rank = 1;
     /// For a batch of queries and its answers, and as much again for sorting them.
     int64_t work_bytes = 0;
+    /// Of that, for a page.
+    int64_t page_bytes = 0;
 
-    /// The queries of a batch or of a page, where each has a row and so many entries.
+    /// The queries of a batch, where each has a row and so many entries.
     [[nodiscard]] int64_t batch_rows(int64_t row_bytes, int64_t entries) const;
+    /// The same for a page, whatever the rows' type.
+    [[nodiscard]] int64_t page_rows(int64_t columns, int64_t entries) const;
     /// The most pages of a rank that one tour should take.
     [[nodiscard]] int64_t tour_pages(int ranks) const;
 };

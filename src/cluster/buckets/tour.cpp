@@ -26,9 +26,8 @@ int64_t answer_entries(const Task& task) {
 }
 
 std::span<const Neighbor> Tour::Found::of(int64_t index) const {
-    if (!offsets.empty())
-        return std::span(entries).subspan(offsets[index], offsets[index + 1] - offsets[index]);
-    const std::span list = std::span(entries).subspan(index * width, width);
+    if (!offsets.empty()) return entries.subspan(offsets[index], offsets[index + 1] - offsets[index]);
+    const std::span<const Neighbor> list = entries.subspan(index * width, width);
     return list.empty() || list.back() != no_neighbor()
                ? list
                : std::span(list.begin(), std::ranges::find(list, no_neighbor()));
@@ -91,7 +90,8 @@ void Tour::answer(Mail& queries, Mail* visitors, const Caller& caller) {
                 table.append(batch.described(), {});
                 for (const RowRange part : rows.size() > 0 ? fitting_parts(table, caller)
                                                            : std::vector{RowRange{0, batch.size()}}) {
-                    post(batch, part, rows.size() > 0 ? search(rows, batch, table, part, caller) : Found(),
+                    post(rows, batch, part,
+                         rows.size() > 0 ? search(rows, batch, table, part, caller) : Found(),
                          queries.own_bin(bucket), visitors);
                 }
             }
@@ -141,20 +141,18 @@ Tour::Found Tour::search(const Crowd& rows, const Crowd& batch, const Table& que
             limits.push_back({batch.note(i), no_neighbor().row});
         task.limits = limits;
         found.width = question_.k;
-        found.entries.resize(part.size() * found.width);
+        found.entries = buckets_.room(part.size() * found.width);
         task.deliver = [&](RowRange some, std::span<const Neighbor> lists) {
             std::ranges::copy(lists, found.entries.begin() + (some.begin - part.begin) * found.width);
         };
         buckets_.answer(task, caller, share_done_);
-        buckets_.in_slices(std::ssize(found.entries), [&](RowRange slice, int64_t /*bytes*/) {
-            for (Neighbor& entry : std::span(found.entries).subspan(slice.begin, slice.size()))
-                entry.row = entry.row == no_neighbor().row ? entry.row : rows.id(entry.row);
-        });
     } else if (collector_->aim == Aim::counts) {
         found.width = std::ssize(collector_->keys);
         const std::vector<int64_t> counts = count(queries, part, caller);
-        found.entries.reserve(counts.size());
-        for (const int64_t count : counts) found.entries.push_back({0, count});
+        found.entries = buckets_.room(std::ssize(counts));
+        std::ranges::transform(counts, found.entries.begin(), [](int64_t count) {
+            return Neighbor{0, count};
+        });
     } else {
         PairStore store(part.size(), most_entries_, page_);
         Collector listing = *collector_;
@@ -165,7 +163,7 @@ Tour::Found Tour::search(const Crowd& rows, const Crowd& batch, const Table& que
         buckets_.answer(task, caller, share_done_);
         buckets_.on_own_thread([&] {
             found.offsets = store.finish(
-                {}, listing.threads, [&](int64_t entries) { found.entries.resize(entries); },
+                {}, listing.threads, [&](int64_t entries) { found.entries = buckets_.room(entries); },
                 [&](int64_t first, std::span<const Neighbor> entries) {
                     std::ranges::copy(entries, found.entries.begin() + first);
                 });
@@ -174,7 +172,8 @@ Tour::Found Tour::search(const Crowd& rows, const Crowd& batch, const Table& que
     return found;
 }
 
-void Tour::post(const Crowd& batch, RowRange part, const Found& found, int64_t bucket, Mail* visitors) {
+void Tour::post(const Crowd& rows, const Crowd& batch, RowRange part, const Found& found, int64_t bucket,
+                Mail* visitors) {
     const Atlas& atlas = buckets_.atlas();
     const Neighbor furthest = collector_ ? collector_->limit() : question_.limit();
     buckets_.in_slices(part.size(), [&](RowRange slice, int64_t bytes) {
@@ -187,16 +186,18 @@ void Tour::post(const Crowd& batch, RowRange part, const Found& found, int64_t b
             const int64_t query = part.begin + i;
             const int64_t id = batch.id(query);
             const std::span<const Neighbor> entries = found.of(i);
+            Neighbor limit = furthest;
             if (!entries.empty()) {
                 const Heading heading{id % places_a_bin, std::ssize(entries)};
                 std::byte* letter =
                     answers.letter(id / places_a_bin, bytes_of<Heading> + std::ssize(std::as_bytes(entries)));
                 std::memcpy(letter, &heading, sizeof heading);
-                std::memcpy(letter + sizeof heading, entries.data(), entries.size_bytes());
+                auto* written = reinterpret_cast<Neighbor*>(letter + sizeof heading);
+                for (const Neighbor entry : entries)
+                    *written++ = {entry.key, collector_ ? entry.row : rows.id(entry.row)};
+                if (!collector_ && heading.entries == question_.k) limit = written[-1];
             }
             if (!onward) continue;
-            const Neighbor limit =
-                !collector_ && std::ssize(entries) == question_.k ? entries.back() : furthest;
             atlas.locate(batch.row(query), kind_.type, spot);
             others.clear();
             atlas.list_others(spot, bucket, limit, others);
@@ -222,10 +223,13 @@ void Tour::read(Mail& mail, const EntryUser& use) const {
 
 void Tour::hand_out(const Task& task, RowRange range, Statistics& statistics) {
     const int64_t width = answer_entries(task);
-    std::vector<Neighbor> lists(collector_ ? 0 : range.size() * width, no_neighbor());
+    const std::span<Neighbor> lists = buckets_.room(collector_ ? 0 : range.size() * width);
+    buckets_.in_slices(std::ssize(lists), [&](RowRange slice, int64_t /*bytes*/) {
+        std::ranges::fill(lists.subspan(slice.begin, slice.size()), no_neighbor());
+    });
     const auto add = [&](int64_t place, std::span<const Neighbor> entries, bool is_first) {
         if (!collector_) {
-            const std::span list = std::span(lists).subspan(place * width, width);
+            const std::span list = lists.subspan(place * width, width);
             is_first ? void(std::ranges::copy(entries, list.begin())) : merge_into(list, entries);
         } else if (collector_->aim == Aim::counts) {
             for (int64_t i = 0; i < width; ++i)

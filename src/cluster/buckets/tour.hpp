@@ -32,9 +32,9 @@ private:
     /// Receives a query's entries, by its place in a batch or a page.
     using EntryUser = std::function<void(int64_t place, std::span<const Neighbor>)>;
 
-    /// The answers to some of a batch, one after another.
+    /// The answers to some of a batch, one after another. The nearest rows go by their places in the bucket.
     struct Found {
-        std::vector<Neighbor> entries;
+        std::span<Neighbor> entries;
         /// Empty if every query has `width` entries, perhaps with padding.
         std::vector<int64_t> offsets;
         int64_t width = 0;
@@ -50,7 +50,8 @@ private:
     Found search(const Crowd& rows, const Crowd& batch, const Table& queries, RowRange part,
                  const Caller& caller);
     std::vector<int64_t> count(const Table& queries, RowRange part, const Caller& caller);
-    void post(const Crowd& batch, RowRange part, const Found& found, int64_t bucket, Mail* visitors);
+    void post(const Crowd& rows, const Crowd& batch, RowRange part, const Found& found, int64_t bucket,
+              Mail* visitors);
     void read(Mail& mail, const EntryUser& use) const;
 
     Buckets& buckets_;
