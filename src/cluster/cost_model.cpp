@@ -14,8 +14,8 @@ constexpr double total_read_bytes_per_second = 5e10;
 constexpr double link_bytes_per_second = 5e9;
 constexpr double round_latency_seconds = 1e-3;
 
-/// Up to here a pilot would spare few entries, and devices would wait for nothing.
-constexpr int64_t most_ranks_without_pilot = 8;
+/// In lists of k entries. A scan without limits finds entries that later ones push out again.
+constexpr double unlimited_lists_a_rank = 3;
 /// In lists of k entries, for one query over all ranks. Below this, only an opening's time counts.
 constexpr double few_enough_lists = 9;
 /// An opening spares the network, which other jobs need too, so it may cost this much of the time.
@@ -171,13 +171,13 @@ Rounds choose_opening(const PlanRequest& request, const Plan& plan) {
         return plan.rounds;
     if (request.overrides.pilot)
         return *request.overrides.pilot ? make_opening(plan, 2, 0).rounds : plan.rounds;
-    const int64_t ranks = std::ssize(plan.ranks);
-    if (ranks <= most_ranks_without_pilot) return plan.rounds;
+    const double unlimited_lists = unlimited_lists_a_rank * static_cast<double>(plan.ranks.size());
+    if (unlimited_lists <= few_enough_lists) return plan.rounds;
 
     const double allowance = tolerated_seconds + tolerated_share * estimate_plan(request, plan).seconds();
     const auto even_rows = static_cast<double>(even_part(plan.ranks.back().part, plan.rounds.even, 0).size());
     Rounds best = plan.rounds;
-    std::pair best_score(static_cast<double>(ranks), 0.0);
+    std::pair best_score(unlimited_lists, 0.0);
     for (const double growth : {2, 4, 8, 16, 32}) {
         for (int depth = 0; depth < 8; ++depth) {
             const Opening opening = make_opening(plan, growth, depth);

@@ -82,7 +82,9 @@ Result intercept(const std::string& call, const std::string& name, Arguments... 
     const int cause = errno;
     std::ofstream(fault->control / "trace", std::ios::app) << call + ' ' + name + '\n';
     if (turn == 0 && fault->action == "signal") kill(getpid(), fault->number);
-    if (turn == 0 && (fault->action == "pause" || fault->action == "await")) {
+    // Only the first rank to get there is held back.
+    if (turn == 0 && (fault->action == "pause" || fault->action == "await") &&
+        fs::create_directory(fault->control / "held")) {
         std::ofstream(fault->control / "paused").close();
         while (holds_back()) std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }

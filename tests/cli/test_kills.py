@@ -1,4 +1,4 @@
-"""kill -9 at random moments. KNN_TEST_KILLS sets how many (10), and KNN_TEST_BACKEND the back end."""
+"""kill -9 at random moments. KNN_TEST_KILLS sets how many of each kind (10)."""
 
 import contextlib
 import os
@@ -9,7 +9,8 @@ from collections import Counter
 from pathlib import Path
 
 import h5py
-from program import BACKEND, knn, random_rows, write_rows
+import pytest
+from program import BACKEND, ENVIRONMENT, knn, random_rows, write_rows
 from stopping import started, wait_until, work_files
 
 KILLS = int(os.environ.get("KNN_TEST_KILLS", "10"))
@@ -25,9 +26,11 @@ def any_plan(generator):
     return f"{QUESTION} {options} --checkpoint-seconds {generator.choice([0, 0, 0.002])} --resume"
 
 
-def kill_somewhere(generator):
+def kill_somewhere(generator, bucketings):
     """Returns whether the search was still running. Moments count in file calls, to suit any machine."""
     ranks = generator.choice([None, 1, 2, 3, 4])
+    ENVIRONMENT["KNN_WRITERS"] = generator.choice(["all", "all", "one"])
+    ENVIRONMENT["KNN_BUCKETS"] = generator.choice(bucketings)
     calls, delay, victims = generator.randrange(1, 60), generator.uniform(0, 0.003), generator.random()
     with started(any_plan(generator), ranks=ranks) as run:
 
@@ -49,7 +52,10 @@ def kill_somewhere(generator):
         return run.process.returncode != 0
 
 
-def test_every_kill_is_survived():
+@pytest.mark.parametrize("bucketings", [["off"], ["on", "on", "spilled"]], ids=["parts", "buckets"])
+def test_every_kill_is_survived(bucketings, monkeypatch):
+    for variable in ["KNN_WRITERS", "KNN_BUCKETS"]:
+        monkeypatch.setitem(ENVIRONMENT, variable, "")
     write_rows("train.h5", random_rows(3000, 12, seed=1))
     write_rows("query.h5", random_rows(200, 12, seed=2))
     knn(QUESTION)
@@ -60,7 +66,7 @@ def test_every_kill_is_survived():
     generator, seen = random.Random(1), Counter()
     while seen["kills"] < KILLS:
         assert seen["results"] < 10 * KILLS, "the searches keep finishing before they can be killed"
-        if kill_somewhere(generator):
+        if kill_somewhere(generator, bucketings):
             seen["kills"] += 1
             seen["with a checkpoint"] += "out.h5.checkpoint" in work_files()
         if not out.exists() and "out.h5.checkpoint" in work_files() and h5py.is_hdf5(partial):

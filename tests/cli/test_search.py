@@ -107,7 +107,8 @@ def test_report(tables):
     report = json.loads(Path("report.json").read_text())
     assert sorted(os.listdir()) == ["out.h5", "query.h5", "report.json", "train.h5"]
 
-    names = "knn_mpi_version seconds pairs bytes_exchanged split method filter longest_launch_seconds ranks"
+    names = "knn_mpi_version seconds pairs bytes_exchanged bytes_spilled split method filter ranks"
+    names += " longest_launch_seconds"
     assert set(report) == set(names.split())
     seconds, pairs = report["seconds"], report["pairs"]
     assert set(seconds) == {"total", "setup", "read_wait", "scan", "merge", "write"}
@@ -115,8 +116,8 @@ def test_report(tables):
     assert (pairs["total"], pairs["resumed"], pairs["pruned"]) == (700 * 23, 0, 0)
     assert pairs["reranked"] >= 23 * 5
     assert (report["split"], report["method"]) == ("train", "filter")
-    # Two ranks receive each query, its owner two lists, and rank 0 the lists that it does not own.
-    assert report["bytes_exchanged"] >= 2 * 23 * 9 * 4 + (2 * 23 + 15) * 5 * 16
+    # Two ranks receive each query, and its owner two lists.
+    assert report["bytes_exchanged"] >= 2 * 23 * 9 * 4 + 2 * 23 * 5 * 16
     assert len(report["ranks"]) == 3
     for rank in report["ranks"]:
         assert (rank["backend"], rank["threads"]) == (BACKEND, 2)

@@ -315,11 +315,12 @@ TEST(Plan, DividesQueriesByTheRanksSpeeds) {
     EXPECT_TRUE(plan.ranks[2].part.empty());
 }
 
-TEST(Plan, OpensWithAPilotOnManyRanksOnly) {
+TEST(Plan, OpensWithAPilotUnlessRanksAreVeryFew) {
     const auto rounds = [](size_t ranks) {
         return make_plan(request(4'000'000, 10'000, std::vector(ranks, cpu(gibibyte)), 100)).rounds;
     };
-    EXPECT_FALSE(rounds(4).has_pilot());
+    EXPECT_FALSE(rounds(2).has_pilot());
+    EXPECT_TRUE(rounds(8).has_pilot());
     const Rounds many = rounds(64);
     ASSERT_TRUE(many.has_pilot());
     const RowRange part{1000, 63'500};

@@ -31,6 +31,20 @@ protected:
         }
     }
 
+    /// As two ranks write it.
+    template <typename Value>
+    std::unique_ptr<Checkpoint> write(const CheckpointHeader& header, const std::vector<Value>& values,
+                                      const Checkpoint* earlier = nullptr) {
+        const std::span bytes = std::as_bytes(std::span(values));
+        const int64_t cut = std::ssize(bytes) / 3;
+        CheckpointDraft draft(path, header, "");
+        const CheckedBytes later =
+            write_checked(WritableFile(draft.file().name()), draft.offset() + cut, bytes.subspan(cut));
+        CheckedBytes all = write_checked(draft.file(), draft.offset(), bytes.first(cut));
+        all.append(later);
+        return draft.finish(all, earlier);
+    }
+
     void expect_any_damage_is_noticed() const {
         const std::string whole = content();
         ASSERT_EQ(refusal_of(whole), "");
@@ -78,15 +92,17 @@ TEST_F(CheckpointFile, IsReadBySliceAndCarriesListsOver) {
     // The larger lists straddle the pieces in which the file is read, and exceed them.
     for (const int64_t k : {1, 9'999, 70'001}) {
         const CheckpointHeader first = header_of(k, {10, 20});
-        const Checkpoint earlier(path, first, lists_of({10, 20}, k, 0, 2), nullptr);
+        const std::unique_ptr<const Checkpoint> earlier = write(first, lists_of({10, 20}, k, 0, 2));
         CheckpointHeader second = first;
         second.work = {{{11, 13}, {{6, 7}, {8, 9}}, true}, {{13, 20}, {{5, 9}}, true}, first.work[1]};
-        const Checkpoint written(path, second, lists_of({11, 13}, k, 0, 2), &earlier);
+        const std::unique_ptr<const Checkpoint> written =
+            write(second, lists_of({11, 13}, k, 0, 2), earlier.get());
+        const Checkpoint joined(written->file_name());
 
         const Checkpoint read(path);
         EXPECT_EQ(read.header().work, second.work);
         EXPECT_EQ(read.header().partial.frame, "frame");
-        for (const Checkpoint* checkpoint : {&earlier, &written, &read}) {
+        for (const Checkpoint* checkpoint : {earlier.get(), written.get(), &joined, &read}) {
             for (const RowRange queries : {RowRange{12, 13}, RowRange{13, 20}, RowRange{17, 19}}) {
                 std::vector<Neighbor> lists = lists_of(queries, k, 1, 2);
                 checkpoint->merge_stored(queries, lists);
@@ -100,14 +116,14 @@ TEST_F(CheckpointFile, IsReadBySliceAndCarriesListsOver) {
 }
 
 TEST_F(CheckpointFile, NoFlippedBitOrOtherLengthGoesUnnoticed) {
-    const Checkpoint written(path, header_of(2, {1, 3}), lists_of({1, 3}, 2, 0, 1), nullptr);
+    write(header_of(2, {1, 3}), lists_of({1, 3}, 2, 0, 1));
     expect_any_damage_is_noticed();
 }
 
 TEST_F(CheckpointFile, HoldsAFrontAndParents) {
     const Front front{1, 2, 3, 4, 5, {0.5, 6}};
     const std::vector<int64_t> parents{0, 0, 2, 1};
-    const Checkpoint written(path, {.partial = {.starts = {100}}, .front = front}, parents, "");
+    write({.partial = {.starts = {100}}, .front = front, .parents = 4}, parents);
     const Checkpoint read(path);
     EXPECT_EQ(read.header().front, front);
     std::vector<int64_t> found(parents.size());

@@ -31,7 +31,9 @@ int64_t held_bytes(const Parcel& parcel) {
 Mail::Mail(Depot& depot, int64_t bins_a_rank)
     : depot_(depot),
       bins_a_rank_(bins_a_rank),
-      file_(depot.folder, "Make room there, give more memory, or choose another folder for scratch files.") {}
+      file_(depot.folder,
+            "Make room there, give more memory, or name another folder with --scratch (a library reads "
+            "TMPDIR).") {}
 
 Mail::~Mail() {
     for (const auto& [number, bin] : bins_) {
