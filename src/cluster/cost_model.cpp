@@ -18,6 +18,8 @@ constexpr double round_latency_seconds = 1e-3;
 constexpr double unlimited_lists_a_rank = 3;
 /// In lists of k entries, for one query over all ranks. Below this, only an opening's time counts.
 constexpr double few_enough_lists = 9;
+/// Over all queries. Finding and sending so few takes less time than any opening.
+constexpr double few_enough_entries = 1e5;
 /// An opening spares the network, which other jobs need too, so it may cost this much of the time.
 constexpr double tolerated_share = 0.02;
 constexpr double tolerated_seconds = 0.03;
@@ -172,7 +174,9 @@ Rounds choose_opening(const PlanRequest& request, const Plan& plan) {
     if (request.overrides.pilot)
         return *request.overrides.pilot ? make_opening(plan, 2, 0).rounds : plan.rounds;
     const double unlimited_lists = unlimited_lists_a_rank * static_cast<double>(plan.ranks.size());
-    if (unlimited_lists <= few_enough_lists) return plan.rounds;
+    const double unlimited_entries = unlimited_lists * static_cast<double>(request.query_rows) *
+                                     static_cast<double>(plan.shape.question.k);
+    if (unlimited_lists <= few_enough_lists || unlimited_entries <= few_enough_entries) return plan.rounds;
 
     const double allowance = tolerated_seconds + tolerated_share * estimate_plan(request, plan).seconds();
     const auto even_rows = static_cast<double>(even_part(plan.ranks.back().part, plan.rounds.even, 0).size());

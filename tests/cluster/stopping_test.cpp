@@ -197,7 +197,7 @@ TEST_F(Stop, PairsAreCountedBeyond64Bits) {
             std::fill_n(out, range.size() * columns(), std::byte{1});
         }
     } const ones;
-    PlanOptions options{placed.placement.budget, {.chunk_rows = 10, .round_rows = count, .pilot = false}};
+    PlanOptions options{placed.placement.budget, {.chunk_rows = 10, .round_rows = count}};
     options.work_left = std::vector{WorkItem{{count - 2, count}, {{0, 10}}}};
     ProbeSink sink;
     const PairCounts pairs = search(world(), *placed.backend, ones, ones, &sink, {.k = 1}, options).pairs;
