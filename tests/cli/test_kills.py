@@ -69,7 +69,7 @@ def test_every_kill_is_survived(bucketings, monkeypatch):
         if kill_somewhere(generator, bucketings):
             seen["kills"] += 1
             seen["with a checkpoint"] += "out.h5.checkpoint" in work_files()
-        if not out.exists() and "out.h5.checkpoint" in work_files() and h5py.is_hdf5(partial):
+        if partial.exists() and h5py.is_hdf5(partial):
             assert partial.read_bytes() == whole
         # Most searches are killed several times over.
         if out.exists() or generator.random() < 0.3 or seen["kills"] == KILLS:

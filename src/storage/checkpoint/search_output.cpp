@@ -87,7 +87,8 @@ SearchOutput::SearchOutput(std::string out, ResultHeader header, OutputOptions o
     : out_(std::move(out)), header_(std::move(header)), options_(std::move(options)) {
     check_output_path(out_, true, inputs);
     check_extension(out_, ".h5");
-    check_output_path(checkpoint_path(out_), true, inputs);
+    for (const std::string& path : {checkpoint_path(out_), header_path(out_)})
+        check_output_path(path, true, inputs);
 }
 
 std::optional<InputDigests> SearchOutput::finished_inputs() const {

@@ -61,6 +61,10 @@ std::string partial_path(const std::string& out) {
     return out + ".partial";
 }
 
+std::string header_path(const std::string& out) {
+    return out + ".header";
+}
+
 std::string checkpoint_path(const std::string& out) {
     return out + ".checkpoint";
 }

@@ -14,6 +14,9 @@ std::string partial_path(const std::string& out);
 /// Where a search keeps what it has yet to do: OUT.checkpoint.
 std::string checkpoint_path(const std::string& out);
 
+/// OUT.header. Only its partial_path() ever exists, for the moments in which HDF5 edits a result's header.
+std::string header_path(const std::string& out);
+
 /// Refuses an OUT or OUT.partial that is an input by any link or is no regular file, a folder that is
 /// missing or unwritable, and an existing OUT without `overwrite`.
 void check_output_path(const std::string& out, bool overwrite, std::span<const std::string> inputs);

@@ -35,6 +35,7 @@ public:
     PartialFile& operator=(const PartialFile&) = delete;
     ~PartialFile() override;
 
+    [[nodiscard]] const std::string& out() const { return out_; }
     /// Replaces what an earlier process left by an empty file.
     void start_afresh();
 

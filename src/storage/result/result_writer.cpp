@@ -59,8 +59,8 @@ ResultWriter::ResultWriter(const std::string& out, const ResultHeader& header, b
 
 ResultWriter::ResultWriter(const std::shared_ptr<PartialFile>& file, ResultHeader header)
     : ArrayWriter(file, std::move(header), {}), partial_(file) {
-    starts_ = lay_out_result(partial_->path(), header_);
-    take_frame();
+    edit_frame([&](const std::string& path) { starts_ = lay_out_result(path, header_); });
+    partial_->reserve();
 }
 
 ResultWriter::ResultWriter(const std::shared_ptr<PartialFile>& file, ResultHeader header, WriterState state,
@@ -79,7 +79,8 @@ ResultWriter::ResultWriter(const std::shared_ptr<PartialFile>& file, ResultHeade
         std::ranges::all_of(frame_stretches(), [](RowRange stretch) { return stretch.size() >= 0; });
     if (sum != tally_.sum || !has_room)
         throw refusal("is damaged, or not the file that its checkpoint describes");
-    // An earlier process may have ended while it added the lists.
+    // An earlier process may have ended while it added the lists, or just before the rename.
+    partial_->write(0, std::array<char, signature_bytes>().data(), signature_bytes);
     partial_->truncate(frame_stretches().back().end);
     // A copy of the file may have holes.
     partial_->reserve();
@@ -107,40 +108,41 @@ std::vector<RowRange> ResultWriter::frame_stretches() const {
     return stretches;
 }
 
-void ResultWriter::take_frame() {
-    const InputFile laid_out(partial_->path());
-    frame_.resize(laid_out.stamp().bytes - values() * value_bytes);
-    auto* out = reinterpret_cast<std::byte*>(frame_.data());
-    for (const RowRange& stretch : frame_stretches()) {
-        laid_out.read(stretch.begin, stretch.size(), out);
-        out += stretch.size();
-    }
-    constexpr std::array<char, signature_bytes> blank{};
-    partial_->write(0, blank.data(), signature_bytes);
-    partial_->reserve();
-}
-
-void ResultWriter::restore_frame() {
-    // All of it, in case an earlier process was killed while HDF5 changed the file.
+void ResultWriter::write_frame(const PartialFile& file, int64_t from) const {
     const char* bytes = frame_.data();
     for (const RowRange& stretch : frame_stretches()) {
-        partial_->write(stretch.begin, bytes, stretch.size());
+        const int64_t skipped = std::clamp<int64_t>(from - stretch.begin, 0, stretch.size());
+        file.write(stretch.begin + skipped, bytes + skipped, stretch.size() - skipped);
         bytes += stretch.size();
     }
-    partial_->truncate(frame_stretches().back().end);
+    file.truncate(frame_stretches().back().end);
+}
+
+void ResultWriter::edit_frame(const std::function<void(const std::string& path)>& edit) {
+    // HDF5 needs the signature, so it gets a file that has holes for arrays, and is no result by its name.
+    const PartialFile copy(header_path(partial_->out()), {.overwrite = true, .model = partial_->path()});
+    if (!frame_.empty()) write_frame(copy, 0);
+    edit(copy.path());
+
+    const InputFile edited(copy.path());
+    frame_.resize(edited.stamp().bytes - values() * value_bytes);
+    auto* out = reinterpret_cast<std::byte*>(frame_.data());
+    for (const RowRange& stretch : frame_stretches()) {
+        edited.read(stretch.begin, stretch.size(), out);
+        out += stretch.size();
+    }
+    write_frame(*partial_, signature_bytes);
 }
 
 void ResultWriter::add_lists(int64_t entries) {
     const int64_t earlier_bytes = frame_stretches().back().end;
-    // HDF5 opens the file by its name, which must still be ours.
-    partial_->flush();
-    restore_frame();
     header_.entries = entries;
     try {
-        std::ranges::copy(extend_result(partial_->path(), header_, arrays_.size()),
-                          std::back_inserter(starts_));
-        arrays_ = header_.arrays();
-        take_frame();
+        edit_frame([&](const std::string& path) {
+            std::ranges::copy(extend_result(path, header_, arrays_.size()), std::back_inserter(starts_));
+            arrays_ = header_.arrays();
+        });
+        partial_->reserve();
     } catch (const Error&) {
         // A checkpoint may keep the file, which must then not keep the disk full.
         partial_->truncate(earlier_bytes);
@@ -176,10 +178,10 @@ void ResultWriter::commit(const InputDigests& digests, int threads, Skipped skip
             "--overwrite.",
             partial_->path()));
     }
-    restore_frame();
     header_.digests = digests;
     header_.skipped = skipped;
-    finish_header(partial_->path(), header_);
+    edit_frame([&](const std::string& path) { finish_header(path, header_); });
+    partial_->write(0, frame_.data(), signature_bytes);
     partial_->commit();
 }
 

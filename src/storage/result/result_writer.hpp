@@ -62,10 +62,10 @@ private:
     [[nodiscard]] int64_t values() const;
     /// The file's bytes before, between and after them.
     [[nodiscard]] std::vector<RowRange> frame_stretches() const;
-    /// Once HDF5 has laid the file out: remembers the frame, blanks the signature and reserves the room.
-    void take_frame();
-    /// Makes it an HDF5 file again.
-    void restore_frame();
+    /// All of it from that offset on.
+    void write_frame(const PartialFile& file, int64_t from) const;
+    /// Lets HDF5 make or change the frame. The file gets all of the new one but its signature.
+    void edit_frame(const std::function<void(const std::string& path)>& edit);
 
     std::shared_ptr<PartialFile> partial_;
     /// As in WriterState.
