@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/distance.hpp"
+#include "core/parallel.hpp"
 #include "core/units.hpp"
 
 // Without the instruction, each fused multiply-add is a library call with the same result. The choice is
@@ -105,8 +106,7 @@ void ReferenceSearch::for_each_pair(RowsView train, int64_t first_row, int threa
     for (int64_t begin = 0; begin < train.rows; begin += block_rows) {
         const RowRange range{begin, std::min(begin + block_rows, train.rows)};
         const auto block = load_points(question_.metric, train.slice(range));
-#pragma omp parallel for num_threads(threads)
-        for (int64_t query = 0; query < std::ssize(points_); ++query) {
+        parallel_for(threads, std::ssize(points_), [&](int64_t query, int /*thread*/) {
             Admission admission = question_.admission(
                 query_numbers_[query], query_groups_.empty() ? nullptr : &query_groups_[query], groups);
             admission.first_grouped_row = first_row;
@@ -117,7 +117,7 @@ void ReferenceSearch::for_each_pair(RowsView train, int64_t first_row, int threa
                 if (!question_.radius || distance_of_key(question_.metric, key) <= *question_.radius)
                     use(query, {key, row});
             }
-        }
+        });
     }
 }
 

@@ -108,6 +108,8 @@ void ChunkStream::Run::read_ahead() {
         if (!stream_.reader_) stream_.reader_.emplace(stream_.readers_);
         const int64_t chunk = stream_.chunk_of(next_row_);
         Pending& pending = pending_.emplace_back();
+        // A task whose future could not be stored would outlive the run, which waits only for those here.
+        pending.pieces.reserve(stream_.readers_ + 1);
         pending.chunk = take_chunk();
         // Pinning is slow, so the ring's buffers are made side by side, ahead of all the reading.
         if (submitted == 0 && stream_.readers_ > 1) {

@@ -246,18 +246,19 @@ private:
         const RowsView rows = (side == Side::train ? train_ : query_rows_).slice(range);
         std::vector<uint32_t> operand(int64_t{operand_columns(shape())} * tile_rows);
         std::vector<PreparedRow> tile(rows.rows);
-        int64_t invalid = rows.rows;
-#pragma omp parallel for num_threads(threads_) reduction(min : invalid)
-        for (int64_t row = 0; row < rows.rows; ++row) {
-            std::vector<double> point(rows.columns);
+        std::vector<double> points(threads_ * rows.columns);
+        std::vector<int64_t> first_invalid(threads_, rows.rows);
+        parallel_for(threads_, rows.rows, [&](int64_t row, int thread) {
+            const std::span<double> point = std::span(points).subspan(thread * rows.columns, rows.columns);
             widen(rows.row(row), rows.type, point);
             if (!is_valid_row(certificate().metric, point)) {
-                invalid = std::min(invalid, row);
+                first_invalid[thread] = std::min(first_invalid[thread], row);
             } else if (has_filter()) {
                 load_point(certificate().metric, rows, row, point);
                 tile[row] = round_point(side, point, &operand[row]);
             }
-        }
+        });
+        const int64_t invalid = std::ranges::min(first_invalid);
         if (invalid < rows.rows) {
             long long& first =
                 side == Side::train ? tally_.first_invalid_train_row : tally_.first_invalid_query;
