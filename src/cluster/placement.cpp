@@ -17,7 +17,7 @@ static auto encoded_members(Limit& limit) {
 
 static auto encoded_members(Resources& rank) {
     return std::tie(rank.cpus, rank.allowed_cpus, rank.cpu_limits, rank.memory_limits, rank.allocated_gpus,
-                    rank.has_gpu_files);
+                    rank.has_gpu_files, rank.listed_gpus);
 }
 
 static auto encoded_members(Placement& rank) {
@@ -91,12 +91,10 @@ private:
         Resources own;
         attempt([&] { own = detect_resources(this_machine()); });
         const auto ranks = decode_each<Resources>(node_.all_gather(encode(own)));
-        Placement& placement = placed_.placement;
-        placement.budget.threads = options_.threads.value_or(default_threads(ranks, node_.rank()));
-        placement.budget.memory_bytes =
-            options_.memory_bytes.value_or(default_memory_bytes(ranks, node_.rank()));
+        shares_.threads = options_.threads.value_or(default_threads(ranks, node_.rank()));
+        shares_.memory_bytes = default_memory_bytes(ranks, node_.rank());
         // With no launcher, a narrow mask is the user's own choice.
-        if (node_.uses_mpi()) placement.note = idle_cores_note(ranks);
+        if (node_.uses_mpi()) placed_.placement.note = idle_cores_note(ranks);
         return own;
     }
 
@@ -104,14 +102,14 @@ private:
         Placement& placement = placed_.placement;
         if (!own.allocated_gpus.empty())
             placement.allocated_gpu = own.allocated_gpus[node_.rank() % own.allocated_gpus.size()];
-        binding_ = choose_binding(
-            {options_.backend, options_.devices, node_.rank(), placement.allocated_gpu, own.has_gpu_files},
-            survey_devices);
+        binding_ = choose_binding({options_.backend, options_.devices, node_.rank(), placement.allocated_gpu,
+                                   own.has_gpu_files, own.listed_gpus},
+                                  survey_devices);
         placement.backend = backend_name(binding_.backend);
         placement.reason = binding_.reason;
         placement.device = device_title(binding_.device);
         if (binding_.device) placement.device_uuid = binding_.device->uuid;
-        placed_.backend = open_backend(binding_, placement.budget.threads);
+        placed_.backend = open_backend(binding_, shares_.threads);
     }
 
     /// Every context exists before the barrier, and no rank can allocate for its search until after the
@@ -123,14 +121,15 @@ private:
             if (binding_.device) own.push_back({binding_.device->uuid, free_device_bytes(binding_)});
         });
         const auto ranks = decode_each<std::vector<Limit>>(node_.all_gather(encode(own)));
-        placed_.placement.budget.device_bytes =
-            device_budget(binding_, tightest_share(ranks, node_.rank()).value_or(0), options_);
+        shares_.free_device_bytes = tightest_share(ranks, node_.rank()).value_or(0);
+        placed_.placement.budget = make_budget(binding_, shares_, options_);
     }
 
     Group node_;
     SiteOptions options_;
     PlacedRank placed_;
     Binding binding_;
+    Shares shares_;
     std::exception_ptr failure_;
 };
 

@@ -39,6 +39,20 @@ public:
                                       : explain_unusable(first);
     }
 
+    /// A process is not shown all the slices that it may use. So unless it sees every one that was listed,
+    /// a rank that comes round to a slice again may be leaving others idle.
+    void check_sharing(const DeviceInfo& device, int listed_gpus) const {
+        const auto shown = std::ssize(survey_.devices);
+        if (device.name.find(" MIG ") == std::string::npos || (0 < listed_gpus && listed_gpus <= shown))
+            return;
+        throw Error(fmt::format(
+            "this rank would share a MIG slice ({}) with another, since the driver shows it only {} of the "
+            "node's. Give each rank its own: with Slurm's --gpus-per-task=1, or by its UUID (nvidia-smi -L) "
+            "in "
+            "CUDA_VISIBLE_DEVICES. To share this one, pass --device {}.",
+            device.name, shown, device.index));
+    }
+
     [[nodiscard]] const DeviceInfo& named(int index) const {
         const auto device = std::ranges::find(survey_.devices, index, &DeviceInfo::index);
         if (device == survey_.devices.end()) {
@@ -67,7 +81,10 @@ std::optional<DeviceInfo> choose_device(const BindingRequest& request, const Can
     if (!request.devices.empty()) candidates.clear();
     // The whole list is checked, so that a mistake in it does not wait for a job with more ranks.
     for (const int index : request.devices) candidates.push_back(offer.named(index));
-    return candidates[request.local_rank % candidates.size()];
+    const DeviceInfo& device = candidates[request.local_rank % candidates.size()];
+    if (request.devices.empty() && request.local_rank >= std::ssize(candidates))
+        offer.check_sharing(device, request.listed_gpus);
+    return device;
 }
 
 }  // namespace

@@ -30,6 +30,8 @@ struct BindingRequest {
     std::string allocated_gpu;
     /// Without one, auto spares itself the time and memory that OpenCL's drivers take to load.
     bool node_has_gpu = true;
+    /// Resources::listed_gpus.
+    int listed_gpus = 0;
 };
 
 struct Binding {
@@ -44,7 +46,7 @@ struct Binding {
 using Surveyor = std::function<Survey(BackendKind)>;
 
 /// Throws InputError if the request names what cannot exist, and Error if the
-/// GPU that it needs is unusable.
+/// GPU that it needs is unusable, or is another rank's MIG slice while others may idle.
 Binding choose_binding(const BindingRequest& request, const Surveyor& survey);
 
 }  // namespace knn

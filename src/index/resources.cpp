@@ -191,6 +191,24 @@ bool has_gpu_files(const Machine& machine) {
     });
 }
 
+/// The part of MemAvailable that lies on GPUs. On Grace Hopper and Grace Blackwell, the driver hands their
+/// memory to the kernel, as NUMA nodes with no CPUs.
+double available_on_gpus(const Machine& machine) {
+    std::error_code ignored;
+    if (!fs::exists(machine.root / "dev/nvidiactl", ignored)) return 0;
+    double kibibytes = 0;
+    for (const auto& node : fs::directory_iterator(machine.root / "sys/devices/system/node", ignored)) {
+        if (count_cpus(read_text(node.path() / "cpulist")) > 0) continue;
+        // "Node 1 MemFree:  5 kB"
+        for (const std::string& line : split(read_text(node.path() / "meminfo"), '\n')) {
+            const std::vector<std::string> words = split(line, ' ');
+            if (words.size() >= 4 && has_item("MemFree:,Active(file):,Inactive(file):", words[2]))
+                kibibytes += number(words[3]).value_or(0);
+        }
+    }
+    return kibibytes * kibibyte;
+}
+
 std::vector<int> affinity_mask() {
     std::set<int> cpus;
     // Under OMP_PROC_BIND this thread is already pinned to one place, and the places tell what the process
@@ -226,11 +244,21 @@ Resources detect_resources(const Machine& machine) {
     Resources resources{.cpus = machine.cpus, .has_gpu_files = has_gpu_files(machine)};
     restrict_cpus(count_cpus(read_text(machine.root / "sys/devices/system/cpu/online")), resources);
     if (const auto available = field(read_text(machine.root / "proc/meminfo"), "MemAvailable:")) {
-        resources.memory_limits.push_back({"node", *available * kibibyte});
+        resources.memory_limits.push_back(
+            {"node", std::max(*available * kibibyte - available_on_gpus(machine), 0.0)});
     }
     read_cgroups(machine, resources);
     read_slurm(machine, resources);
+    resources.listed_gpus =
+        static_cast<int>(split(machine.variable("CUDA_VISIBLE_DEVICES").value_or(""), ',').size());
     return resources;
+}
+
+std::optional<std::string> own_mig_slice(const std::string& listed_gpus, int local_rank) {
+    const std::vector<std::string> gpus = split(listed_gpus, ',');
+    if (std::ranges::none_of(gpus, [](const std::string& gpu) { return gpu.starts_with("MIG-"); }))
+        return std::nullopt;
+    return gpus[local_rank % gpus.size()];
 }
 
 }  // namespace knn

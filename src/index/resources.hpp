@@ -33,6 +33,8 @@ struct Resources {
     std::vector<std::string> allocated_gpus;
     /// The node has a device file of some GPU driver.
     bool has_gpu_files = false;
+    /// How many CUDA_VISIBLE_DEVICES names.
+    int listed_gpus = 0;
 
     bool operator==(const Resources&) const = default;
 };
@@ -49,5 +51,9 @@ Machine this_machine();
 
 /// A file that is missing or makes no sense sets no limit.
 Resources detect_resources(const Machine& machine);
+
+/// What a node's rank must narrow CUDA_VISIBLE_DEVICES to, if that lists MIG slices: CUDA may show a process
+/// only the first of them.
+std::optional<std::string> own_mig_slice(const std::string& listed_gpus, int local_rank);
 
 }  // namespace knn

@@ -39,11 +39,21 @@ double free_device_bytes(const Binding& binding) {
     return 0.8 * static_cast<double>(binding.device->total_bytes);
 }
 
-int64_t device_budget(const Binding& binding, double share, const SiteOptions& options) {
+Budget make_budget(const Binding& binding, const Shares& shares, const SiteOptions& options) {
+    int64_t host = shares.memory_bytes;
     // The driver rounds allocations up, and loads each kernel when it is first used.
-    auto bytes = static_cast<int64_t>(std::max(0.95 * share - 128 * mebibyte, 0.5 * share));
-    if (binding.device) bytes = std::min(bytes, binding.device->max_buffer_bytes);
-    return std::min(bytes, options.device_memory_bytes.value_or(bytes));
+    const double free = shares.free_device_bytes;
+    auto device = static_cast<int64_t>(std::max(0.95 * free - 128 * mebibyte, 0.5 * free));
+    if (binding.device) device = std::min(device, binding.device->max_buffer_bytes);
+    device = std::min(device, options.device_memory_bytes.value_or(device));
+    if (binding.device && binding.device->shares_host_memory) {
+        // A default is what the other side leaves, but enough to search with, whatever the user has taken.
+        const auto left_by = [&](int64_t taken) { return std::max(host - taken, host / 8); };
+        if (!options.device_memory_bytes)
+            device = std::min(device, left_by(options.memory_bytes.value_or(host / 2)));
+        host = left_by(device);
+    }
+    return {shares.threads, options.memory_bytes.value_or(host), device};
 }
 
 Site open_site(const SiteOptions& options) {
@@ -56,9 +66,9 @@ Site open_site(const SiteOptions& options) {
                         .node_has_gpu = own.has_gpu_files},
                        survey_devices);
     const int threads = options.threads.value_or(default_threads(node, 0));
-    Site site{open_backend(binding, threads), {threads}, device_title(binding.device)};
-    site.budget.memory_bytes = options.memory_bytes.value_or(default_memory_bytes(node, 0));
-    site.budget.device_bytes = device_budget(binding, free_device_bytes(binding), options);
+    Site site{open_backend(binding, threads), {}, device_title(binding.device)};
+    site.budget =
+        make_budget(binding, {threads, default_memory_bytes(node, 0), free_device_bytes(binding)}, options);
     return site;
 }
 

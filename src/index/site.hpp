@@ -32,8 +32,16 @@ std::unique_ptr<Backend> open_backend(const Binding& binding, int threads);
 /// 0 for the CPU back end. Call it once the back end exists.
 double free_device_bytes(const Binding& binding);
 
-/// What a back end may allocate, given its share of the free bytes.
-int64_t device_budget(const Binding& binding, double share, const SiteOptions& options);
+/// What is a rank's to use, before the user's choices.
+struct Shares {
+    int threads = 1;
+    /// From default_memory_bytes().
+    int64_t memory_bytes = 0;
+    double free_device_bytes = 0;
+};
+
+/// On a device that shares the host's memory, the two defaults together stay within the host's share.
+Budget make_budget(const Binding& binding, const Shares& shares, const SiteOptions& options);
 
 struct Site {
     std::shared_ptr<Backend> backend;

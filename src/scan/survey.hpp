@@ -21,6 +21,8 @@ struct DeviceInfo {
     bool is_gpu = true;
     /// A rank's device budget must not exceed this.
     int64_t max_buffer_bytes = std::numeric_limits<int64_t>::max();
+    /// It has no memory of its own: what it allocates is taken from the host's.
+    bool shares_host_memory = false;
 };
 
 struct Survey {

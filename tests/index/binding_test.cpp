@@ -144,6 +144,31 @@ TEST(Binding, LoadsNoDriverThatItHasNoUseFor) {
     EXPECT_THAT(asked, ElementsAre(BackendKind::cuda));
 }
 
+Survey mig_slices(int count) {
+    Survey survey = gpus(count);
+    for (DeviceInfo& device : survey.devices) device.name = "NVIDIA A100-SXM4-40GB MIG 1g.5gb";
+    return survey;
+}
+
+TEST(Binding, RefusesToShareAMigSliceWhileOthersMayIdle) {
+    const auto refusal = ThrowsMessage<Error>(
+        AllOf(HasSubstr("MIG 1g.5gb"), HasSubstr("--gpus-per-task=1"), HasSubstr("--device 0")));
+    EXPECT_THAT(binding({.local_rank = 1, .listed_gpus = 4}, mig_slices(1)), refusal);
+    EXPECT_THAT(binding({.local_rank = 2, .listed_gpus = 4}, mig_slices(2)), refusal);
+    EXPECT_THAT(binding({.backend = BackendKind::cuda, .local_rank = 1}, mig_slices(1)), refusal);
+}
+
+TEST(Binding, TakesAMigSliceThatIsItsOwnOrIsSharedOnPurpose) {
+    const auto index = [](const BindingRequest& request, int shown) {
+        return bind_rank(request, mig_slices(shown)).device.value_or(DeviceInfo{-1}).index;
+    };
+    EXPECT_EQ(index({.local_rank = 0, .listed_gpus = 4}, 1), 0);
+    EXPECT_EQ(index({.local_rank = 1, .listed_gpus = 4}, 2), 1);
+    EXPECT_EQ(index({.local_rank = 3, .listed_gpus = 1}, 1), 0);
+    EXPECT_EQ(index({.local_rank = 3, .listed_gpus = 2}, 2), 1);
+    EXPECT_EQ(index({.devices = {0}, .local_rank = 3, .listed_gpus = 4}, 1), 0);
+}
+
 TEST(Binding, RefusesWhatCannotExist) {
     EXPECT_THAT(binding({.devices = {0, 4}}, gpus(4)), ThrowsMessage<InputError>(HasSubstr("--device 4")));
     EXPECT_THAT(binding({.devices = {-1}}, gpus(4)), ThrowsMessage<InputError>(HasSubstr("--device -1")));

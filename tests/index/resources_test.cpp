@@ -9,6 +9,7 @@
 
 #include "core/units.hpp"
 #include "index/sharing.hpp"
+#include "index/site.hpp"
 
 namespace knn {
 namespace {
@@ -154,6 +155,59 @@ TEST_F(FakeNode, KnowsWhetherAGpuDriverIsThere) {
     EXPECT_FALSE(detect().has_gpu_files);
     write("dev/dri/renderD129", "");
     EXPECT_TRUE(detect().has_gpu_files);
+}
+
+TEST_F(FakeNode, CountsTheListedGpus) {
+    EXPECT_EQ(detect().listed_gpus, 0);
+    variables = {{"CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b,2"}};
+    EXPECT_EQ(detect().listed_gpus, 3);
+}
+
+TEST(MigSlices, AreTakenInTurnAndWholeGpusAreLeftVisible) {
+    EXPECT_EQ(own_mig_slice("MIG-a,MIG-b,GPU-c", 1), "MIG-b");
+    EXPECT_EQ(own_mig_slice("MIG-a,MIG-b,GPU-c", 2), "GPU-c");
+    EXPECT_EQ(own_mig_slice("MIG-GPU-a/1/0,MIG-GPU-a/2/0", 2), "MIG-GPU-a/1/0");
+    for (const char* whole : {"", "0,1", "GPU-a,GPU-b"}) EXPECT_EQ(own_mig_slice(whole, 1), std::nullopt);
+}
+
+TEST_F(FakeNode, LeavesTheMemoryOfGraceHoppersGpuOutOfTheHosts) {
+    write("sys/devices/system/node/online", "0-2\n");
+    write("sys/devices/system/node/node0/cpulist", "0-63\n");
+    write("sys/devices/system/node/node0/meminfo", "Node 0 MemFree:        62914560 kB\n");
+    write("sys/devices/system/node/node1/cpulist", "\n");
+    write("sys/devices/system/node/node1/meminfo",
+          "Node 1 MemTotal:       52428800 kB\nNode 1 MemFree:        38797312 kB\n"
+          "Node 1 Active(file):    1048576 kB\nNode 1 Inactive(file):  2097152 kB\n");
+    write("sys/devices/system/node/node2/cpulist", "\n");
+    write("sys/devices/system/node/node2/meminfo", "Node 2 MemFree:               0 kB\n");
+    // With no NVIDIA driver, such a node is some other memory, which the host may use.
+    EXPECT_EQ(default_memory_bytes(std::vector{detect()}, 0), budget_of_gib(100));
+    write("dev/nvidiactl", "");
+    EXPECT_EQ(default_memory_bytes(std::vector{detect()}, 0), budget_of_gib(60));
+}
+
+/// The host's and the device's budget in GiB, where the host's share is 16 and the device could give 20.
+std::pair<int64_t, int64_t> budgets(bool shares_host_memory, const SiteOptions& options = {},
+                                    int64_t largest_buffer = 20) {
+    const DeviceInfo device{.max_buffer_bytes = largest_buffer * gibibyte,
+                            .shares_host_memory = shares_host_memory};
+    const Budget budget =
+        make_budget({BackendKind::cuda, device}, {1, 16 * gibibyte, 24.0 * gibibyte}, options);
+    return {budget.memory_bytes / gibibyte, budget.device_bytes / gibibyte};
+}
+
+TEST(Budgets, CountMemoryThatHostAndDeviceShareOnce) {
+    using testing::Pair;
+    EXPECT_THAT(budgets(false), Pair(16, 20));
+    EXPECT_THAT(budgets(false, {.memory_bytes = 12 * gibibyte}), Pair(12, 20));
+    EXPECT_THAT(budgets(true), Pair(8, 8));
+    EXPECT_THAT(budgets(true, {}, 3), Pair(13, 3));
+    EXPECT_THAT(budgets(true, {.memory_bytes = 5 * gibibyte}), Pair(5, 11));
+    EXPECT_THAT(budgets(true, {.device_memory_bytes = 12 * gibibyte}), Pair(4, 12));
+    EXPECT_THAT(budgets(true, {.memory_bytes = 30 * gibibyte}), Pair(30, 2));
+    EXPECT_THAT(budgets(true, {.device_memory_bytes = 30 * gibibyte}), Pair(2, 20));
+    EXPECT_THAT(budgets(true, {.memory_bytes = 10 * gibibyte, .device_memory_bytes = 9 * gibibyte}),
+                Pair(10, 9));
 }
 
 TEST_F(FakeNode, ManagesWithNothingToRead) {

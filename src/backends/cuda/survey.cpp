@@ -44,6 +44,7 @@ DeviceInfo describe(int index) {
     const cudaError_t status = cudaGetDeviceProperties(&properties, index);
     DeviceInfo device{index, properties.name, device::format_uuid(properties.uuid.bytes),
                       static_cast<int64_t>(properties.totalGlobalMem)};
+    device.shares_host_memory = properties.integrated != 0;
     const int architecture = properties.major * 100 + properties.minor * 10;
     if (status != cudaSuccess) {
         device.obstacle =

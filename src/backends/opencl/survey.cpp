@@ -46,6 +46,7 @@ DeviceInfo describe(cl_device_id id, int index) {
     device.is_gpu = (device_info<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
     device.total_bytes = static_cast<int64_t>(device_info<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE));
     device.max_buffer_bytes = static_cast<int64_t>(device_info<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+    device.shares_host_memory = device_info<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) != CL_FALSE;
     device.obstacle = obstacle_of(id);
     return device;
 }

@@ -5,36 +5,46 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <csignal>
 #include <cstdlib>
 #include <string_view>
 
 #include "cluster/comm/mpi_transport.hpp"
+#include "index/resources.hpp"
 
 namespace knn {
 namespace {
+
+#ifdef OPEN_MPI
+constexpr bool is_open_mpi = true;
+#else
+constexpr bool is_open_mpi = false;
+#endif
 
 std::string_view variable(const char* name) {
     const char* value = std::getenv(name);
     return value != nullptr ? value : "";
 }
 
-/// Alone, Open MPI starts a daemon and probes every network, only to find one rank. It learns of other ranks
-/// through these variables and no other way. Other libraries start quickly, and are always asked.
+bool is_one_of_several_slurm_tasks() {
+    const std::string_view tasks = variable("SLURM_STEP_NUM_TASKS");
+    return !tasks.empty() && tasks != "1";
+}
+
+/// Alone, Open MPI starts a daemon and probes every network, only to find one rank, and a library that is set
+/// up for Slurm may abort. They learn of other ranks through these variables.
 bool is_certainly_alone() {
-#ifdef OPEN_MPI
-    constexpr std::array<std::string_view, 9> launchers{
-        "OMPI_COMM_WORLD_", "PMIX_RANK=", "PMIX_NAMESPACE=",  "PMI_", "ALPS_APP_", "PALS_",
-        "FLUX_JOB_",        "JSM_",       "OMPI_PARENT_PORT="};
+    constexpr std::array<std::string_view, 10> launchers{
+        "OMPI_COMM_WORLD_", "PMIX_RANK=", "PMIX_NAMESPACE=",   "PMI_",        "ALPS_APP_", "PALS_",
+        "FLUX_JOB_",        "JSM_",       "OMPI_PARENT_PORT=", "MPIRUN_RANK="};
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string_view text = *entry;
         if (std::ranges::any_of(launchers, [&](auto prefix) { return text.starts_with(prefix); }))
             return false;
     }
-    return true;
-#else
-    return false;
-#endif
+    // MPICH's family can be linked to Slurm's own PMI library, which needs only the step's variables.
+    return is_open_mpi || !is_one_of_several_slurm_tasks();
 }
 
 /// How a launcher tells a process how many it started, and which of them this is.
@@ -55,6 +65,19 @@ constexpr std::array launchers_by_mark{
              "Give srun the --mpi option that suits that library, such as --mpi=pmix (srun --mpi=list shows "
              "the choices; under knn.sh, set SLURM_MPI_TYPE), or use mpirun."}};
 
+/// It must come before MPI starts, since a library that knows CUDA starts that too.
+void take_own_mig_slice() {
+    for (const char* name :
+         {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"}) {
+        const std::string_view text = variable(name);
+        int local_rank = 0;
+        if (std::from_chars(text.data(), text.data() + text.size(), local_rank).ec != std::errc()) continue;
+        if (const auto slice = own_mig_slice(std::string(variable("CUDA_VISIBLE_DEVICES")), local_rank))
+            setenv("CUDA_VISIBLE_DEVICES", slice->c_str(), 1);
+        return;
+    }
+}
+
 void prepare_environment() {
     // hwloc would load the OpenCL drivers, and PoCL replaces the process's signal handlers.
     setenv("HWLOC_COMPONENTS", "-opencl", 0);
@@ -68,6 +91,7 @@ void prepare_environment() {
 MpiRuntime::MpiRuntime() {
     prepare_environment();
     if (is_certainly_alone()) return;
+    take_own_mig_slice();
     int provided = MPI_THREAD_SINGLE;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
     if (provided < MPI_THREAD_FUNNELED) {

@@ -11,17 +11,32 @@ namespace {
 
 const MpiRuntime* runtime = nullptr;
 
+std::string visible_gpus() {
+    const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
+    return list != nullptr ? list : "";
+}
+
+/// As the process began.
+const std::string listed_gpus = visible_gpus();
+
 class FailurePrinter : public testing::EmptyTestEventListener {
     void OnTestPartResult(const testing::TestPartResult& result) override {
         if (result.failed()) std::cerr << "rank " << world().rank() << ": " << result;
     }
 };
 
-// Ranks that each started alone would pass every other test.
+// Ranks that each started alone would pass every other test. 0 stands for no launcher, and so no MPI.
 TEST(Launch, HasTheRanksAskedFor) {
     const char* ranks = std::getenv("KNN_TEST_RANKS");
     if (ranks == nullptr) GTEST_SKIP() << "KNN_TEST_RANKS is not set";
-    EXPECT_EQ(std::to_string(world().size()), ranks);
+    EXPECT_EQ(std::to_string(world().uses_mpi() ? world().size() : 0), ranks);
+}
+
+TEST(Launch, GivesEachRankOneOfTheListedMigSlices) {
+    if (listed_gpus != "MIG-0,MIG-1,MIG-2") GTEST_SKIP() << "CUDA_VISIBLE_DEVICES lists no made-up slices";
+    const std::string own =
+        world().uses_mpi() ? "MIG-" + std::to_string(world().node().rank() % 3) : listed_gpus;
+    EXPECT_EQ(visible_gpus(), own);
 }
 
 }  // namespace
