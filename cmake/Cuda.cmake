@@ -16,11 +16,14 @@ if(NOT CMAKE_CUDA_COMPILER OR NOT CUDAToolkit_FOUND)
     return()
 endif()
 
-# Machine code for each generation, and PTX that the driver compiles for newer ones.
+# Machine code for each generation, and PTX that the driver compiles for any other from Hopper on.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     set(architectures 75-real 80-real 90)
     if(CUDAToolkit_VERSION VERSION_LESS 13)
         list(PREPEND architectures 70-real)
+    endif()
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+        list(APPEND architectures 100-real 120-real)
     endif()
     set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "GPU architectures to compile for")
 endif()

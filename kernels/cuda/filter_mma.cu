@@ -14,6 +14,7 @@ constexpr int block_queries = threads / 32 * warp_queries;
 constexpr int block_rows = tile_rows / 2;
 constexpr int query_buffer_bytes = block_queries * slice_bytes;
 constexpr int train_buffer_bytes = block_rows * slice_bytes;
+constexpr int stage_bytes = query_buffer_bytes + train_buffer_bytes;
 constexpr int max_stages = 3;
 static_assert(query_multiple % block_queries == 0);
 
@@ -156,9 +157,12 @@ __global__ void __launch_bounds__(threads, 1)
 
 }  // namespace
 
+int mma_stages(Launch launch) {
+    return std::min({max_stages, launch.most_mma_stages, launch.shared_bytes_per_block / stage_bytes});
+}
+
 void filter_mma(Launch launch, const FilterWork& work) {
-    constexpr int stage_bytes = query_buffer_bytes + train_buffer_bytes;
-    const int stages = std::min(max_stages, launch.shared_bytes_per_block / stage_bytes);
+    const int stages = mma_stages(launch);
     const Operand operand = work.train.operand;
     const Schedule schedule =
         make_schedule(work, block_queries, launch.multiprocessors, operand.slices() <= stages);

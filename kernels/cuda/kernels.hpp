@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <climits>
 #include <span>
 
 #include "core/strided.hpp"
@@ -17,6 +18,8 @@ struct Launch {
     cudaStream_t stream = nullptr;
     int multiprocessors = 0;
     int shared_bytes_per_block = 0;
+    /// Lowered by tests, to take the rings of GPUs with less shared memory.
+    int most_mma_stages = INT_MAX;
 };
 
 /// The architectures compiled in, as in __CUDA_ARCH__.
@@ -79,6 +82,8 @@ struct FilterWork {
 /// Queries that keep every multiprocessor busy once.
 int wgmma_wave_queries(Launch launch);
 void filter_wgmma(Launch launch, const FilterWork& work);
+/// The depth of its ring: 1 on Turing, 2 where a block gets 99 KiB, and 3 on the others.
+int mma_stages(Launch launch);
 void filter_mma(Launch launch, const FilterWork& work);
 void filter_float32(Launch launch, Certificate certificate, const FilterWork& work);
 

@@ -54,6 +54,13 @@ std::vector<BackendVariant> filter_variants() {
     variants.push_back(cuda("wgmma_int8", {CudaKernel::wgmma, CudaOperand::int8}));
     variants.push_back(cuda("mma_float16", {CudaKernel::mma, CudaOperand::float16}));
     variants.push_back(cuda("mma_int8", {CudaKernel::mma, CudaOperand::int8}));
+    for (const auto& [name, ring] :
+         {std::pair{"one_stage", CudaRing::one_stage}, {"two_stages", CudaRing::two_stages}}) {
+        variants.push_back(
+            cuda(std::string("mma_float16_") + name, {CudaKernel::mma, CudaOperand::float16, {}, ring}));
+        variants.push_back(
+            cuda(std::string("mma_int8_") + name, {CudaKernel::mma, CudaOperand::int8, {}, ring}));
+    }
     variants.push_back(cuda("float32", {.kernel = CudaKernel::float32}));
     variants.push_back(cuda("exact", {.kernel = CudaKernel::exact}));
     variants.push_back(cuda("auto", {}));

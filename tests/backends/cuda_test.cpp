@@ -32,6 +32,25 @@ TEST_F(OnGpu, TheStartUpCheckProvokesErrorsWithinTheModel) {
     }
 }
 
+TEST_F(OnGpu, AForcedRingReachesTheLaunch) {
+    const int deepest = mma_stages(Gpu(0).launch());
+    EXPECT_EQ(mma_stages(Gpu(0, CudaRing::one_stage).launch()), 1);
+    EXPECT_EQ(mma_stages(Gpu(0, CudaRing::two_stages).launch()), std::min(deepest, 2));
+}
+
+TEST(CudaRing, IsAsDeepAsSharedMemoryAndTheLimitAllow) {
+    const auto stages = [](int kibibytes, int most = INT_MAX) {
+        return mma_stages({.shared_bytes_per_block = kibibytes * 1024, .most_mma_stages = most});
+    };
+    EXPECT_EQ(stages(64), 1);   // Turing
+    EXPECT_EQ(stages(99), 2);   // Ada, sm_86 and sm_120
+    EXPECT_EQ(stages(163), 3);  // A100
+    EXPECT_EQ(stages(227), 3);  // Hopper and sm_100
+    EXPECT_EQ(stages(227, 1), 1);
+    EXPECT_EQ(stages(227, 2), 2);
+    EXPECT_EQ(stages(64, 2), 1);
+}
+
 TEST_F(OnGpu, RunningOutOfMemoryNamesTheRemedyAndLeavesTheBackEndUsable) {
     const std::unique_ptr<Backend> backend = make_cuda_backend(0, {});
     const Shape shape{{}, 65536};

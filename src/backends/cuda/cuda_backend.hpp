@@ -49,15 +49,19 @@ enum class CudaOperand { float16, int8 };
 /// Guessed thresholds, self-joins that score each pair once, and int8 where a trial finds it quicker.
 enum class CudaShortcuts { off, on };
 
+/// The most stages in the ring of the mma kernel.
+enum class CudaRing { one_stage, two_stages };
+
 /// Forces choices that affect only the speed. A metric that the kernel cannot serve uses the next one down.
 struct CudaOptions {
     std::optional<CudaKernel> kernel;
     std::optional<CudaOperand> operand;
     std::optional<CudaShortcuts> shortcuts;
+    std::optional<CudaRing> ring;
 };
 
-/// Reads KNN_CUDA_KERNEL, KNN_CUDA_OPERAND and KNN_CUDA_SHORTCUTS, whose values are the names above. Throws
-/// InputError.
+/// Reads KNN_CUDA_KERNEL, KNN_CUDA_OPERAND and KNN_CUDA_SHORTCUTS, whose values are the names above, and
+/// KNN_CUDA_RING, which is 1 or 2. Throws InputError.
 CudaOptions cuda_options_from_environment();
 
 /// Tests the tensor cores' error model on the device. Throws Error if it cannot run what is asked.

@@ -30,7 +30,7 @@ Throughput estimate_throughput(int device, int capability) {
 
 }  // namespace
 
-Gpu::Gpu(int index) : index_(index) {
+Gpu::Gpu(int index, std::optional<CudaRing> ring) : index_(index) {
     select();
     const int capability = attribute(cudaDevAttrComputeCapabilityMajor, index) * 10 +
                            attribute(cudaDevAttrComputeCapabilityMinor, index);
@@ -53,6 +53,7 @@ Gpu::Gpu(int index) : index_(index) {
     handover_ = make_event(cudaEventDisableTiming);
     launch_ = {stream_.get(), attribute(cudaDevAttrMultiProcessorCount, index),
                attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, index)};
+    if (ring) launch_.most_mma_stages = ring == CudaRing::one_stage ? 1 : 2;
     throughput_ = estimate_throughput(index, capability);
 }
 
@@ -87,6 +88,7 @@ void Gpu::download(void* to, const void* from, int64_t bytes) {
 }
 
 void Gpu::quiesce() noexcept {
+    cudaSetDevice(index_);
     cudaStreamSynchronize(stream());
     cudaStreamSynchronize(copy_stream_.get());
     marks_used_ = 0;

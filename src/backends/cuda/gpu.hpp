@@ -23,7 +23,7 @@ struct Throughput {
 /// A device, and the streams for its kernels and the copies beside them.
 class Gpu {
 public:
-    explicit Gpu(int index);
+    explicit Gpu(int index, std::optional<CudaRing> ring = {});
 
     /// Makes it the calling thread's device.
     void select() const { check(cudaSetDevice(index_), "starting"); }
@@ -58,7 +58,8 @@ public:
     /// Copies to the host once all that is enqueued has run, without holding up what is enqueued later.
     void download(void* to, const void* from, int64_t bytes);
 
-    /// After a failure: waits until nothing uses the caller's memory any more.
+    /// After a failure, or before freeing: waits until nothing uses the caller's memory any more. It selects
+    /// the device first, since a thread that has none would make a context on device 0.
     void quiesce() noexcept;
 
     /// The longest run() that finished since the last call.

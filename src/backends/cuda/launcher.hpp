@@ -23,10 +23,11 @@ class Launcher : public device::Device {
 public:
     Launcher(int index, CudaOptions options)
         : options_(options),
-          gpu_(index),
+          gpu_(index, options.ring),
           kernel_(usable_kernel(gpu_, options)),
           pinned_(index),
           arrays_(make_cuda_arrays(index)) {}
+    ~Launcher() override { gpu_.quiesce(); }
 
     [[nodiscard]] double pair_seconds(const Shape& shape) const override {
         return Throughput::seconds / filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);

@@ -12,6 +12,7 @@ namespace {
 class TreeExecutor final : public tree::Executor {
 public:
     explicit TreeExecutor(int index) : gpu_(index) {}
+    ~TreeExecutor() override { gpu_.quiesce(); }
 
     [[nodiscard]] tree::Speeds speeds() const override {
         // Fitted to an H200.
