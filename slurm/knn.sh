@@ -7,7 +7,8 @@
 #   sbatch -N 2 --gpus-per-node=4 --cpus-per-gpu=8 -t 4:00:00 knn.sh --train 'part.*.h5' -k 10 -o out.h5
 #   sbatch -p cpu --gpus-per-node=0 --exclusive knn.sh ...    a partition with no GPUs
 #
-# Two minutes before the time limit a search checkpoints and, if it made progress, returns to the queue.
+# Two minutes before the time limit a search checkpoints and returns to the queue, unless two runs in a row
+# made no progress.
 #
 #   KNN_MPI         the program (default: the one built or installed with this script, else the one on PATH)
 #   KNN_LAUNCHER    srun or mpirun (default: srun, wherever it can start this MPI library)
@@ -173,12 +174,17 @@ prepare_job() {
     if [[ $launcher == srun ]]; then prepare_srun; else prepare_mpirun; fi
 }
 
-# Slurm signals this shell alone. Both launchers pass SIGUSR1 on to the ranks.
+# Both launchers pass SIGUSR1 on to the ranks, but drop one that comes while they start them.
+signal_launcher_until_it_ends() {
+    while kill -USR1 "$launcher_pid" 2>/dev/null; do sleep 5; done >/dev/null 2>&1 &
+}
+
+# Slurm signals this shell alone.
 # shellcheck disable=SC2317
 on_time_limit() {
     time_is_up=true interrupted=true
     say "the time limit is near: asking the ranks to stop."
-    [[ -z $launcher_pid ]] || kill -USR1 "$launcher_pid" 2>/dev/null
+    [[ -z $launcher_pid ]] || signal_launcher_until_it_ends
 }
 
 # run_ranks ARGUMENT...: sets `status`. In the background, since bash runs no trap during a foreground command.
@@ -187,6 +193,7 @@ run_ranks() {
     if $time_is_up; then return; fi
     "${launch[@]}" "$program" "$@" &
     launcher_pid=$!
+    if $time_is_up; then signal_launcher_until_it_ends; fi
     interrupted=true
     while $interrupted; do
         interrupted=false
@@ -194,6 +201,8 @@ run_ranks() {
         status=$?
     done
     launcher_pid=""
+    # The signal kills a launcher, or a rank, that is only just starting.
+    if $time_is_up && ((status == 128 + $(kill -l USR1))); then status=$exit_stopped; fi
 }
 
 # A checkpoint's bytes change only when the search advances. A finished search may still have a table to write.
@@ -205,20 +214,30 @@ checkpoint_digest() {
     fi
 }
 
-requeue_after_progress() {
+# Slurm answers with SIGTERM, and this shell still has things to do.
+requeue() {
+    trap '' TERM
+    scontrol requeue "$job"
+}
+
+# requeue_unless_stuck DIGEST_BEFORE IDLE_JOB: a signal during launch leaves a run with no progress, but so does a
+# limit that is too short. The first gets one more try, for which OUT.requeued holds the job's number.
+requeue_unless_stuck() {
     local digest
     digest=$(checkpoint_digest)
-    if [[ -z $digest || $digest == "$1" ]]; then
+    if [[ -n $digest && $digest != "$1" ]]; then
+        say "progress is saved in $output.checkpoint: requeueing job $job."
+    elif [[ $2 != "$job" ]] && echo "$job" >"$output.requeued"; then
+        say "this run was stopped before it saved anything: requeueing job $job for one more try."
+    else
         say "this run saved no progress, so the job is not requeued. Submit it again with a longer --time."
         return
     fi
-    say "progress is saved in $output.checkpoint: requeueing job $job."
-    trap '' TERM
-    scontrol requeue "$job" || say "this cluster did not requeue the job. Submit the same command again to resume."
+    requeue || say "this cluster did not requeue the job. Submit the same command again to resume."
 }
 
 main() {
-    local digest_before
+    local digest_before idle_job=""
     time_is_up=false launcher_pid=""
     trap on_time_limit USR1
     [[ -n $SLURM_JOB_ID ]] || refuse "this is a batch script. Submit it: sbatch [sbatch options] $0 [knn_mpi arguments]"
@@ -235,8 +254,12 @@ main() {
 
     say "job $job, run $((SLURM_RESTART_COUNT + 1)): ${launch[*]} $program $*"
     digest_before=$(checkpoint_digest)
+    if [[ -n $output && -f $output.requeued ]]; then
+        idle_job=$(<"$output.requeued")
+        rm -f -- "$output.requeued"
+    fi
     run_ranks "$@"
-    if $time_is_up && ((status != 0)) && [[ -n $output ]]; then requeue_after_progress "$digest_before"; fi
+    if $time_is_up && ((status != 0)) && [[ -n $output ]]; then requeue_unless_stuck "$digest_before" "$idle_job"; fi
     exit "$status"
 }
 
