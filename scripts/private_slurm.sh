@@ -3,8 +3,8 @@
 #
 #   scripts/private_slurm.sh [--gpus N] COMMAND...
 #
-# Partition `gpu`, the default, has nodes n1 and n2 with N (2) stand-in GPUs each, which Slurm allocates and
-# no driver can use. Partition `cpu` has n3 and n4, with none. Every node claims 8 CPUs.
+# Partition `gpu`, the default, has nodes n1 and n2 with N (2) GPUs of type `standin` each, which Slurm allocates
+# and no driver can use. Partition `cpu` has n3 and n4, with none. Every node claims 8 CPUs.
 #
 # The daemons are real. They and COMMAND live in their own network, PID and mount namespaces, so they reach
 # no other cluster and none outlives this script. That takes root, and Debian's slurmctld, slurmd,
@@ -69,11 +69,11 @@ TmpFS=$state/%n/tmp
 END
     echo "CgroupPlugin=cgroup/v1" >"$state/cgroup.conf"
     if ((gpus > 0)); then
-        gres="Gres=gpu:$gpus"
+        gres="Gres=gpu:standin:$gpus"
         echo "GresTypes=gpu" >>"$SLURM_CONF"
         for ((gpu = 0; gpu < gpus; ++gpu)); do
             mknod "$state/gpu$gpu" c 1 3 || cannot_host "it allows no device files"
-            echo "NodeName=n[1-2] Name=gpu File=$state/gpu$gpu" >>"$state/gres.conf"
+            echo "NodeName=n[1-2] Name=gpu Type=standin File=$state/gpu$gpu" >>"$state/gres.conf"
         done
     fi
     cat >>"$SLURM_CONF" <<END

@@ -58,21 +58,23 @@ class Job:
         wait_until(lambda: condition() or self.is_over(), self.log)
         assert condition(), self.log()
 
-    def signal_until(self, condition, *options):
+    def signal_ranks_until(self, condition):
         """A rank runs before srun has heard of it, and srun drops a signal that comes in between."""
         again = time.monotonic()
 
         def has_arrived():
             nonlocal again
             if not condition() and time.monotonic() >= again:
-                subprocess.run(["scancel", *options, "--signal=USR1", self.number], timeout=60)
+                subprocess.run(["scancel", "--signal=USR1", self.number], timeout=60)
                 again = time.monotonic() + 5
             return condition()
 
         self.wait_for(has_arrived)
 
     def warn_of_time_limit(self, has_arrived):
-        self.signal_until(has_arrived, "--batch")
+        """Once, as Slurm does."""
+        slurm("scancel", "--batch", "--signal=USR1", self.number)
+        self.wait_for(has_arrived)
 
     def finish(self, code=0, restarts=0):
         """The job's log."""

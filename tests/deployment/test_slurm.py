@@ -17,6 +17,7 @@ from stopping import preload
 pytestmark = needs_cluster
 with_each_launcher = pytest.mark.parametrize("launcher", ["srun", "mpirun"])
 
+ONE_GPU = "--gpus-per-node=1"
 FOUR_GPUS = "-N 2 --gpus-per-node=2 --cpus-per-gpu=1"
 FOUR_PLACES = [("n1", "0"), ("n1", "1"), ("n2", "0"), ("n2", "1")]
 
@@ -74,7 +75,15 @@ def places(log):
 
 @with_each_launcher
 @pytest.mark.parametrize(
-    "options", ["-N 2 --gpus-per-node=2", "-n 4 --gpus-per-task=1 --gpus-per-node=0", "-N 2 --exclusive"]
+    "options",
+    [
+        "-N 2 --gpus-per-node=2",
+        "-N 2 --gpus-per-node=standin:2",
+        "-N 2 --gres=gpu:standin:2",
+        "-n 4 --gpus-per-task=1",
+        "-n 4 --gpus-per-task=1 --gpus-per-node=0",
+        "-N 2 --exclusive",
+    ],
 )
 def test_each_rank_has_a_gpu_of_its_own(launcher, options):
     assert places(submit(options, "devices", KNN_LAUNCHER=launcher).finish()) == FOUR_PLACES
@@ -89,9 +98,14 @@ def test_the_self_check_passes_on_the_cpu_and_leaves_no_file():
 def test_with_no_options_the_job_gets_a_gpu_and_fails_sooner_than_leave_it_idle():
     if "GPU 0: " in knn("devices").stdout:
         pytest.skip("this machine has a real GPU")
-    log = submit("").finish(code=1)
+    log = submit("").finish(code=1, restarts=1)
     assert log.count("knn_mpi: error: ") == 1
     assert "allocated GPU 0" in log and "--backend cpu" in log
+
+
+def test_the_gpu_that_a_job_gets_by_default_has_its_cpus():
+    log = submit("-N 2 --cpus-per-gpu=3", "devices").finish(restarts=1)
+    assert places(log) == [("n1", "0"), ("n2", "0")] and "--cpus-per-task=3 " in log
 
 
 @with_each_launcher
@@ -136,25 +150,56 @@ def stopping_program(before_exit):
     return stand_in("program", f"trap 'touch signalled; {before_exit}; exit 75' USR1; {waits}")
 
 
-@pytest.mark.parametrize("before_exit", ["rm out.h5.checkpoint", "echo earlier >out.h5.checkpoint"])
-def test_a_job_that_made_no_progress_is_not_requeued(before_exit):
+@pytest.mark.parametrize("before_exit", ["rm -f out.h5.checkpoint", "echo earlier >out.h5.checkpoint"])
+def test_a_job_that_twice_made_no_progress_is_not_requeued(before_exit):
     Path("out.h5.checkpoint").write_text("earlier\n")
-    job = submit("", SEARCH, KNN_MPI=stopping_program(before_exit))
-    job.wait_for(Path("started.").exists)
-    job.warn_of_time_limit(Path("signalled").exists)
-    assert "no progress" in job.finish(code=75)
+    job = submit(ONE_GPU, SEARCH, KNN_MPI=stopping_program(before_exit))
+    for _ in range(2):
+        job.wait_for(Path("started.").exists)
+        Path("started.").unlink()
+        job.warn_of_time_limit(Path("signalled").exists)
+        Path("signalled").unlink()
+    assert "no progress" in job.finish(code=75, restarts=1)
+    assert not Path("out.h5.requeued").exists()
+
+
+def slow_srun(first_run):
+    """The PATH of an srun that, in a job's first run, waits for the signal in this way before it starts."""
+    wait = "touch launching; until [[ -e signalled ]]; do sleep 0.05; done"
+    srun = f'((SLURM_RESTART_COUNT)) || {{ {first_run}; {wait}; }}\nexec {shutil.which("srun")} "$@"'
+    folder = Path(stand_in("slow/srun", srun)).parent
+    return {"PATH": f"{folder}:{os.environ['PATH']}", "SLURM_MPI_TYPE": "pmix"}
+
+
+def test_a_signal_that_kills_the_launcher_requeues_the_job(short_search):
+    arguments, expected = short_search
+    job = submit(FOUR_GPUS, f"{arguments} -o out.h5", **slow_srun("trap - USR1"))
+    job.wait_for(Path("launching").exists)
+    job.warn_of_time_limit(lambda: "one more try" in job.log())
+    job.finish(restarts=1)
+    assert bits("out.h5") == expected and not list(Path().glob("out.h5.*"))
+
+
+def test_a_signal_that_the_launcher_drops_is_sent_again():
+    program = stopping_program("echo later >out.h5.checkpoint")
+    job = submit(ONE_GPU, SEARCH, KNN_MPI=program, **slow_srun("trap 'touch signalled' USR1"))
+    job.wait_for(Path("launching").exists)
+    job.warn_of_time_limit(lambda: "requeueing" in job.log())
+    job.wait_for(lambda: job.fields()["Restarts"] == "1")
 
 
 def test_a_stop_that_goes_to_the_ranks_alone_ends_the_job():
-    job = submit("", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
+    job = submit(ONE_GPU, SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     job.wait_for(Path("started.").exists)
-    job.signal_until(Path("signalled").exists)
+    job.signal_ranks_until(Path("signalled").exists)
     job.finish(code=75)
     assert Path("out.h5.checkpoint").exists()
 
 
 def test_one_task_of_an_array_requeues_only_itself():
-    array = submit("--array=0-1", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
+    array = submit(
+        f"{ONE_GPU} --array=0-1", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint")
+    )
     first, last = Job(f"{array.number}_0"), Job(f"{array.number}_1")
     last.wait_for(lambda: Path("started.0").exists() and Path("started.1").exists())
     last.warn_of_time_limit(Path("signalled").exists)
@@ -170,7 +215,7 @@ def place_script(folder):
 def test_the_program_is_found_beside_the_script_and_then_on_the_path():
     def run(script, code=0):
         path = f"{Path('on path').absolute()}:{Path(shutil.which('sbatch')).parent}:/bin"
-        return submit("", "inspect 'a b'", script, KNN_MPI="", PATH=path).finish(code)
+        return submit(ONE_GPU, "inspect 'a b'", script, KNN_MPI="", PATH=path).finish(code)
 
     for place in ["a checkout/build/bin", "prefix/bin", "on path"]:
         stand_in(f"{place}/knn_mpi", f'echo "{place} got $# arguments"')
