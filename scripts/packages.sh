@@ -19,3 +19,7 @@ cluster_packages=(
     slurmctld slurmd slurm-client munge iproute2 dpkg-dev file
     tcl lua5.3 lua-filesystem lua-json lua-posix lua-term
 )
+# For its stages mpich and arm. The libraries are Arm's, and are unpacked in the build folder.
+mpich_packages=(mpich libmpich-dev)
+arm_packages=(g++-aarch64-linux-gnu qemu-user)
+arm_libraries=(libhwy-dev 'libhwy1*' libfmt-dev 'libfmt[0-9]*' libgtest-dev libgmock-dev librapidcheck-dev)

@@ -45,6 +45,16 @@ std::string lower_case(std::string text) {
 constexpr bool has_fused_multiply_add = HWY_NATIVE_FMA != 0;
 constexpr bool has_32_registers = HWY_ARCH_ARM_A64 != 0 || HWY_MAX_BYTES == 64;
 
+/// Not a std::array, whose constructor is compiled for no target, and so cannot call that of a NEON vector.
+template <typename Vector, size_t count>
+struct Vectors {
+    HWY_INLINE Vectors() {}  // a defaulted one would have no target either
+    HWY_INLINE Vector& operator[](size_t i) { return items[i]; }
+    HWY_INLINE const Vector& operator[](size_t i) const { return items[i]; }
+
+    Vector items[count];
+};
+
 #include "kernels/cpu/keys.inl"
 
 #include "kernels/cpu/rounding.inl"

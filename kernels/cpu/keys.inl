@@ -77,7 +77,7 @@ template <Metric metric>
 HWY_INLINE void accumulate_columns(const double* query, const double* train, int64_t padded,
                                    PartialSums& partial) {
     constexpr int64_t vectors = distance_lanes / double_lanes;
-    std::array<DoubleVector, vectors> sums;
+    Vectors<DoubleVector, vectors> sums;
     for (int64_t v = 0; v < vectors; ++v) sums[v] = hn::LoadU(doubles, &partial[v * double_lanes]);
     for (int64_t column = 0; column < padded; column += distance_lanes) {
         for (int64_t v = 0; v < vectors; ++v) {

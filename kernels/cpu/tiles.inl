@@ -14,7 +14,7 @@ constexpr int64_t tile_vectors = tile_queries * panel_vectors;
 
 /// Query after query. Loops over one must be unrolled, or it lives in memory.
 template <typename Vector>
-using TileOf = std::array<Vector, tile_vectors>;
+using TileOf = Vectors<Vector, tile_vectors>;
 
 template <typename Step>
 HWY_INLINE void accumulate_words(TileOf<typename Step::Sum>& sums, const uint32_t* tile,

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include "backends/cuda/cuda_backend.hpp"
 #include "core/units.hpp"
@@ -66,6 +67,42 @@ TEST(Index, ASelfJoinLeavesEachRowOutUnlessAsked) {
             are_exact(index.search(self_join, 5), {Metric::euclidean, 5, true}, train.view(), train.view()));
         EXPECT_TRUE(are_exact(index.search(self_join, 5, {.include_self = true}), {Metric::euclidean, 5},
                               train.view(), train.view()));
+    }
+}
+
+uint64_t digest_of(const Neighbors& found) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < found.neighbors.size(); ++i) {
+        digest = Random(digest ^ static_cast<uint64_t>(found.neighbors[i])).bits();
+        digest = Random(digest ^ std::bit_cast<uint64_t>(found.distances[i])).bits();
+    }
+    return digest;
+}
+
+// The other tests compare a machine with its own reference. These digests were taken on x86-64, and must be
+// those of every processor, compiler and back end.
+TEST(Index, GivesTheSameBitsOnEveryMachine) {
+    const std::map<std::string, uint64_t> recorded{
+        {"euclidean", 0xcf13f66a609ae5c9},   {"sqeuclidean", 0xdef721a462b3641d},
+        {"cosine", 0xcf7a85faccb6a27a},      {"inner-product", 0x2d73161a18084965},
+        {"manhattan", 0xb335178573f82af1},   {"chebyshev", 0xa906d67b3dd9e406},
+        {"hamming", 0xb61435f52ef33f2a},     {"correlation", 0x91249470fcb7ad6e},
+        {"great-circle", 0xaaf0997f7e46654b}};
+    for (const auto& [metric, expected] : recorded) {
+        IndexOptions options = index_options();
+        options.metric = metric;
+        const bool is_sky = metric == "great-circle";
+        uint64_t digest = 0;
+        for (const int64_t columns : {3, 37, 200}) {
+            Random random(columns);
+            const Table train(metric == "hamming" ? ElementType::uint8 : ElementType::float64, 500,
+                              is_sky ? 2 : columns, [&](int64_t, int64_t) {
+                                  const double value = 90 * random.uniform();
+                                  return metric == "hamming" ? std::floor(value) : 2 * value - 90;
+                              });
+            digest ^= digest_of(Index(rows_in(train), options).search(self_join, is_sky ? 400 : 10));
+        }
+        EXPECT_EQ(digest, expected) << metric << " gives 0x" << std::hex << digest;
     }
 }
 
