@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 
 namespace knn::cli {
 namespace {
@@ -23,12 +25,25 @@ std::string link_target(const std::string& path) {
     return std::filesystem::read_symlink(path, ignored).string();
 }
 
+std::string program_of(const std::string& process) {
+    return std::filesystem::path(link_target(process + "/exe")).filename().string();
+}
+
+std::string parent_of(const std::string& process) {
+    std::ifstream status(process + "/status");
+    std::string word;
+    while (status >> word && word != "PPid:") continue;
+    status >> word;
+    return "/proc/" + word;
+}
+
 /// mpirun gives its ranks a pipe for standard error, and copies from it to its own.
 bool launcher_writes_to_terminal() {
-    const std::string parent = fmt::format("/proc/{}", getppid());
-    const std::string program = std::filesystem::path(link_target(parent + "/exe")).filename().string();
-    const bool is_launcher = program == "orterun" || program == "prterun" || program == "prte";
-    return is_launcher && link_target(parent + "/fd/2").starts_with("/dev/pts/");
+    constexpr std::array<std::string_view, 4> launchers{"orterun", "prterun", "prte", "mpiexec.hydra"};
+    std::string parent = parent_of("/proc/self");
+    if (program_of(parent) == "hydra_pmi_proxy") parent = parent_of(parent);
+    return std::ranges::count(launchers, program_of(parent)) > 0 &&
+           link_target(parent + "/fd/2").starts_with("/dev/pts/");
 }
 
 bool errors_go_to_terminal() {

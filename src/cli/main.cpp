@@ -67,5 +67,6 @@ int main(int argc, char** argv) {
     std::signal(SIGPIPE, SIG_IGN);
     // A write beyond `ulimit -f` then fails like any other, with a message.
     std::signal(SIGXFSZ, SIG_IGN);
+    knn::end_unfed_input();
     return static_cast<int>(knn::cli::run_program({argv + 1, argv + argc}));
 }

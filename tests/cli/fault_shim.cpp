@@ -40,7 +40,7 @@ struct Fault {
     Fault() {
         std::istringstream(variable("KNN_TEST_FAULT")) >> call >> suffix >> skip >> action >> number;
         // A rank's children load this too: PoCL runs a linker.
-        const fs::path pid = control / ("pid." + variable("PMIX_RANK", "0"));
+        const fs::path pid = control / ("pid." + variable("PMIX_RANK", variable("PMI_RANK", "0").c_str()));
         if (!fs::exists(pid)) std::ofstream(pid) << getpid();
     }
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <charconv>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <string_view>
 
@@ -135,6 +136,11 @@ bool is_first_process() {
         launchers_by_mark, [](const Launcher& one) { return !variable(one.size).empty(); });
     return launcher == launchers_by_mark.end() || variable(launcher->rank).empty() ||
            variable(launcher->rank) == "0";
+}
+
+void end_unfed_input() {
+    if (variable("MPI_LOCALRANKID").empty() || is_first_process()) return;
+    [[maybe_unused]] const std::FILE* input = std::freopen("/dev/null", "r", stdin);
 }
 
 std::string mpi_description() {

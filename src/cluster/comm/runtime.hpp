@@ -35,6 +35,10 @@ private:
 /// False for all but the first of the processes that a launcher has started. It needs no MpiRuntime.
 bool is_first_process();
 
+/// MPICH's launcher gives all but the first process a standard input that stays silent and never ends. This
+/// makes it an empty one, so that reading it cannot hang. It needs no MpiRuntime.
+void end_unfed_input();
+
 /// The MPI library's name and version, in one line. It needs no MpiRuntime.
 std::string mpi_description();
 
