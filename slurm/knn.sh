@@ -134,10 +134,10 @@ give_step_all_gpus() {
         return
     elif nodes_are_alike; then
         export SLURM_GPUS_PER_NODE=$most_ranks
-    elif [[ $launcher == srun ]]; then
+    elif [[ $launcher == srun || $version != *'Open MPI'* ]]; then
         export SLURM_GPUS=$job_gpus
     else
-        export SLURM_GPUS=$((job_gpus - node_gpus[0])) # mpirun serves this node itself
+        export SLURM_GPUS=$((job_gpus - node_gpus[0])) # Open MPI's mpirun serves this node itself
     fi
 }
 

@@ -88,6 +88,12 @@ def test_the_launcher_suits_the_mpi_library(library, default, plugins, settings,
     assert chosen.strip() == choice
 
 
+@pytest.mark.parametrize(("library", "gpus"), [("Open MPI v4", "1"), ("MPICH Version: 4", "3")])
+def test_mpiruns_step_gets_the_gpus_of_the_nodes_that_it_covers(library, gpus):
+    uneven = "node_gpus=(2 1) job_gpus=3 rank_count=3 most_ranks=2 SLURM_JOB_NUM_NODES=2 launcher=mpirun"
+    assert call(f"{uneven} version='{library}'; give_step_all_gpus; echo $SLURM_GPUS").strip() == gpus
+
+
 def test_outside_a_job_the_script_says_how_to_submit_it():
     finished = subprocess.run([SCRIPT], env=OUTSIDE_A_JOB, capture_output=True, text=True)
     assert finished.returncode == 2 and "sbatch" in finished.stderr
