@@ -91,14 +91,15 @@ TEST(Index, GivesTheSameBitsOnEveryMachine) {
     for (const auto& [metric, expected] : recorded) {
         IndexOptions options = index_options();
         options.metric = metric;
+        const bool is_bits = metric == "hamming";
         const bool is_sky = metric == "great-circle";
         uint64_t digest = 0;
         for (const int64_t columns : {3, 37, 200}) {
             Random random(columns);
-            const Table train(metric == "hamming" ? ElementType::uint8 : ElementType::float64, 500,
-                              is_sky ? 2 : columns, [&](int64_t, int64_t) {
+            const Table train(is_bits ? ElementType::uint8 : ElementType::float64, 500, is_sky ? 2 : columns,
+                              [&](int64_t, int64_t) {
                                   const double value = 90 * random.uniform();
-                                  return metric == "hamming" ? std::floor(value) : 2 * value - 90;
+                                  return is_bits ? std::floor(value) : 2 * value - 90;
                               });
             digest ^= digest_of(Index(rows_in(train), options).search(self_join, is_sky ? 400 : 10));
         }
