@@ -5,16 +5,17 @@
 #
 #   sbatch knn.sh                                             the self-check, on one GPU
 #   sbatch -N 2 --gpus-per-node=4 --cpus-per-gpu=8 -t 4:00:00 knn.sh --train 'part.*.h5' -k 10 -o out.h5
+#   sbatch --gres=gpu:a100:4 knn.sh ...                       any other way to ask for GPUs
 #   sbatch -p cpu --gpus-per-node=0 --exclusive knn.sh ...    a partition with no GPUs
 #
-# Two minutes before the time limit a search checkpoints and, if it made progress, returns to the queue.
+# Two minutes before the time limit a search checkpoints and returns to the queue, unless two runs in a row
+# made no progress.
 #
 #   KNN_MPI         the program (default: the one built or installed with this script, else the one on PATH)
 #   KNN_LAUNCHER    srun or mpirun (default: srun, wherever it can start this MPI library)
 #   SLURM_MPI_TYPE  srun's --mpi (default: chosen for this MPI library)
 #
 #SBATCH --job-name=knn_mpi
-#SBATCH --gpus-per-node=1
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -133,10 +134,10 @@ give_step_all_gpus() {
         return
     elif nodes_are_alike; then
         export SLURM_GPUS_PER_NODE=$most_ranks
-    elif [[ $launcher == srun ]]; then
+    elif [[ $launcher == srun || $version != *'Open MPI'* ]]; then
         export SLURM_GPUS=$job_gpus
     else
-        export SLURM_GPUS=$((job_gpus - node_gpus[0])) # mpirun serves this node itself
+        export SLURM_GPUS=$((job_gpus - node_gpus[0])) # Open MPI's mpirun serves this node itself
     fi
 }
 
@@ -173,12 +174,17 @@ prepare_job() {
     if [[ $launcher == srun ]]; then prepare_srun; else prepare_mpirun; fi
 }
 
-# Slurm signals this shell alone. Both launchers pass SIGUSR1 on to the ranks.
+# Both launchers pass SIGUSR1 on to the ranks, but drop one that comes while they start them.
+signal_launcher_until_it_ends() {
+    while kill -USR1 "$launcher_pid" 2>/dev/null; do sleep 5; done >/dev/null 2>&1 &
+}
+
+# Slurm signals this shell alone.
 # shellcheck disable=SC2317
 on_time_limit() {
     time_is_up=true interrupted=true
     say "the time limit is near: asking the ranks to stop."
-    [[ -z $launcher_pid ]] || kill -USR1 "$launcher_pid" 2>/dev/null
+    [[ -z $launcher_pid ]] || signal_launcher_until_it_ends
 }
 
 # run_ranks ARGUMENT...: sets `status`. In the background, since bash runs no trap during a foreground command.
@@ -187,6 +193,7 @@ run_ranks() {
     if $time_is_up; then return; fi
     "${launch[@]}" "$program" "$@" &
     launcher_pid=$!
+    if $time_is_up; then signal_launcher_until_it_ends; fi
     interrupted=true
     while $interrupted; do
         interrupted=false
@@ -194,6 +201,8 @@ run_ranks() {
         status=$?
     done
     launcher_pid=""
+    # The signal kills a launcher, or a rank, that is only just starting.
+    if $time_is_up && ((status == 128 + $(kill -l USR1))); then status=$exit_stopped; fi
 }
 
 # A checkpoint's bytes change only when the search advances. A finished search may still have a table to write.
@@ -205,21 +214,53 @@ checkpoint_digest() {
     fi
 }
 
-requeue_after_progress() {
+# Slurm answers with SIGTERM, and this shell still has things to do.
+requeue() {
+    trap '' TERM
+    scontrol requeue "$job"
+}
+
+# requeue_unless_stuck DIGEST_BEFORE IDLE_JOB: a signal during launch leaves a run with no progress, but so does a
+# limit that is too short. The first gets one more try, for which OUT.requeued holds the job's number.
+requeue_unless_stuck() {
     local digest
     digest=$(checkpoint_digest)
-    if [[ -z $digest || $digest == "$1" ]]; then
+    if [[ -n $digest && $digest != "$1" ]]; then
+        say "progress is saved in $output.checkpoint: requeueing job $job."
+    elif [[ $2 != "$job" ]] && echo "$job" >"$output.requeued"; then
+        say "this run was stopped before it saved anything: requeueing job $job for one more try."
+    else
         say "this run saved no progress, so the job is not requeued. Submit it again with a longer --time."
         return
     fi
-    say "progress is saved in $output.checkpoint: requeueing job $job."
-    trap '' TERM
-    scontrol requeue "$job" || say "this cluster did not requeue the job. Submit the same command again to resume."
+    requeue || say "this cluster did not requeue the job. Submit the same command again to resume."
+}
+
+# sbatch would keep a request in this script beside the user's own, and refuses --gres=gpu:TYPE:N with any other.
+# So the default, one GPU a node, is added to the job here. A batch script that calls this one decides for itself.
+says_nothing_of_gpus() {
+    [[ $0 == */slurm_script && -z $gpus_per_node ]] && ((job_gpus == 0)) &&
+        ! grep -qE '^ *TresPer(Job|Node|Socket|Task)=[^ ]*\bgpu\b' <<<"$job_details"
+}
+
+come_back_with_a_gpu() {
+    local others cpus remedy="Give sbatch --gpus-per-node=1, or --gpus-per-node=0 to use CPUs."
+    [[ $(sinfo --noheader --partition="$SLURM_JOB_PARTITION" --format=%G) == *gpu:* ]] ||
+        refuse "partition $SLURM_JOB_PARTITION has no GPUs. Give sbatch another with -p, or --gpus-per-node=0 to use CPUs."
+    say "this job asked for no GPU: requeueing it with one a node. sbatch --gpus-per-node=1 saves this step."
+    others=$(sed -n 's/^ *TresPerNode=//p' <<<"$job_details" | sed -E 's/(^|,)gres[:/]/\1/g')
+    # A requeued job forgets what --cpus-per-gpu came to.
+    cpus=$(sed -nE 's/^ *CpusPerTres=.*gpu:([0-9]+).*/\1/p' <<<"$job_details")
+    requeue || refuse "this cluster did not requeue the job. $remedy"
+    scontrol update JobId="$job" Gres="${others:+$others,}gpu:1" ${cpus:+"MinCPUsNode=$cpus"} && exit $exit_stopped
+    say "error: this cluster did not add a GPU to the job. $remedy"
+    scancel "$job"
+    exit $exit_usage
 }
 
 main() {
-    local digest_before
-    time_is_up=false launcher_pid=""
+    local digest_before idle_job=""
+    time_is_up=false launcher_pid="" gpus_per_node=$SLURM_GPUS_PER_NODE
     trap on_time_limit USR1
     [[ -n $SLURM_JOB_ID ]] || refuse "this is a batch script. Submit it: sbatch [sbatch options] $0 [knn_mpi arguments]"
     # One task of an array has the whole array's number as its own.
@@ -228,6 +269,7 @@ main() {
     prepare_job
     # Empty for the self-check and for a command that cannot be resumed.
     output=$("$program" --print-output "$@") || exit
+    if says_nothing_of_gpus; then come_back_with_a_gpu; fi
     if [[ -n $output ]]; then
         # A command's name must stay the first word.
         if [[ $1 == -* ]]; then set -- --resume "$@"; else set -- "$1" --resume "${@:2}"; fi
@@ -235,8 +277,12 @@ main() {
 
     say "job $job, run $((SLURM_RESTART_COUNT + 1)): ${launch[*]} $program $*"
     digest_before=$(checkpoint_digest)
+    if [[ -n $output && -f $output.requeued ]]; then
+        idle_job=$(<"$output.requeued")
+        rm -f -- "$output.requeued"
+    fi
     run_ranks "$@"
-    if $time_is_up && ((status != 0)) && [[ -n $output ]]; then requeue_after_progress "$digest_before"; fi
+    if $time_is_up && ((status != 0)) && [[ -n $output ]]; then requeue_unless_stuck "$digest_before" "$idle_job"; fi
     exit "$status"
 }
 
