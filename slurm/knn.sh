@@ -5,7 +5,7 @@
 #
 #   sbatch knn.sh                                             the self-check, on one GPU
 #   sbatch -N 2 --gpus-per-node=4 --cpus-per-gpu=8 -t 4:00:00 knn.sh --train 'part.*.h5' -k 10 -o out.h5
-#   sbatch --gres=gpu:a100:4 knn.sh ...                       any other way to ask for GPUs
+#   sbatch --gres=gpu:a100:4 --gpus-per-node=0 knn.sh ...     any other way to ask for GPUs
 #   sbatch -p cpu --gpus-per-node=0 --exclusive knn.sh ...    a partition with no GPUs
 #
 # Two minutes before the time limit a search checkpoints and returns to the queue, unless two runs in a row
@@ -16,6 +16,7 @@
 #   SLURM_MPI_TYPE  srun's --mpi (default: chosen for this MPI library)
 #
 #SBATCH --job-name=knn_mpi
+#SBATCH --gpus-per-node=1
 #SBATCH --signal=B:USR1@120
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -236,31 +237,9 @@ requeue_unless_stuck() {
     requeue || say "this cluster did not requeue the job. Submit the same command again to resume."
 }
 
-# sbatch would keep a request in this script beside the user's own, and refuses --gres=gpu:TYPE:N with any other.
-# So the default, one GPU a node, is added to the job here. A batch script that calls this one decides for itself.
-says_nothing_of_gpus() {
-    [[ $0 == */slurm_script && -z $gpus_per_node ]] && ((job_gpus == 0)) &&
-        ! grep -qE '^ *TresPer(Job|Node|Socket|Task)=[^ ]*\bgpu\b' <<<"$job_details"
-}
-
-come_back_with_a_gpu() {
-    local others cpus remedy="Give sbatch --gpus-per-node=1, or --gpus-per-node=0 to use CPUs."
-    [[ $(sinfo --noheader --partition="$SLURM_JOB_PARTITION" --format=%G) == *gpu:* ]] ||
-        refuse "partition $SLURM_JOB_PARTITION has no GPUs. Give sbatch another with -p, or --gpus-per-node=0 to use CPUs."
-    say "this job asked for no GPU: requeueing it with one a node. sbatch --gpus-per-node=1 saves this step."
-    others=$(sed -n 's/^ *TresPerNode=//p' <<<"$job_details" | sed -E 's/(^|,)gres[:/]/\1/g')
-    # A requeued job forgets what --cpus-per-gpu came to.
-    cpus=$(sed -nE 's/^ *CpusPerTres=.*gpu:([0-9]+).*/\1/p' <<<"$job_details")
-    requeue || refuse "this cluster did not requeue the job. $remedy"
-    scontrol update JobId="$job" Gres="${others:+$others,}gpu:1" ${cpus:+"MinCPUsNode=$cpus"} && exit $exit_stopped
-    say "error: this cluster did not add a GPU to the job. $remedy"
-    scancel "$job"
-    exit $exit_usage
-}
-
 main() {
     local digest_before idle_job=""
-    time_is_up=false launcher_pid="" gpus_per_node=$SLURM_GPUS_PER_NODE
+    time_is_up=false launcher_pid=""
     trap on_time_limit USR1
     [[ -n $SLURM_JOB_ID ]] || refuse "this is a batch script. Submit it: sbatch [sbatch options] $0 [knn_mpi arguments]"
     # One task of an array has the whole array's number as its own.
@@ -269,7 +248,6 @@ main() {
     prepare_job
     # Empty for the self-check and for a command that cannot be resumed.
     output=$("$program" --print-output "$@") || exit
-    if says_nothing_of_gpus; then come_back_with_a_gpu; fi
     if [[ -n $output ]]; then
         # A command's name must stay the first word.
         if [[ $1 == -* ]]; then set -- --resume "$@"; else set -- "$1" --resume "${@:2}"; fi

@@ -17,7 +17,6 @@ from stopping import preload
 pytestmark = needs_cluster
 with_each_launcher = pytest.mark.parametrize("launcher", ["srun", "mpirun"])
 
-ONE_GPU = "--gpus-per-node=1"
 FOUR_GPUS = "-N 2 --gpus-per-node=2 --cpus-per-gpu=1"
 FOUR_PLACES = [("n1", "0"), ("n1", "1"), ("n2", "0"), ("n2", "1")]
 
@@ -56,6 +55,15 @@ def test_a_job_gives_the_bits_of_one_rank(short_search, launcher, options, hosts
     assert [rank["host"] for rank in report()["ranks"]] == hosts.split()
 
 
+@pytest.mark.parametrize(("writers", "count"), [("", 1), ("all", 4)])
+def test_several_nodes_write_one_result_only_where_that_is_known_to_be_safe(short_search, writers, count):
+    arguments, expected = short_search
+    options = "-o out.h5 --report report.json --batch-rows 100 --checkpoint-seconds 0"
+    submit(FOUR_GPUS, f"{arguments} {options}", KNN_WRITERS=writers).finish()
+    assert bits("out.h5") == expected
+    assert sum(rank["bytes_written"] > 0 for rank in report()["ranks"]) == count
+
+
 @with_each_launcher
 def test_the_scaling_study_runs_on_more_and_more_of_a_job(launcher):
     for folder in ("benchmarks", "slurm"):
@@ -79,8 +87,7 @@ def places(log):
     [
         "-N 2 --gpus-per-node=2",
         "-N 2 --gpus-per-node=standin:2",
-        "-N 2 --gres=gpu:standin:2",
-        "-n 4 --gpus-per-task=1",
+        "-N 2 --gres=gpu:standin:2 --gpus-per-node=0",
         "-n 4 --gpus-per-task=1 --gpus-per-node=0",
         "-N 2 --exclusive",
     ],
@@ -98,13 +105,13 @@ def test_the_self_check_passes_on_the_cpu_and_leaves_no_file():
 def test_with_no_options_the_job_gets_a_gpu_and_fails_sooner_than_leave_it_idle():
     if "GPU 0: " in knn("devices").stdout:
         pytest.skip("this machine has a real GPU")
-    log = submit("").finish(code=1, restarts=1)
+    log = submit("").finish(code=1)
     assert log.count("knn_mpi: error: ") == 1
     assert "allocated GPU 0" in log and "--backend cpu" in log
 
 
 def test_the_gpu_that_a_job_gets_by_default_has_its_cpus():
-    log = submit("-N 2 --cpus-per-gpu=3", "devices").finish(restarts=1)
+    log = submit("-N 2 --cpus-per-gpu=3", "devices").finish()
     assert places(log) == [("n1", "0"), ("n2", "0")] and "--cpus-per-task=3 " in log
 
 
@@ -153,7 +160,7 @@ def stopping_program(before_exit):
 @pytest.mark.parametrize("before_exit", ["rm -f out.h5.checkpoint", "echo earlier >out.h5.checkpoint"])
 def test_a_job_that_twice_made_no_progress_is_not_requeued(before_exit):
     Path("out.h5.checkpoint").write_text("earlier\n")
-    job = submit(ONE_GPU, SEARCH, KNN_MPI=stopping_program(before_exit))
+    job = submit("", SEARCH, KNN_MPI=stopping_program(before_exit))
     for _ in range(2):
         job.wait_for(Path("started.").exists)
         Path("started.").unlink()
@@ -182,14 +189,14 @@ def test_a_signal_that_kills_the_launcher_requeues_the_job(short_search):
 
 def test_a_signal_that_the_launcher_drops_is_sent_again():
     program = stopping_program("echo later >out.h5.checkpoint")
-    job = submit(ONE_GPU, SEARCH, KNN_MPI=program, **slow_srun("trap 'touch signalled' USR1"))
+    job = submit("", SEARCH, KNN_MPI=program, **slow_srun("trap 'touch signalled' USR1"))
     job.wait_for(Path("launching").exists)
     job.warn_of_time_limit(lambda: "requeueing" in job.log())
     job.wait_for(lambda: job.fields()["Restarts"] == "1")
 
 
 def test_a_stop_that_goes_to_the_ranks_alone_ends_the_job():
-    job = submit(ONE_GPU, SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
+    job = submit("", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     job.wait_for(Path("started.").exists)
     job.signal_ranks_until(Path("signalled").exists)
     job.finish(code=75)
@@ -197,9 +204,7 @@ def test_a_stop_that_goes_to_the_ranks_alone_ends_the_job():
 
 
 def test_one_task_of_an_array_requeues_only_itself():
-    array = submit(
-        f"{ONE_GPU} --array=0-1", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint")
-    )
+    array = submit("--array=0-1", SEARCH, KNN_MPI=stopping_program("echo later >out.h5.checkpoint"))
     first, last = Job(f"{array.number}_0"), Job(f"{array.number}_1")
     last.wait_for(lambda: Path("started.0").exists() and Path("started.1").exists())
     last.warn_of_time_limit(Path("signalled").exists)
@@ -215,7 +220,7 @@ def place_script(folder):
 def test_the_program_is_found_beside_the_script_and_then_on_the_path():
     def run(script, code=0):
         path = f"{Path('on path').absolute()}:{Path(shutil.which('sbatch')).parent}:/bin"
-        return submit(ONE_GPU, "inspect 'a b'", script, KNN_MPI="", PATH=path).finish(code)
+        return submit("", "inspect 'a b'", script, KNN_MPI="", PATH=path).finish(code)
 
     for place in ["a checkout/build/bin", "prefix/bin", "on path"]:
         stand_in(f"{place}/knn_mpi", f'echo "{place} got $# arguments"')
