@@ -1,5 +1,3 @@
-// Rank 0 does the work, which is bound by reading and writing.
-
 #include "storage/export/export.hpp"
 
 #include <fmt/format.h>
@@ -12,6 +10,7 @@
 #include "cli/ranks.hpp"
 #include "cli/values.hpp"
 #include "cluster/search.hpp"
+#include "core/encoding.hpp"
 #include "storage/input/formats.hpp"
 #include "storage/input/listing.hpp"
 
@@ -44,9 +43,10 @@ struct ExportCommand {
 };
 
 /// Its inputs are the result, what the search read, and where the command says that this has moved.
-Destination destination_of(const ExportCommand& command, const ResultHeader& header) {
-    Destination destination{command.output, command.overwrite, KNN_VERSION, {command.result}};
-    destination.protect_inputs_of(header);
+Destination destination_of(const ExportCommand& command, const ResultReader& result, Relay& relay) {
+    Destination destination{command.output, command.overwrite, KNN_VERSION, {}, {}, &relay};
+    destination.made_from(result);
+    destination.protect_inputs_of(result.header());
     for (const std::vector<std::string>* moved : {&command.train, &command.query}) {
         if (moved->empty()) continue;
         for (const ShardName& name : expand_sources(*moved)) destination.inputs.push_back(name.path);
@@ -129,14 +129,14 @@ void run(const Context& context, const ExportCommand& command) {
             check_anndata(*result);
             ids.train = own_names(command, header, context.console);
         });
+        ids.train = decode<Arguments>(world.broadcast(encode(ids.train)));
         // The names are those of the rows as they are now.
-        if (world.reduce(Reduction::max, std::ssize(ids.train)) > 0)
-            check_same_rows(context, command, header, threads);
+        if (!ids.train.empty()) check_same_rows(context, command, header, threads);
     }
 
-    on_root(world, [&] {
+    relay_work(context, threads, [&](Relay& relay) {
         ProgressLine progress(context.console, static_cast<double>(header.queries()), "queries");
-        Destination destination = destination_of(command, header);
+        Destination destination = destination_of(command, *result, relay);
         destination.progress = [&](double share) { progress.update(share); };
         switch (command.format) {
             case ExportFormat::ann_benchmarks:

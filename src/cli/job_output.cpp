@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "cli/ranks.hpp"
 #include "cli/report.hpp"
 #include "cli/signals.hpp"
 #include "storage/export/export.hpp"
@@ -61,10 +62,12 @@ JobTable::JobTable(const JobOptions& command, TableFormat format, const JobInput
     ids_ = read_ids(command.ids, inputs.header(), destination_, stop_if_signalled);
 }
 
-std::string JobTable::write(const Console& console) {
+std::string JobTable::write(Relay& relay, const Console& console) {
     std::vector<std::string> names;
     {
         const ResultReader result(result_);
+        destination_.relay = &relay;
+        destination_.made_from(result);
         ProgressLine progress(console, static_cast<double>(result.header().queries()), "queries");
         destination_.progress = [&](double share) {
             progress.update(share);
@@ -86,8 +89,20 @@ std::string JobTable::write(const Console& console) {
         }
         for (const OutputColumn& column : table_columns(result.header(), ids_)) names.push_back(column.name);
     }
-    std::filesystem::remove(result_);
     return fmt::format("a table of {}", fmt::join(names, ", "));
+}
+
+std::string write_job_table(const Context& context, const JobOptions& command, const JobInputs& inputs,
+                            std::optional<JobTable>& table) {
+    std::string columns;
+    relay_work(context, choose_threads(context.world, command.placement.threads), [&](Relay& relay) {
+        if (!table)
+            table.emplace(command, table_format_of(command.output).value_or(TableFormat::csv), inputs);
+        columns = table->write(relay, context.console);
+    });
+    // By now no rank has it open, which NFS needs.
+    on_root(context.world, [&] { std::filesystem::remove(command.result_path()); });
+    return columns;
 }
 
 }  // namespace knn::cli

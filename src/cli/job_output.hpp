@@ -9,7 +9,7 @@
 namespace knn::cli {
 
 /// The table that a search was asked for. The search writes its result as a work file, from which this is
-/// made. Only rank 0 has one.
+/// made. Only rank 0 has one while the search runs.
 class JobTable {
 public:
     /// Refuses whatever would keep the table from being written, and reads the ids.
@@ -17,8 +17,8 @@ public:
 
     /// Of the ids too.
     [[nodiscard]] const std::vector<std::string>& inputs() const { return destination_.inputs; }
-    /// Removes the work file once the table is whole. Returns its columns, for people.
-    std::string write(const Console& console);
+    /// Returns its columns, for people.
+    std::string write(Relay& relay, const Console& console);
 
 private:
     std::string result_;
@@ -32,5 +32,10 @@ private:
 /// one is wanted.
 bool open_output(const Context& context, const JobOptions& command, const JobInputs& inputs,
                  KnownInputs& known, std::unique_ptr<SearchOutput>& output, std::optional<JobTable>& table);
+
+/// Collective. Writes the `table` that open_output() gave rank 0, and then removes the work file. Returns its
+/// columns there, for people.
+std::string write_job_table(const Context& context, const JobOptions& command, const JobInputs& inputs,
+                            std::optional<JobTable>& table);
 
 }  // namespace knn::cli

@@ -1,5 +1,3 @@
-// Rank 0 does the work, which is bound by reading one file and writing another.
-
 #include "storage/predict/predict.hpp"
 
 #include <fmt/format.h>
@@ -42,12 +40,11 @@ struct PredictCommand {
 };
 
 /// Returns what was done, in words.
-std::string predict(const PredictCommand& command, int threads, const Console& console) {
+std::string predict(const PredictCommand& command, Relay& relay, const Console& console) {
     const ResultReader result(command.result);
     const ResultHeader& header = result.header();
     PredictOptions options{.k = command.k,
                            .weigh_by_distance = command.weights == Weights::distance,
-                           .threads = threads,
                            .table = table_format_of(command.output)};
     check_prediction(result, options);
     const bool classifies = !command.labels.empty();
@@ -56,9 +53,11 @@ std::string predict(const PredictCommand& command, int threads, const Console& c
     const LabelSource& source = labels.source();
 
     ProgressLine progress(console, static_cast<double>(header.queries()), "queries");
-    Destination destination{command.output, command.overwrite, KNN_VERSION, source.files(),
-                            [&](double share) { progress.update(share); }};
-    destination.inputs.push_back(command.result);
+    Destination destination{
+        command.output, command.overwrite, KNN_VERSION, {}, [&](double share) { progress.update(share); },
+        &relay};
+    destination.made_from(source.files());
+    destination.made_from(result);
     destination.protect_inputs_of(header);
     if (header.query && !command.ids.train.empty()) {
         throw InputError(fmt::format(
@@ -83,11 +82,10 @@ std::string predict(const PredictCommand& command, int threads, const Console& c
 }
 
 void run(const Context& context, const PredictCommand& command) {
-    const int threads = choose_threads(context.world, command.threads);
-    on_root(context.world, [&] {
-        const std::string summary = predict(command, threads, context.console);
-        context.console.say(fmt::format("Wrote {}: {}.", command.output, summary));
-    });
+    std::string summary;
+    relay_work(context, choose_threads(context.world, command.threads),
+               [&](Relay& relay) { summary = predict(command, relay, context.console); });
+    context.console.say(fmt::format("Wrote {}: {}.", command.output, summary));
 }
 
 }  // namespace

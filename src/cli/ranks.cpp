@@ -58,4 +58,19 @@ int choose_threads(const Group& group, std::optional<int> asked) {
     return place_rank(group, {.backend = BackendKind::cpu, .threads = asked}).placement.budget.threads;
 }
 
+void relay_work(const Context& context, int threads, const std::function<void(Relay&)>& work) {
+    const Group& world = context.world;
+    Relay relay(
+        {world.rank(), world.size(), [&](std::string text) { return world.broadcast(std::move(text)); },
+         [&](const std::string& text) { return world.gather(text); }},
+        threads);
+    const std::exception_ptr failure = relay.run([&] { work(relay); });
+    world.agree([&] {
+        if (failure) std::rethrow_exception(failure);
+    });
+    if (relay.ranks_used() > 1)
+        context.console.say(
+            fmt::format("Shared:   {} of {} ranks made the file's parts", relay.ranks_used(), world.size()));
+}
+
 }  // namespace knn::cli

@@ -1,6 +1,6 @@
 #pragma once
 
-// Telling the user where the ranks run.
+// Where the ranks run, and what they do when there is no search.
 
 #include <optional>
 #include <span>
@@ -9,6 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cluster/placement.hpp"
+#include "storage/export/relay.hpp"
 
 namespace knn::cli {
 
@@ -37,5 +38,8 @@ std::vector<Placement> announce_ranks(const Context& context, const Placement& p
 
 /// Collective. This rank's threads for work that uses no back end.
 int choose_threads(const Group& group, std::optional<int> asked);
+
+/// Collective. Runs `work` on rank 0 and its helpers, and fails on every rank if it throws on rank 0.
+void relay_work(const Context& context, int threads, const std::function<void(Relay&)>& work);
 
 }  // namespace knn::cli

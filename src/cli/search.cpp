@@ -38,10 +38,10 @@ public:
     void run() {
         if (!open_output(context_, options_, inputs_, known_, output_, table_)) {
             say(fmt::format("{} is already the finished result of this search.", options_.result_path()));
-            return on_root(world_, [&] {
-                if (table_ && !options_.dry_run)
-                    say(fmt::format("Wrote {}: {}", options_.output, table_->write(context_.console)));
-            });
+            if (wants_table() && !options_.dry_run)
+                say(fmt::format("Wrote {}: {}", options_.output,
+                                write_job_table(context_, options_, inputs_, table_)));
+            return;
         }
         inputs_.announce(context_.console);
         const SavedWork saved = resume();
@@ -85,11 +85,11 @@ private:
                 ? "Writers:  every rank writes its own answers\n"
                 : "Writers:  rank 0 alone, since several nodes cannot safely write one file there\n";
         on_root(world_, [&] {
-            context_.console.print(
-                fmt::format("{}{}{}Disk:     {}{} for {}. This was a dry run: nothing was written.", plan,
-                            writers, header.entries ? lists : "", header.entries ? "about " : "",
-                            format_bytes(result_file_bytes(header)),
-                            options_.result_path() + (table_ ? ", from which the table is made" : "")));
+            context_.console.print(fmt::format(
+                "{}{}{}Disk:     {}{} for {}. This was a dry run: nothing was written.", plan, writers,
+                header.entries ? lists : "", header.entries ? "about " : "",
+                format_bytes(result_file_bytes(header)),
+                options_.result_path() + (wants_table() ? ", from which the table is made" : "")));
             if (header.entries) output_->check_room(*header.entries, true);
         });
     }
@@ -119,10 +119,11 @@ private:
         shared_->commit(digests, threads, report.skipped);
         report.bytes_written = world_.all_gather_values(shared_->bytes_written());
         shared_.reset();
-        on_root(world_, [&] {
-            content_ =
-                table_ ? table_->write(context_.console) : describe_arrays(output_->committed_header());
-        });
+        if (wants_table()) {
+            content_ = write_job_table(context_, options_, inputs_, table_);
+        } else if (output_) {
+            content_ = describe_arrays(output_->committed_header());
+        }
         report.seconds.write += watch.seconds();
         report.seconds.total = world_.reduce(Reduction::max, context_.stopwatch.seconds());
     }
@@ -136,6 +137,8 @@ private:
                             content_));
         });
     }
+
+    [[nodiscard]] bool wants_table() const { return table_format_of(options_.output).has_value(); }
 
     void say(const std::string& line) const { context_.console.say(line); }
 

@@ -11,8 +11,8 @@
 // serves both directions, so they cannot disagree.
 
 #include <cstdint>
-#include <cstring>
 #include <ranges>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -37,6 +37,11 @@ template <typename Value>
 concept PlainData =
     std::is_trivially_copyable_v<Value> && !std::is_pointer_v<Value> && !std::ranges::view<Value>;
 
+/// A string or a vector whose elements are encoded as they lie.
+template <typename Value>
+concept PlainArray = Resizable<Value> && std::ranges::contiguous_range<Value> &&
+    PlainData<std::ranges::range_value_t<Value>> && !ListsMembers<std::ranges::range_value_t<Value>>;
+
 template <typename Value>
 void append_encoded(std::string& bytes, const Value& value) {
     if constexpr (ListsMembers<Value>) {
@@ -44,7 +49,11 @@ void append_encoded(std::string& bytes, const Value& value) {
                    encoded_members(const_cast<Value&>(value)));
     } else if constexpr (Resizable<Value>) {
         append_encoded(bytes, static_cast<int64_t>(value.size()));
-        for (const auto& element : value) append_encoded(bytes, element);
+        if constexpr (PlainArray<Value>) {
+            bytes.append(reinterpret_cast<const char*>(value.data()), std::span(value).size_bytes());
+        } else {
+            for (const auto& element : value) append_encoded(bytes, element);
+        }
     } else {
         static_assert(PlainData<Value>, "it needs an encoded_members()");
         bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -91,12 +100,19 @@ private:
         } else if constexpr (Resizable<Value>) {
             // An element takes at least a byte, so a false length cannot ask for much memory.
             value.resize(available(next<uint64_t>()));
-            for (auto& element : value) read_one(element);
+            if constexpr (PlainArray<Value>) {
+                read_bytes(std::as_writable_bytes(std::span(value)));
+            } else {
+                for (auto& element : value) read_one(element);
+            }
         } else {
             static_assert(PlainData<Value>, "it needs an encoded_members()");
-            std::memcpy(&value, bytes_.data(), available(sizeof value));
-            bytes_.remove_prefix(sizeof value);
+            read_bytes(std::as_writable_bytes(std::span(&value, 1)));
         }
+    }
+
+    void read_bytes(std::span<std::byte> out) {
+        bytes_.remove_prefix(bytes_.copy(reinterpret_cast<char*>(out.data()), available(out.size())));
     }
 
     [[nodiscard]] size_t available(uint64_t count) const {

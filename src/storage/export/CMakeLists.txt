@@ -11,6 +11,7 @@ target_sources(knn_io PRIVATE
     hdf5_output.cpp
     ids.cpp
     list_stream.cpp
+    relay.cpp
     table_output.cpp
     tables.cpp
     watched_labels.cpp)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/distance.hpp"
+#include "core/encoding.hpp"
 #include "core/error.hpp"
 #include "core/reference.hpp"
 #include "core/units.hpp"
@@ -128,24 +129,19 @@ void check_same_vectors(const ResultReader& result, const RowSource& train, cons
     }
 }
 
-void write_lists(const ResultReader& result, int64_t dimension, Hdf5Output& file) {
+std::string narrowed_lists(const ResultReader& result, int64_t dimension, const ListBatch& lists) {
     const ResultHeader& header = result.header();
     const Metric metric = header.question.metric;
     const Narrower narrow(result, format_name);
     const double divisor = metric == Metric::hamming ? static_cast<double>(dimension) : 1;
-    file.add_array("neighbors", ArrayType::int32, {header.queries(), header.question.k});
-    file.add_array("distances", ArrayType::float32, {header.queries(), header.question.k});
     const int64_t first_row = header.train_range().begin;
-    for_each_batch(result, [&](const ListBatch& lists) {
-        std::vector<int64_t> rows(lists.neighbors.size());
-        std::vector<float> distances(rows.size());
-        for (size_t i = 0; i < rows.size(); ++i) {
-            rows[i] = narrow.row(lists.neighbors[i] - first_row);
-            distances[i] = narrow.distance(unsquared_distance(metric, lists.distances[i]) / divisor);
-        }
-        file.append("neighbors", rows);
-        file.append("distances", distances);
-    });
+    std::vector<int64_t> rows(lists.neighbors.size());
+    std::vector<float> distances(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+        rows[i] = narrow.row(lists.neighbors[i] - first_row);
+        distances[i] = narrow.distance(unsquared_distance(metric, lists.distances[i]) / divisor);
+    }
+    return encode(rows, distances);
 }
 
 std::string distance_name(Metric metric) {
@@ -198,6 +194,9 @@ void export_ann_benchmarks(const ResultReader& result, const ShardSource& train,
     const VectorLayout layout = choose_layout(metric, train, queries);
     const int64_t dimension = train.columns() * layout.values_per_column;
     const int64_t rows = header.train_range().size() + header.queries();
+    const Pieces lists = pieces_of_lists(
+        result, [&](const ListBatch& batch) { return narrowed_lists(result, dimension, batch); });
+    if (!destination.writes()) return destination.help(lists);
 
     Hdf5Output file(destination,
                     static_cast<double>(rows) * static_cast<double>(dimension) * layout.value_bytes +
@@ -208,7 +207,14 @@ void export_ann_benchmarks(const ResultReader& result, const ShardSource& train,
     file.set_attribute("/", "point_type", metric == Metric::hamming ? "bit" : "float");
     // The lists go first, since they may be refused, and the check of the vectors relies on their row
     // numbers.
-    write_lists(result, dimension, file);
+    file.add_array("neighbors", ArrayType::int32, {header.queries(), header.question.k});
+    file.add_array("distances", ArrayType::float32, {header.queries(), header.question.k});
+    const auto append_lists = [&](std::string_view piece) {
+        Decoder decoder(piece);
+        file.append("neighbors", decoder.next<std::vector<int64_t>>());
+        file.append("distances", decoder.next<std::vector<float>>());
+    };
+    destination.take(lists, append_lists, 0);
     check_same_vectors(result, train, queries);
 
     int64_t copied = 0;

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "core/encoding.hpp"
 #include "core/error.hpp"
 #include "storage/export/connectivities.hpp"
 #include "storage/export/conventions.hpp"
@@ -40,23 +42,49 @@ struct GraphSize {
     int64_t edges = 0;
     /// The most of any row.
     int64_t degree = 0;
-    double distance_sum = 0;
 };
 
-GraphSize measure_graph(const ResultReader& result) {
-    const ResultHeader& header = result.header();
+GraphSize measure(const ResultHeader& header, const ListBatch& batch) {
     GraphSize size;
-    for_each_batch(result, [&](const ListBatch& batch) {
-        for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
-            const int64_t before = size.edges;
-            for_each_edge(header, batch, list, [&](int64_t entry) {
-                ++size.edges;
-                size.distance_sum += unsquared_distance(header.question.metric, batch.distances[entry]);
-            });
-            size.degree = std::max(size.degree, size.edges - before);
-        }
-    });
+    for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
+        const int64_t before = size.edges;
+        for_each_edge(header, batch, list, [&](int64_t /*entry*/) { ++size.edges; });
+        size.degree = std::max(size.degree, size.edges - before);
+    }
     return size;
+}
+
+/// Some consecutive rows of the graph.
+struct GraphRows {
+    std::vector<std::string> names;
+    /// Where each row's edges end among these.
+    std::vector<int64_t> ends;
+    std::vector<int64_t> columns;
+    std::vector<double> distances;
+    std::vector<float> weights;
+
+    friend auto encoded_members(GraphRows& rows) {
+        return std::tie(rows.names, rows.ends, rows.columns, rows.distances, rows.weights);
+    }
+};
+
+GraphRows graph_rows(const ResultHeader& header, const Ids& names, const ListBatch& batch) {
+    const int64_t first_row = header.train_range().begin;
+    GraphRows rows;
+    std::vector<int64_t> numbers;
+    for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
+        const size_t begin = rows.columns.size();
+        for_each_edge(header, batch, list, [&](int64_t entry) {
+            rows.columns.push_back(batch.neighbors[entry] - first_row);
+            rows.distances.push_back(unsquared_distance(header.question.metric, batch.distances[entry]));
+        });
+        std::ranges::copy(memberships(std::span(rows.distances).subspan(begin)),
+                          std::back_inserter(rows.weights));
+        rows.ends.push_back(std::ssize(rows.columns));
+        numbers.push_back(first_row + list);
+    }
+    rows.names = names.texts_of(numbers);
+    return rows;
 }
 
 /// Adds elements, each marked with its encoding.
@@ -197,38 +225,43 @@ void check_anndata(const ResultReader& result) {
 void export_anndata(const ResultReader& result, const Ids& names, const Destination& destination) {
     check_anndata(result);
     const ResultHeader& header = result.header();
-    const int64_t first_row = header.train_range().begin;
     const int64_t rows = header.queries();
+    const Pieces sizes =
+        pieces_of_lists(result, [&](const ListBatch& batch) { return encode(measure(header, batch)); });
+    const Pieces content = pieces_of_lists(
+        result, [&](const ListBatch& batch) { return encode(graph_rows(header, names, batch)); });
+    if (!destination.writes()) {
+        destination.help(sizes);
+        return destination.help(content);
+    }
 
     Hdf5Output file(destination, 20 * entries_of(header) + bytes_per_row * static_cast<double>(rows));
-    const GraphSize size = measure_graph(result);
+    GraphSize size;
+    const auto add_size = [&](std::string_view piece) {
+        const auto more = decode<GraphSize>(piece);
+        size = {size.edges + more.edges, std::max(size.degree, more.degree)};
+    };
+    destination.take(sizes, add_size, 0);
     lay_out(header, size, file);
-    Connectivities graph(rows, size.edges, size.distance_sum / static_cast<double>(size.edges + rows),
-                         folder_of(destination.path));
+
+    Connectivities graph(rows, size.edges, folder_of(destination.path));
     file.append("obsp/distances/indptr", std::vector<int64_t>{0});
+    int64_t row = 0;
     int64_t edges = 0;
-    for_each_batch(result, [&](const ListBatch& batch) {
-        std::vector<int64_t> numbers;
-        std::vector<int64_t> ends;
-        std::vector<int64_t> columns;
-        std::vector<double> distances;
-        for (int64_t list = batch.queries.begin; list < batch.queries.end; ++list) {
-            const size_t begin = columns.size();
-            for_each_edge(header, batch, list, [&](int64_t entry) {
-                columns.push_back(batch.neighbors[entry] - first_row);
-                distances.push_back(unsquared_distance(header.question.metric, batch.distances[entry]));
-                ++edges;
-            });
-            graph.add(list, std::span(columns).subspan(begin), std::span(distances).subspan(begin));
-            numbers.push_back(first_row + list);
-            ends.push_back(edges);
+    const auto append_rows = [&](std::string_view piece) {
+        auto some = decode<GraphRows>(piece);
+        for (int64_t begin = 0; int64_t & end : some.ends) {
+            graph.add(row++, std::span(some.columns).subspan(begin, end - begin),
+                      std::span(some.weights).subspan(begin));
+            begin = std::exchange(end, edges + end);
         }
-        file.append("obs/_index", names.texts_of(numbers));
-        file.append("obsp/distances/indptr", ends);
-        file.append("obsp/distances/indices", columns);
-        file.append("obsp/distances/data", distances);
-        destination.report(share_of(batch.queries.end, 2 * rows));
-    });
+        edges += std::ssize(some.columns);
+        file.append("obs/_index", some.names);
+        file.append("obsp/distances/indptr", some.ends);
+        file.append("obsp/distances/indices", some.columns);
+        file.append("obsp/distances/data", some.distances);
+    };
+    destination.take(content, append_rows, 0.5);
     write_connectivities(graph, rows, file);
     file.commit();
 }

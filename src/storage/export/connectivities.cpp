@@ -11,50 +11,45 @@ namespace {
 
 constexpr int64_t links_at_once = int64_t{1} << 19;
 
-/// How strongly a row holds each of its neighbours: 1 up to the nearest that is apart from it, and falling
-/// from there, so that the sum is log2 of their number with the row's own. UMAP rounds the distances to
-/// float32.
-std::vector<float> memberships(std::span<const double> exact, double mean_of_all) {
-    std::vector<double> distances;
-    for (const double one : exact)
-        distances.push_back(one < 1e38 && one > 1e-37 ? static_cast<float>(one) : one);
-    const auto apart = std::ranges::upper_bound(distances, 0.0);
-    const double rho = apart == distances.end() ? 0 : *apart;
+}  // namespace
+
+// A weight is 1 up to the nearest neighbour that is apart from the row, and falls from there, so that the sum
+// is log2 of their number with the row's own. UMAP rounds the distances to float32.
+std::vector<float> memberships(std::span<const double> distances) {
+    std::vector<double> rounded;
+    for (const double one : distances)
+        rounded.push_back(one < 1e38 && one > 1e-37 ? static_cast<float>(one) : one);
+    const auto apart = std::ranges::upper_bound(rounded, 0.0);
+    const double rho = apart == rounded.end() ? 0 : *apart;
     const auto strength = [&](double distance, double sigma) {
         return distance > rho ? std::exp((rho - distance) / sigma) : 1;
     };
 
-    const auto count = static_cast<double>(distances.size() + 1);
+    const auto count = static_cast<double>(rounded.size() + 1);
     double sigma = 1;
     double low = 0;
     double high = HUGE_VAL;
     for (int step = 0; step < 64; ++step) {
         double excess = -std::log2(count);
-        for (const double distance : distances) excess += strength(distance, sigma);
+        for (const double distance : rounded) excess += strength(distance, sigma);
         if (std::fabs(excess) < 1e-5) break;
         (excess > 0 ? high : low) = sigma;
         sigma = std::isinf(high) ? 2 * sigma : (low + high) / 2;
     }
-    const double mean =
-        rho > 0 ? std::accumulate(distances.begin(), distances.end(), 0.0) / count : mean_of_all;
-    sigma = std::max(sigma, 1e-3 * mean);
+    sigma = std::max(sigma, 1e-3 * (std::accumulate(rounded.begin(), rounded.end(), 0.0) / count));
 
     std::vector<float> weights;
-    for (const double distance : distances) weights.push_back(static_cast<float>(strength(distance, sigma)));
+    for (const double distance : rounded) weights.push_back(static_cast<float>(strength(distance, sigma)));
     return weights;
 }
 
-}  // namespace
-
-Connectivities::Connectivities(int64_t rows, int64_t edges, double mean_distance, const std::string& folder)
+Connectivities::Connectivities(int64_t rows, int64_t edges, const std::string& folder)
     : rows_(rows),
-      mean_distance_(mean_distance),
       band_rows_(std::clamp<int64_t>(rows / (2 * edges / links_at_once + 1), 1, links_at_once)),
       store_(32 * mebibyte, folder),
       bands_(divide_up(rows, band_rows_)) {}
 
-void Connectivities::add(int64_t row, std::span<const int64_t> neighbors, std::span<const double> distances) {
-    const std::vector<float> weights = memberships(distances, mean_distance_);
+void Connectivities::add(int64_t row, std::span<const int64_t> neighbors, std::span<const float> weights) {
     for (size_t i = 0; i < neighbors.size() && weights[i] > 0; ++i) {
         pending_.push_back({row, neighbors[i], weights[i]});
         pending_.push_back({neighbors[i], row, weights[i]});

@@ -10,6 +10,9 @@
 
 namespace knn {
 
+/// How strongly a row holds each of its neighbours, from their distances, which ascend.
+std::vector<float> memberships(std::span<const double> distances);
+
 /// It need not fit in memory.
 class Connectivities {
 public:
@@ -21,11 +24,11 @@ public:
     /// Receives all the links of some rows, ordered by row and column.
     using Visitor = std::function<void(RowRange rows, std::span<const Link> links)>;
 
-    /// `mean_distance` is over all the edges, and a zero for each row itself. Temporary files go to `folder`.
-    Connectivities(int64_t rows, int64_t edges, double mean_distance, const std::string& folder);
+    /// Temporary files go to `folder`.
+    Connectivities(int64_t rows, int64_t edges, const std::string& folder);
 
     /// Its neighbours come in order of distance, and do not include the row.
-    void add(int64_t row, std::span<const int64_t> neighbors, std::span<const double> distances);
+    void add(int64_t row, std::span<const int64_t> neighbors, std::span<const float> weights);
     /// After the last add(): visits all rows in order.
     void for_each_band(const Visitor& visit);
 
@@ -33,7 +36,6 @@ private:
     void store_pending();
 
     int64_t rows_;
-    double mean_distance_;
     /// Rows are handled in *bands* of this many.
     int64_t band_rows_;
     /// Each edge, in both directions.

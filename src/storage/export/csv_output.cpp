@@ -26,59 +26,46 @@ void append_text(std::string& lines, std::string_view text) {
     if (is_quoted) lines += '"';
 }
 
-class CsvOutput final : public TableOutput {
-public:
-    CsvOutput(std::unique_ptr<PartialFile> file, std::vector<OutputColumn> columns)
-        : file_(std::move(file)), columns_(std::move(columns)) {
-        for (const OutputColumn& column : columns_)
-            lines_ += column.name + (&column == &columns_.back() ? '\n' : ',');
-        write_lines();
-    }
-
-    void append(std::span<const Cells> columns) override {
-        for (size_t line = 0; line < columns.front().size(); ++line) {
-            for (size_t i = 0; i < columns.size(); ++i) {
-                if (!columns[i].lacks(line)) append_cell(columns_[i].kind, columns[i], line);
-                lines_ += i + 1 == columns.size() ? '\n' : ',';
-            }
-        }
-        write_lines();
-    }
-
-    void commit() override { file_->commit(); }
-
-private:
-    void append_cell(ValueKind kind, const Cells& cells, size_t line) {
-        if (kind == ValueKind::text) return append_text(lines_, cells.texts[line]);
-        std::array<char, 32> digits;
-        char* end = digits.data();
-        if (kind == ValueKind::integer) end = fmt::format_to(end, FMT_COMPILE("{}"), cells.integers[line]);
-        if (kind == ValueKind::unsigned_integer)
-            end = fmt::format_to(end, FMT_COMPILE("{}"), static_cast<uint64_t>(cells.integers[line]));
-        // The shortest text that gives the same bits again.
-        if (kind == ValueKind::real) end = fmt::format_to(end, FMT_COMPILE("{}"), cells.reals[line]);
-        const std::string_view number(digits.data(), end);
-        lines_ += number;
-        // Readers would take a column of whole distances for integers.
-        if (kind == ValueKind::real && number.find_first_of(".en") == number.npos) lines_ += ".0";
-    }
-
-    void write_lines() {
-        file_->write(bytes_, lines_.data(), std::ssize(lines_));
-        bytes_ += std::ssize(lines_);
-        lines_.clear();
-    }
-
-    std::unique_ptr<PartialFile> file_;
-    std::vector<OutputColumn> columns_;
-    std::string lines_;
-    int64_t bytes_ = 0;
-};
+void append_cell(std::string& lines, ValueKind kind, const Cells& cells, size_t line) {
+    if (kind == ValueKind::text) return append_text(lines, cells.texts[line]);
+    std::array<char, 32> digits;
+    char* end = digits.data();
+    if (kind == ValueKind::integer) end = fmt::format_to(end, FMT_COMPILE("{}"), cells.integers[line]);
+    if (kind == ValueKind::unsigned_integer)
+        end = fmt::format_to(end, FMT_COMPILE("{}"), static_cast<uint64_t>(cells.integers[line]));
+    // The shortest text that gives the same bits again.
+    if (kind == ValueKind::real) end = fmt::format_to(end, FMT_COMPILE("{}"), cells.reals[line]);
+    const std::string_view number(digits.data(), end);
+    lines += number;
+    // Readers would take a column of whole distances for integers.
+    if (kind == ValueKind::real && number.find_first_of(".en") == number.npos) lines += ".0";
+}
 
 }  // namespace
 
-std::unique_ptr<TableOutput> open_csv(std::unique_ptr<PartialFile> file, std::vector<OutputColumn> columns) {
-    return std::make_unique<CsvOutput>(std::move(file), std::move(columns));
+std::string csv_lines(std::span<const OutputColumn> columns, std::span<const Cells> cells) {
+    std::string lines;
+    for (size_t line = 0; line < cells.front().size(); ++line) {
+        for (size_t i = 0; i < cells.size(); ++i) {
+            if (!cells[i].lacks(line)) append_cell(lines, columns[i].kind, cells[i], line);
+            lines += i + 1 == cells.size() ? '\n' : ',';
+        }
+    }
+    return lines;
+}
+
+void write_csv(const PartialFile& file, std::span<const OutputColumn> columns, const Pieces& pieces,
+               const Destination& destination) {
+    int64_t bytes = 0;
+    const auto write = [&](std::string_view lines) {
+        file.write(bytes, lines.data(), std::ssize(lines));
+        bytes += std::ssize(lines);
+    };
+    std::string headings;
+    for (const OutputColumn& column : columns)
+        headings += column.name + (&column == &columns.back() ? '\n' : ',');
+    write(headings);
+    destination.take(pieces, write);
 }
 
 }  // namespace knn

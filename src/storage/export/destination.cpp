@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "core/encoding.hpp"
 #include "core/error.hpp"
+#include "storage/export/conventions.hpp"
 #include "storage/file/output_path.hpp"
 #include "storage/input/listing.hpp"
 
@@ -22,7 +24,23 @@ std::vector<std::string> files_behind(const ShardName& name, const ReadOptions& 
 
 }  // namespace
 
+void Destination::made_from(std::span<const std::string> files) {
+    for (const std::string& file : files) {
+        inputs.push_back(file);
+        const FileStamp stamp = InputFile(file).stamp();
+        origin += encode(stamp.bytes, stamp.modified_ns);
+    }
+}
+
+void Destination::made_from(const ResultReader& result) {
+    made_from({&result.path(), 1});
+    // The file at that path may have been replaced since it was opened.
+    const ResultHeader& header = result.header();
+    origin += encode(header.fingerprint, header.digests.train, header.digests.query);
+}
+
 void Destination::protect_inputs_of(const ResultHeader& header) {
+    if (!writes()) return;
     // Opening every shard is worth it only if a file is about to be replaced.
     const bool replaces = (overwrite && is_file(path)) || is_file(partial_path(path));
     const auto protect = [&](const ShardTable& table, Side side) {
@@ -54,6 +72,14 @@ std::unique_ptr<PartialFile> Destination::open(std::string_view extension, doubl
     auto file = std::make_unique<PartialFile>(path, PartialFile::Options{.overwrite = overwrite});
     check_free_space(path, static_cast<int64_t>(std::min(bytes, 0x1p62)));
     return file;
+}
+
+void Destination::take(const Pieces& pieces, const std::function<void(std::string_view)>& use,
+                       double share) const {
+    relay->pass(origin, pieces, [&](int64_t index, std::string_view piece) {
+        use(piece);
+        report(share * share_of(index + 1, pieces.count));
+    });
 }
 
 }  // namespace knn

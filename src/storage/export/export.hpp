@@ -1,7 +1,7 @@
 #pragma once
 
-// A result in other tools' formats, which docs/results.md describes. Each function streams, and throws
-// InputError for what its format cannot hold.
+// A result in other tools' formats, which docs/results.md describes. Each function streams, runs on the
+// writer and its helpers, and throws InputError for what its format cannot hold.
 
 #include "storage/export/destination.hpp"
 #include "storage/export/ids.hpp"

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "core/encoding.hpp"
 #include "storage/export/conventions.hpp"
 #include "storage/export/export.hpp"
 #include "storage/export/list_stream.hpp"
@@ -49,13 +50,7 @@ void export_big_ann(const ResultReader& result, const Destination& destination) 
                             is_range ? narrow.integer(*header.entries, "entry count")
                                      : narrow.integer(header.question.k, "list length")};
     const int64_t all_entries = is_range ? sizes[1] : header.queries() * sizes[1];
-    // Range truth has each list's length first.
-    int64_t next_word = 2 + (is_range ? header.queries() : 0);
-
-    const auto file =
-        destination.open(".bin", (static_cast<double>(next_word) + 2 * entries_of(header)) * word_bytes);
-    write_words(*file, 0, sizes);
-    for_each_batch(result, [&](const ListBatch& batch) {
+    const Pieces pieces = pieces_of_lists(result, [&](const ListBatch& batch) {
         std::vector<int32_t> lengths;
         std::vector<int32_t> rows;
         std::vector<float> distances;
@@ -69,11 +64,25 @@ void export_big_ann(const ResultReader& result, const Destination& destination) 
             rows.resize(rows.size() + lengths.back() - entries.size(), -1);
             distances.resize(rows.size(), static_cast<float>(big_ann_distance(metric, HUGE_VAL)));
         }
-        if (is_range) write_words(*file, 2 + batch.queries.begin, lengths);
-        write_words(*file, next_word, rows);
-        write_words(*file, next_word + all_entries, distances);
-        next_word += std::ssize(rows);
-        destination.report(share_of(batch.queries.end, header.queries()));
+        return encode(lengths, rows, distances);
+    });
+    if (!destination.writes()) return destination.help(pieces);
+
+    // Range truth has each list's length first.
+    int64_t next_length = 2;
+    int64_t next_row = 2 + (is_range ? header.queries() : 0);
+    const auto file =
+        destination.open(".bin", (static_cast<double>(next_row) + 2 * entries_of(header)) * word_bytes);
+    write_words(*file, 0, sizes);
+    destination.take(pieces, [&](std::string_view piece) {
+        Decoder decoder(piece);
+        const auto lengths = decoder.next<std::vector<int32_t>>();
+        const auto rows = decoder.next<std::vector<int32_t>>();
+        if (is_range) write_words(*file, next_length, lengths);
+        write_words(*file, next_row, rows);
+        write_words(*file, next_row + all_entries, decoder.next<std::vector<float>>());
+        next_length += std::ssize(lengths);
+        next_row += std::ssize(rows);
     });
     file->commit();
 }
@@ -84,10 +93,7 @@ void export_ivecs(const ResultReader& result, const Destination& destination) {
     const Narrower narrow(result, "ivecs");
     std::ignore = narrow.integer(header.question.k, "list length");
 
-    const auto file =
-        destination.open(".ivecs", (entries_of(header) + static_cast<double>(header.queries())) * word_bytes);
-    int64_t next_word = 0;
-    for_each_batch(result, [&](const ListBatch& batch) {
+    const Pieces pieces = pieces_of_lists(result, [&](const ListBatch& batch) {
         std::vector<int32_t> words;
         for (int64_t query = batch.queries.begin; query < batch.queries.end; ++query) {
             const RowRange entries = batch.entries_of(query);
@@ -97,9 +103,17 @@ void export_ivecs(const ResultReader& result, const Destination& destination) {
                 words.push_back(narrow.row(batch.neighbors[i]));
             words.resize(words.size() + length - entries.size(), -1);
         }
+        return encode(words);
+    });
+    if (!destination.writes()) return destination.help(pieces);
+
+    const auto file =
+        destination.open(".ivecs", (entries_of(header) + static_cast<double>(header.queries())) * word_bytes);
+    int64_t next_word = 0;
+    destination.take(pieces, [&](std::string_view piece) {
+        const auto words = decode<std::vector<int32_t>>(piece);
         write_words(*file, next_word, words);
         next_word += std::ssize(words);
-        destination.report(share_of(batch.queries.end, header.queries()));
     });
     file->commit();
 }

@@ -85,7 +85,7 @@ ResultIds read_ids(const IdSources& sources, const ResultHeader& header, Destina
                           RowRange rows) {
         if (own.empty()) return Ids();
         const WatchedLabels labels(own, table.total_rows(), {LabelUse::ids, sources.header, name});
-        std::ranges::copy(labels.source().files(), std::back_inserter(destination.inputs));
+        destination.made_from(labels.source().files());
         destination.check();
         return Ids(labels, rows, folder_of(destination.path), poll);
     };

@@ -4,11 +4,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/error.hpp"
+#include "storage/export/conventions.hpp"
 
 namespace knn {
 namespace {
+
+constexpr int64_t entries_at_once = int64_t{1} << 18;
 
 /// Appends the first `k` entries of the lists that come next, and have these offsets in the result.
 void append_lists(const ResultReader& result, std::span<const int64_t> offsets, int64_t k, ListBatch& batch) {
@@ -41,6 +45,18 @@ void append_lists(const ResultReader& result, std::span<const int64_t> offsets, 
     }
 }
 
+ListBatch read_batch(const ResultReader& result, RowRange queries, int64_t k) {
+    ListBatch batch;
+    batch.queries = {queries.begin, queries.begin};
+    const std::vector<int64_t> offsets = result.offsets(queries);
+    // Lists are read whole, and may be far longer than k.
+    for (int64_t from = 0, to = 0; from < queries.size(); from = to) {
+        for (++to; to < queries.size() && offsets[to + 1] - offsets[from] <= entries_at_once;) ++to;
+        append_lists(result, std::span(offsets).subspan(from, to - from + 1), k, batch);
+    }
+    return batch;
+}
+
 }  // namespace
 
 void require_lists(const ResultReader& result, std::string_view user) {
@@ -54,28 +70,32 @@ void require_lists(const ResultReader& result, std::string_view user) {
                                  user, remedy));
 }
 
-void for_each_batch(const ResultReader& result, const std::function<void(const ListBatch&)>& visit,
-                    BatchLimits limits) {
-    const int64_t queries = result.header().queries();
-    for (int64_t first = 0; first < queries; first += limits.lists) {
-        const std::vector<int64_t> offsets = result.offsets({first, std::min(first + limits.lists, queries)});
-        const int64_t lists = std::ssize(offsets) - 1;
-        for (int64_t begin = 0, end = 0; begin < lists; begin = end) {
-            const auto kept = [&](int64_t list) {
-                return std::min(offsets[list + 1] - offsets[list], limits.k);
-            };
-            for (int64_t entries = kept(end++); end < lists && entries + kept(end) <= limits.entries;)
-                entries += kept(end++);
-            ListBatch batch;
-            batch.queries = {first + begin, first + begin};
-            // Lists are read whole, and may be far longer than k.
-            for (int64_t from = begin, to = from; from < end; from = to) {
-                for (++to; to < end && offsets[to + 1] - offsets[from] <= BatchLimits().entries;) ++to;
-                append_lists(result, std::span(offsets).subspan(from, to - from + 1), limits.k, batch);
-            }
-            visit(batch);
+Pieces pieces_of_lists(const ResultReader& result, std::function<std::string(const ListBatch&)> make,
+                       BatchLimits limits) {
+    const ResultHeader& header = result.header();
+    const int64_t queries = header.queries();
+    const auto batches_before = [&result, &header, limits](int64_t query) {
+        const int64_t entries = header.entries ? result.offsets({query, query}).front()
+                                               : query * std::min(header.list_length(), limits.k);
+        return static_cast<double>(entries) * limits.entry_share +
+               static_cast<double>(query) * limits.list_share;
+    };
+    const double batches = batches_before(queries);
+    const auto count = static_cast<int64_t>(std::ceil(batches));
+    const auto first_of = [=](int64_t batch) {
+        if (batch == count) return queries;
+        const double before = batches * share_of(batch, count);
+        RowRange between{0, queries};
+        while (!between.empty()) {
+            const int64_t middle = std::midpoint(between.begin, between.end);
+            between = batches_before(middle) < before ? RowRange{middle + 1, between.end}
+                                                      : RowRange{between.begin, middle};
         }
-    }
+        return between.begin;
+    };
+    return {count, [&result, first_of, make = std::move(make), k = limits.k](int64_t batch) {
+                return make(read_batch(result, {first_of(batch), first_of(batch + 1)}, k));
+            }};
 }
 
 }  // namespace knn

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "storage/export/relay.hpp"
 #include "storage/result/result_reader.hpp"
 
 namespace knn {
@@ -22,17 +23,17 @@ struct ListBatch : StoredEntries {
 struct BatchLimits {
     /// Each list is cut to its first so many entries.
     int64_t k = INT64_MAX;
-    /// They take 4 MiB. A longer list is a batch of its own.
-    int64_t entries = int64_t{1} << 18;
-    int64_t lists = int64_t{1} << 18;
+    /// What an entry and a list take of a batch. Empty batches follow a list that takes more than one.
+    double entry_share = 0x1p-16;
+    double list_share = 0x1p-18;
 };
 
 /// Throws InputError, naming `user`, unless the result holds whole lists of neighbours.
 void require_lists(const ResultReader& result, std::string_view user);
 
-/// Visits every list in order. Throws InputError for an entry that no search can have written, so every row
-/// number lies in the header's train_range().
-void for_each_batch(const ResultReader& result, const std::function<void(const ListBatch&)>& visit,
-                    BatchLimits limits = {});
+/// A piece for each batch of lists, in their order. A batch may be empty. Making one throws InputError for an
+/// entry that no search can have written, so every row number lies in the header's train_range().
+Pieces pieces_of_lists(const ResultReader& result, std::function<std::string(const ListBatch&)> make,
+                       BatchLimits limits = {});
 
 }  // namespace knn

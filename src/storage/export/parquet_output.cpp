@@ -6,6 +6,7 @@
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
 
+#include "core/encoding.hpp"
 #include "core/units.hpp"
 #include "storage/arrow/memory.hpp"
 #include "storage/export/table_output.hpp"
@@ -62,63 +63,50 @@ int64_t write_cells(parquet::ColumnWriter* writer, const Cells& cells, const std
     return bytes;
 }
 
-class ParquetOutput final : public TableOutput {
-public:
-    ParquetOutput(std::unique_ptr<PartialFile> file, std::vector<OutputColumn> columns,
-                  const std::string& version)
-        : file_(std::move(file)), columns_(std::move(columns)) {
-        parquet::schema::NodeVector nodes;
-        parquet::WriterProperties::Builder properties;
-        properties.memory_pool(columnar::memory_pool());
-        if (arrow::util::Codec::IsAvailable(arrow::Compression::SNAPPY))
-            properties.compression(arrow::Compression::SNAPPY);
-        for (const OutputColumn& column : columns_) {
-            nodes.push_back(node_of(column));
-            if (column.kind == ValueKind::real) properties.disable_dictionary(column.name);
-        }
-        const auto schema = parquet::schema::GroupNode::Make("schema", parquet::Repetition::REQUIRED, nodes);
-        // By this mark a search of the folder knows the file for no shard.
-        writer_ = parquet::ParquetFileWriter::Open(
-            std::make_shared<PartialStream>(*file_),
-            std::static_pointer_cast<parquet::schema::GroupNode>(schema), properties.build(),
-            arrow::key_value_metadata({"knn_mpi_version"}, {version}));
+std::unique_ptr<parquet::ParquetFileWriter> open_writer(const PartialFile& file,
+                                                        std::span<const OutputColumn> columns,
+                                                        const std::string& version) {
+    parquet::schema::NodeVector nodes;
+    parquet::WriterProperties::Builder properties;
+    properties.memory_pool(columnar::memory_pool());
+    if (arrow::util::Codec::IsAvailable(arrow::Compression::SNAPPY))
+        properties.compression(arrow::Compression::SNAPPY);
+    for (const OutputColumn& column : columns) {
+        nodes.push_back(node_of(column));
+        if (column.kind == ValueKind::real) properties.disable_dictionary(column.name);
     }
-
-    void append(std::span<const Cells> columns) override {
-        if (columns.front().size() == 0) return;
-        if (!group_ || group_bytes_ >= row_group_bytes) {
-            group_ = writer_->AppendBufferedRowGroup();
-            group_bytes_ = 0;
-        }
-        for (int i = 0; i < std::ssize(columns); ++i) {
-            const Cells& cells = columns[i];
-            const ValueKind kind = columns_[i].kind;
-            parquet::ColumnWriter* const writer = group_->column(i);
-            group_bytes_ +=
-                kind == ValueKind::text   ? write_cells<parquet::ByteArrayWriter>(writer, cells, cells.texts)
-                : kind == ValueKind::real ? write_cells<parquet::DoubleWriter>(writer, cells, cells.reals)
-                                          : write_cells<parquet::Int64Writer>(writer, cells, cells.integers);
-        }
-    }
-
-    void commit() override {
-        writer_->Close();
-        file_->commit();
-    }
-
-private:
-    std::unique_ptr<PartialFile> file_;
-    std::vector<OutputColumn> columns_;
-    std::unique_ptr<parquet::ParquetFileWriter> writer_;
-    parquet::RowGroupWriter* group_ = nullptr;
-    int64_t group_bytes_ = 0;
-};
+    const auto schema = parquet::schema::GroupNode::Make("schema", parquet::Repetition::REQUIRED, nodes);
+    // By this mark a search of the folder knows the file for no shard.
+    return parquet::ParquetFileWriter::Open(
+        std::make_shared<PartialStream>(file), std::static_pointer_cast<parquet::schema::GroupNode>(schema),
+        properties.build(), arrow::key_value_metadata({"knn_mpi_version"}, {version}));
+}
 
 }  // namespace
 
-std::unique_ptr<TableOutput> open_parquet(std::unique_ptr<PartialFile> file,
-                                          std::vector<OutputColumn> columns, const std::string& version) {
-    return std::make_unique<ParquetOutput>(std::move(file), std::move(columns), version);
+void write_parquet(const PartialFile& file, std::span<const OutputColumn> columns, const Pieces& pieces,
+                   const Destination& destination) {
+    const auto writer = open_writer(file, columns, destination.version);
+    parquet::RowGroupWriter* group = nullptr;
+    int64_t group_bytes = 0;
+    destination.take(pieces, [&](std::string_view piece) {
+        const auto lines = decode<std::vector<Cells>>(piece);
+        if (lines.front().size() == 0) return;
+        if (group == nullptr || group_bytes >= row_group_bytes) {
+            group = writer->AppendBufferedRowGroup();
+            group_bytes = 0;
+        }
+        for (int i = 0; i < std::ssize(columns); ++i) {
+            const Cells& cells = lines[i];
+            const ValueKind kind = columns[i].kind;
+            parquet::ColumnWriter* const column = group->column(i);
+            group_bytes +=
+                kind == ValueKind::text   ? write_cells<parquet::ByteArrayWriter>(column, cells, cells.texts)
+                : kind == ValueKind::real ? write_cells<parquet::DoubleWriter>(column, cells, cells.reals)
+                                          : write_cells<parquet::Int64Writer>(column, cells, cells.integers);
+        }
+    });
+    writer->Close();
 }
 
 }  // namespace knn

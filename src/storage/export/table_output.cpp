@@ -1,5 +1,6 @@
 #include "storage/export/table_output.hpp"
 
+#include "core/encoding.hpp"
 #include "core/error.hpp"
 
 namespace knn {
@@ -17,16 +18,25 @@ void check_table_format(TableFormat format) {
         "arrow+parquet with Spack or pyarrow with pip, and build again as docs/install.md says.");
 }
 
-std::unique_ptr<TableOutput> open_table(TableFormat format, const Destination& destination,
-                                        std::vector<OutputColumn> columns, double lines) {
-    check_table_format(format);
+std::string TableLayout::piece_of(const std::vector<Cells>& cells) const {
+    return format == TableFormat::csv ? csv_lines(columns, cells) : encode(cells);
+}
+
+void write_table(const TableLayout& layout, const Pieces& pieces, double lines,
+                 const Destination& destination, const std::function<void()>& check) {
+    if (!destination.writes()) return destination.help(pieces);
+    check_table_format(layout.format);
+    const bool is_csv = layout.format == TableFormat::csv;
     // The size is not known beforehand, so only what cannot fit is refused.
+    const auto file =
+        is_csv ? destination.open(".csv", 2 * lines * static_cast<double>(layout.columns.size() - 1))
+               : destination.open(".parquet", 0);
+    if (is_csv) write_csv(*file, layout.columns, pieces, destination);
 #if KNN_HAVE_ARROW
-    if (format == TableFormat::parquet)
-        return open_parquet(destination.open(".parquet", 0), std::move(columns), destination.version);
+    if (!is_csv) write_parquet(*file, layout.columns, pieces, destination);
 #endif
-    const double least_bytes = 2 * lines * static_cast<double>(columns.size() - 1);
-    return open_csv(destination.open(".csv", least_bytes), std::move(columns));
+    check();
+    file->commit();
 }
 
 }  // namespace knn

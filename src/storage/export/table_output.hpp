@@ -2,10 +2,11 @@
 
 // Tables for people and their tools, as CSV or Parquet.
 
-#include <memory>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "storage/export/destination.hpp"
@@ -28,29 +29,34 @@ struct OutputColumn {
 /// One column of some lines.
 struct Cells : LabelValues {
     /// Empty if none is. Such a cell has a value too, which means nothing.
-    std::vector<bool> is_absent;
+    std::vector<uint8_t> is_absent;
 
     [[nodiscard]] size_t size() const { return integers.size() + reals.size() + texts.size(); }
-    [[nodiscard]] bool lacks(size_t line) const { return !is_absent.empty() && is_absent[line]; }
+    [[nodiscard]] bool lacks(size_t line) const { return !is_absent.empty() && is_absent[line] != 0; }
+
+    friend auto encoded_members(Cells& cells) {
+        return std::tie(cells.integers, cells.reals, cells.texts, cells.is_absent);
+    }
 };
 
-/// The file appears at commit().
-class TableOutput {
-public:
-    virtual ~TableOutput() = default;
+struct TableLayout {
+    TableFormat format = TableFormat::csv;
+    std::vector<OutputColumn> columns;
 
-    /// Adds lines. Text is UTF-8.
-    virtual void append(std::span<const Cells> columns) = 0;
-    virtual void commit() = 0;
+    /// Some lines as a piece. Text is UTF-8.
+    [[nodiscard]] std::string piece_of(const std::vector<Cells>& cells) const;
 };
 
-/// `lines` is about how many there will be.
-std::unique_ptr<TableOutput> open_table(TableFormat format, const Destination& destination,
-                                        std::vector<OutputColumn> columns, double lines);
+/// On every rank. `lines` is how many there are at least. `check` runs on the writer before the file appears.
+void write_table(
+    const TableLayout& layout, const Pieces& pieces, double lines, const Destination& destination,
+    const std::function<void()>& check = [] {});
 
-// For open_table().
-std::unique_ptr<TableOutput> open_csv(std::unique_ptr<PartialFile> file, std::vector<OutputColumn> columns);
-std::unique_ptr<TableOutput> open_parquet(std::unique_ptr<PartialFile> file,
-                                          std::vector<OutputColumn> columns, const std::string& version);
+// What those two are made of.
+std::string csv_lines(std::span<const OutputColumn> columns, std::span<const Cells> cells);
+void write_csv(const PartialFile& file, std::span<const OutputColumn> columns, const Pieces& pieces,
+               const Destination& destination);
+void write_parquet(const PartialFile& file, std::span<const OutputColumn> columns, const Pieces& pieces,
+                   const Destination& destination);
 
 }  // namespace knn

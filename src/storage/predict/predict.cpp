@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/encoding.hpp"
 #include "core/validate.hpp"
 #include "storage/export/hdf5_output.hpp"
 #include "storage/export/list_stream.hpp"
@@ -43,38 +44,34 @@ Label no_label(const std::vector<Label>& classes) {
     return label;
 }
 
-/// Calls write(queries, winners, probabilities) batch after batch. A query has `shares` probabilities.
-template <typename Write>
-void vote_batches(const Predictor<uint32_t>& predictor, const std::vector<uint32_t>& index_of_code,
-                  int64_t outputs, int64_t shares, const Write& write) {
-    // A prediction may be text.
-    const int64_t batch_queries = predictor.batch_queries(outputs * int64_t{sizeof(std::string)} + shares);
-    std::vector<double> probabilities(batch_queries * shares);
-    std::vector<Winner> winners(batch_queries * outputs);
-    predictor.run(
-        batch_queries,
-        [&](int64_t query, std::span<const double> weights, std::span<uint32_t> codes) {
-            for (uint32_t& code : codes) code = index_of_code[code];
-            vote(weights, codes, std::span(probabilities).subspan(query * shares, shares),
-                 std::span(winners).subspan(query * outputs, outputs));
-        },
-        [&](RowRange queries) {
-            write(queries, std::span(winners).first(queries.size() * outputs),
-                  std::span(probabilities).first(queries.size() * shares));
-        });
+/// A prediction may be text.
+constexpr int64_t values_per_label = sizeof(std::string);
+
+struct Votes {
+    std::vector<Winner> winners;
+    std::vector<double> probabilities;
+};
+
+/// A query has `shares` probabilities.
+Votes vote_batch(const Predictor<uint32_t>& predictor, const ListBatch& batch,
+                 const std::vector<uint32_t>& index_of_code, int64_t outputs, int64_t shares) {
+    Votes votes{std::vector<Winner>(batch.queries.size() * outputs),
+                std::vector<double>(batch.queries.size() * shares)};
+    predictor.apply(batch, [&](int64_t query, std::span<const double> weights, std::span<uint32_t> codes) {
+        for (uint32_t& code : codes) code = index_of_code[code];
+        vote(weights, codes, std::span(votes.probabilities).subspan(query * shares, shares),
+             std::span(votes.winners).subspan(query * outputs, outputs));
+    });
+    return votes;
 }
 
-/// Calls write(queries, means) batch after batch.
-template <typename Write>
-void average_batches(const Predictor<double>& predictor, int64_t outputs, const Write& write) {
-    const int64_t batch_queries = predictor.batch_queries(outputs);
-    std::vector<double> means(batch_queries * outputs);
-    predictor.run(
-        batch_queries,
-        [&](int64_t query, std::span<const double> weights, std::span<double> values) {
-            average(weights, values, std::span(means).subspan(query * outputs, outputs));
-        },
-        [&](RowRange queries) { write(queries, std::span(means).first(queries.size() * outputs)); });
+std::vector<double> average_batch(const Predictor<double>& predictor, const ListBatch& batch,
+                                  int64_t outputs) {
+    std::vector<double> means(batch.queries.size() * outputs);
+    predictor.apply(batch, [&](int64_t query, std::span<const double> weights, std::span<double> values) {
+        average(weights, values, std::span(means).subspan(query * outputs, outputs));
+    });
+    return means;
 }
 
 template <typename Label>
@@ -84,27 +81,27 @@ void write_label_table(const Predictor<uint32_t>& predictor, const Classes<Label
     constexpr ValueKind kind = is_text                   ? ValueKind::text
                                : std::is_signed_v<Label> ? ValueKind::integer
                                                          : ValueKind::unsigned_integer;
-    const std::unique_ptr<TableOutput> table =
-        predictor.open_table(format, {{"prediction", kind}, {"confidence", ValueKind::real}});
-    vote_batches(
-        predictor, classes.index_of_code, outputs, 0,
-        [&](RowRange queries, std::span<const Winner> winners, std::span<const double> /*probabilities*/) {
-            std::vector<Cells> lines = predictor.start_lines(queries);
-            lines.resize(1 + 2 * outputs);
-            for (size_t i = 0; i < winners.size(); ++i) {
-                const std::span own = std::span(lines).subspan(1 + 2 * (i % outputs), 2);
-                const Label label = winners[i].index < 0 ? Label() : classes.labels[winners[i].index];
-                if constexpr (is_text) {
-                    own[0].texts.push_back(label);
-                } else {
-                    own[0].integers.push_back(static_cast<int64_t>(label));
-                }
-                own[1].reals.push_back(winners[i].share);
-                for (Cells& cells : own) cells.is_absent.push_back(winners[i].index < 0);
+    const TableLayout layout =
+        predictor.table_layout(format, {{"prediction", kind}, {"confidence", ValueKind::real}});
+    const Pieces pieces = predictor.pieces(outputs * values_per_label, [&](const ListBatch& batch) {
+        const std::vector<Winner> winners =
+            vote_batch(predictor, batch, classes.index_of_code, outputs, 0).winners;
+        std::vector<Cells> lines = predictor.start_lines(batch.queries);
+        lines.resize(1 + 2 * outputs);
+        for (size_t i = 0; i < winners.size(); ++i) {
+            const std::span own = std::span(lines).subspan(1 + 2 * (i % outputs), 2);
+            const Label label = winners[i].index < 0 ? Label() : classes.labels[winners[i].index];
+            if constexpr (is_text) {
+                own[0].texts.push_back(label);
+            } else {
+                own[0].integers.push_back(static_cast<int64_t>(label));
             }
-            table->append(lines);
-        });
-    table->commit();
+            own[1].reals.push_back(winners[i].share);
+            for (Cells& cells : own) cells.is_absent.push_back(winners[i].index < 0 ? 1 : 0);
+        }
+        return layout.piece_of(lines);
+    });
+    predictor.write_table(layout, pieces);
 }
 
 template <typename Label>
@@ -115,6 +112,16 @@ void write_label_arrays(const Predictor<uint32_t>& predictor, const Classes<Labe
                                                                   : ArrayType::uint64;
     const int64_t queries = header.queries();
     const int64_t count = std::ssize(classes.labels);
+    const std::vector<Label> none{no_label(classes.labels)};
+    const Pieces pieces = predictor.pieces(outputs * (values_per_label + count), [&](const ListBatch& batch) {
+        const Votes votes = vote_batch(predictor, batch, classes.index_of_code, outputs, outputs * count);
+        std::vector<Label> predictions;
+        for (const Winner& winner : votes.winners)
+            predictions.push_back(winner.index < 0 ? none.front() : classes.labels[winner.index]);
+        return encode(predictions, votes.probabilities);
+    });
+    if (!destination.writes()) return destination.help(pieces);
+
     const double bytes = 8 * static_cast<double>(queries) * static_cast<double>(outputs * (1 + count));
     try {
         check_free_space(destination.path, static_cast<int64_t>(std::min(bytes, 0x1p62)));
@@ -128,23 +135,17 @@ void write_label_arrays(const Predictor<uint32_t>& predictor, const Classes<Labe
     predictor.describe(file, type);
     file.add_array("classes", type, {count});
     file.append("classes", classes.labels);
-    const std::vector<Label> none{no_label(classes.labels)};
     if (header.may_be_short()) {
         file.add_array("no_prediction", type, {});
         file.append("no_prediction", none);
     }
     file.add_array("probabilities", ArrayType::float64,
                    outputs == 1 ? std::vector{queries, count} : std::vector{queries, outputs, count});
-    vote_batches(
-        predictor, classes.index_of_code, outputs, outputs * count,
-        [&](RowRange /*queries*/, std::span<const Winner> winners, std::span<const double> probabilities) {
-            std::vector<Label> predictions;
-            for (const Winner& winner : winners)
-                predictions.push_back(winner.index < 0 ? none.front() : classes.labels[winner.index]);
-            file.append("predictions", predictions);
-            file.append("probabilities", probabilities);
-        });
-    file.commit();
+    predictor.write_arrays(file, pieces, [&](std::string_view piece) {
+        Decoder decoder(piece);
+        file.append("predictions", decoder.next<std::vector<Label>>());
+        file.append("probabilities", decoder.next<std::vector<double>>());
+    });
 }
 
 template <typename Label>
@@ -182,18 +183,18 @@ int64_t classify_as(const ResultReader& result, const WatchedLabels& labels, con
 }
 
 void write_target_table(const Predictor<double>& predictor, int64_t outputs, TableFormat format) {
-    const std::unique_ptr<TableOutput> table =
-        predictor.open_table(format, {{"prediction", ValueKind::real}});
-    average_batches(predictor, outputs, [&](RowRange queries, std::span<const double> means) {
-        std::vector<Cells> lines = predictor.start_lines(queries);
+    const TableLayout layout = predictor.table_layout(format, {{"prediction", ValueKind::real}});
+    const Pieces pieces = predictor.pieces(outputs * values_per_label, [&](const ListBatch& batch) {
+        const std::vector<double> means = average_batch(predictor, batch, outputs);
+        std::vector<Cells> lines = predictor.start_lines(batch.queries);
         lines.resize(1 + outputs);
         for (size_t i = 0; i < means.size(); ++i) {
             lines[1 + i % outputs].reals.push_back(means[i]);
-            lines[1 + i % outputs].is_absent.push_back(std::isnan(means[i]));
+            lines[1 + i % outputs].is_absent.push_back(std::isnan(means[i]) ? 1 : 0);
         }
-        table->append(lines);
+        return layout.piece_of(lines);
     });
-    table->commit();
+    predictor.write_table(layout, pieces);
 }
 
 std::vector<double> read_targets(const LabelSource& targets, RowRange rows) {
@@ -253,14 +254,16 @@ void regress(const ResultReader& result, const WatchedLabels& targets, const Pre
     const Predictor<double> predictor(result, targets, options, destination,
                                       [&](RowRange rows) { return read_targets(source, rows); });
     if (options.table) return write_target_table(predictor, outputs, *options.table);
+    const Pieces pieces = predictor.pieces(
+        outputs, [&](const ListBatch& batch) { return encode(average_batch(predictor, batch, outputs)); });
+    if (!destination.writes()) return destination.help(pieces);
 
     Hdf5Output file(destination,
                     8 * static_cast<double>(result.header().queries()) * static_cast<double>(outputs));
     predictor.describe(file, ArrayType::float64);
-    average_batches(predictor, outputs, [&](RowRange /*queries*/, std::span<const double> means) {
-        file.append("predictions", means);
+    predictor.write_arrays(file, pieces, [&](std::string_view piece) {
+        file.append("predictions", decode<std::vector<double>>(piece));
     });
-    file.commit();
 }
 
 }  // namespace knn

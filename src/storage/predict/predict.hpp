@@ -1,7 +1,8 @@
 #pragma once
 
 // Predictions from a result's lists; docs/results.md describes the file. Labels and lists are each read once,
-// and only the distinct classes must fit in memory. Bad input throws InputError.
+// and only the distinct classes must fit in memory. The writer and its helpers all make these calls. Bad
+// input throws InputError.
 
 #include "core/units.hpp"
 #include "storage/export/destination.hpp"
@@ -17,7 +18,6 @@ struct PredictOptions {
     /// The neighbours that count, from the nearest on. Empty for all.
     std::optional<int64_t> k;
     bool weigh_by_distance = false;
-    int threads = 1;
     /// Labels or targets that take more go through a temporary file beside the output.
     int64_t store_bytes = 256 * mebibyte;
     /// Empty for HDF5.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/parallel.hpp"
 #include "storage/export/byte_store.hpp"
 #include "storage/export/conventions.hpp"
 #include "storage/export/hdf5_output.hpp"
@@ -21,7 +20,7 @@ class Predictor {
 public:
     /// Called for a stretch of the training rows, and returns their values.
     using Reader = std::function<std::vector<Value>(RowRange rows)>;
-    /// Called for each query of a batch, on several threads. `values` has a row a neighbour, and may be
+    /// Called for each query of a batch, counted from its first. `values` has a row a neighbour, and may be
     /// empty.
     using Rule = std::function<void(int64_t query, std::span<const double> weights, std::span<Value> values)>;
 
@@ -39,6 +38,7 @@ public:
             const std::vector<Value> values = read({begin, std::min(begin + piece_rows, rows.end)});
             store_.append(std::as_bytes(std::span(values)));
         }
+        labels.require_unchanged();
     }
 
     /// Records how the predictions were made, and adds their array.
@@ -57,15 +57,26 @@ public:
     }
 
     /// It has the queries, and then these columns for each output.
-    [[nodiscard]] std::unique_ptr<TableOutput> open_table(TableFormat format,
-                                                          const std::vector<OutputColumn>& each) const {
-        std::vector<OutputColumn> columns{{"query", options_.queries.kind()}};
+    [[nodiscard]] TableLayout table_layout(TableFormat format, const std::vector<OutputColumn>& each) const {
+        TableLayout layout{format, {{"query", options_.queries.kind()}}};
         for (int64_t output = 0; output < source_.columns(); ++output) {
             for (const auto& [name, kind] : each)
-                columns.push_back({source_.columns() == 1 ? name : fmt::format("{}_{}", name, output), kind});
+                layout.columns.push_back(
+                    {source_.columns() == 1 ? name : fmt::format("{}_{}", name, output), kind});
         }
-        return knn::open_table(format, destination_, columns,
-                               static_cast<double>(result_.header().queries()));
+        return layout;
+    }
+
+    void write_table(const TableLayout& layout, const Pieces& pieces) const {
+        knn::write_table(layout, pieces, static_cast<double>(result_.header().queries()), destination_,
+                         [&] { labels_.require_unchanged(); });
+    }
+
+    void write_arrays(Hdf5Output& file, const Pieces& pieces,
+                      const std::function<void(std::string_view)>& append) const {
+        destination_.take(pieces, append);
+        labels_.require_unchanged();
+        file.commit();
     }
 
     /// The first column of such a table.
@@ -75,54 +86,37 @@ public:
         return {options_.queries.of(rows)};
     }
 
-    /// The most queries in a batch, where each has this many values of output.
-    [[nodiscard]] int64_t batch_queries(int64_t output_values) const {
-        const int64_t query_values =
-            std::min(k(), result_.header().question.k) * entry_values() + output_values;
-        return std::clamp<int64_t>(batch_values / query_values, 1,
-                                   std::max<int64_t>(result_.header().queries(), 1));
+    /// A piece for each batch, where a query has this many values of output.
+    [[nodiscard]] Pieces pieces(int64_t output_values,
+                                std::function<std::string(const ListBatch&)> make) const {
+        return pieces_of_lists(
+            result_, std::move(make),
+            {options_.k.value_or(INT64_MAX), share_of(values_per_entry + source_.columns(), batch_values),
+             share_of(output_values, batch_values)});
     }
 
-    /// Applies `rule` to a batch and then calls `write` with its queries, which count from 0, batch after
-    /// batch.
-    void run(int64_t batch_queries, const Rule& rule,
-             const std::function<void(RowRange queries)>& write) const {
+    void apply(const ListBatch& batch, const Rule& rule) const {
         const int64_t columns = source_.columns();
-        std::vector<Value> values;
-        const auto predict = [&](const ListBatch& batch) {
-            values.resize(batch.neighbors.size() * columns);
-            store_.gather_rows(batch.neighbors, result_.header().train_range().begin,
-                               std::as_writable_bytes(std::span(values)));
-            const int64_t parts = std::min<int64_t>(options_.threads, batch.queries.size());
-            parallel_for(options_.threads, parts, [&](int64_t index, int /*thread*/) {
-                const RowRange part = even_part(batch.queries, parts, index);
-                std::vector<double> weights;
-                for (int64_t query = part.begin; query < part.end; ++query) {
-                    const RowRange entries = batch.entries_of(query);
-                    weights.assign(entries.size(), 1);
-                    if (options_.weigh_by_distance && !entries.empty())
-                        weigh_by_distance(std::span(batch.distances).subspan(entries.begin, entries.size()),
-                                          weights);
-                    rule(query - batch.queries.begin, weights,
-                         std::span(values).subspan(entries.begin * columns, entries.size() * columns));
-                }
-            });
-            write(batch.queries);
-            destination_.report(share_of(batch.queries.end, result_.header().queries()));
-        };
-        for_each_batch(result_, predict, {k(), batch_values / entry_values(), batch_queries});
-        labels_.require_unchanged();
+        std::vector<Value> values(batch.neighbors.size() * columns);
+        store_.gather_rows(batch.neighbors, result_.header().train_range().begin,
+                           std::as_writable_bytes(std::span(values)));
+        std::vector<double> weights;
+        for (int64_t query = batch.queries.begin; query < batch.queries.end; ++query) {
+            const RowRange entries = batch.entries_of(query);
+            weights.assign(entries.size(), 1);
+            if (options_.weigh_by_distance && !entries.empty())
+                weigh_by_distance(std::span(batch.distances).subspan(entries.begin, entries.size()), weights);
+            rule(query - batch.queries.begin, weights,
+                 std::span(values).subspan(entries.begin * columns, entries.size() * columns));
+        }
     }
 
 private:
     static constexpr int64_t piece_values = int64_t{1} << 18;
     /// What a batch holds, counted in values of about 8 bytes.
-    static constexpr int64_t batch_values = int64_t{1} << 22;
+    static constexpr int64_t batch_values = int64_t{1} << 20;
     /// What each neighbour takes of that besides its labels: its row, its distance and its place in a gather.
     static constexpr int64_t values_per_entry = 4;
-
-    [[nodiscard]] int64_t k() const { return options_.k.value_or(INT64_MAX); }
-    [[nodiscard]] int64_t entry_values() const { return values_per_entry + source_.columns(); }
 
     const ResultReader& result_;
     const WatchedLabels& labels_;
