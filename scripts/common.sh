@@ -104,7 +104,8 @@ provide_arrow() {
     if [[ "${*:3}" =~ -DKNN_ARROW=OFF|-DKNN_PYARROW= ]] || pkg-config --exists parquet 2>/dev/null; then return; fi
     if [[ ! -d $target/pyarrow ]]; then
         step "Installing Arrow in $target, for Parquet and Arrow files"
-        "$1" -m pip install --quiet --no-compile --no-deps --only-binary :all: --target "$target" 'pyarrow>=21,<28' ||
+        # The tests import it too, and from 26 on it refuses the NumPy 1 of Debian 12 and Ubuntu 24.04.
+        "$1" -m pip install --quiet --no-compile --no-deps --only-binary :all: --target "$target" 'pyarrow>=21,<26' ||
             { echo "That did not work. Going on without those formats." && return; }
     fi
     # shellcheck disable=SC2034
