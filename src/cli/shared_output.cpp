@@ -58,6 +58,48 @@ private:
     std::vector<Value> all_;
 };
 
+/// Cuts anew, into even shares, the values that the ranks hold one after another.
+class Levelling {
+public:
+    /// Collective. `own` are the places of this rank's values.
+    Levelling(const Group& group, RowRange own) : group_(group), held_(group.all_gather_values(own)) {
+        whole_ = {held_.front().begin, held_.front().begin};
+        for (const RowRange part : held_) whole_.end += part.size();
+    }
+
+    /// Whether some rank holds over a quarter more than its share.
+    [[nodiscard]] bool pays() const {
+        const int64_t even = divide_up(whole_.size(), group_.size());
+        return std::ranges::any_of(held_, [&](RowRange part) { return part.size() > even + even / 4; });
+    }
+
+    [[nodiscard]] RowRange share(int rank) const { return even_part(whole_, group_.size(), rank); }
+
+    /// Collective. The values of this rank's share.
+    template <typename Value>
+    [[nodiscard]] std::vector<Value> level(std::span<const Value> own) const {
+        const auto common_bytes = [&](int holder, int taker) {
+            return std::max<int64_t>(intersection(held_[holder], share(taker)).size(), 0) * bytes_of<Value>;
+        };
+        std::vector<int64_t> sent;
+        std::vector<int64_t> received;
+        for (int rank = 0; rank < group_.size(); ++rank) {
+            sent.push_back(common_bytes(group_.rank(), rank));
+            received.push_back(common_bytes(rank, group_.rank()));
+        }
+        std::vector<Value> values;
+        group_.agree([&] { values.resize(share(group_.rank()).size()); });
+        group_.all_to_all(std::as_bytes(own).data(), Group::packed(sent),
+                          reinterpret_cast<std::byte*>(values.data()), Group::packed(received));
+        return values;
+    }
+
+private:
+    const Group& group_;
+    std::vector<RowRange> held_;
+    RowRange whole_;
+};
+
 }  // namespace
 
 SharedOutput::SharedOutput(const Group& group, const std::string& path, const ResultHeader& header,
@@ -173,8 +215,17 @@ void SharedOutput::write_numbers(int64_t first, std::span<const int64_t> numbers
 
 void SharedOutput::write_entries(int64_t first, std::span<const int64_t> rows,
                                  std::span<const double> distances, int threads) {
-    if (writers_.size() == group_.size())
-        return group_.agree([&] { arrays_->write_entries(first, rows, distances, threads); });
+    if (writers_.size() == group_.size()) {
+        // The long lists of a dense region often belong to one rank's queries.
+        const Levelling levelling(group_, {first, first + std::ssize(rows)});
+        if (arrays_->header().goal.aim != Aim::pairs || !levelling.pays())
+            return group_.agree([&] { arrays_->write_entries(first, rows, distances, threads); });
+        const std::vector<int64_t> even_rows = levelling.level(rows);
+        const std::vector<double> even_distances = levelling.level(distances);
+        return group_.agree([&] {
+            arrays_->write_entries(levelling.share(group_.rank()).begin, even_rows, even_distances, threads);
+        });
+    }
     const std::vector<int64_t> firsts = group_.all_gather_values(first);
     const Gathered all_rows(group_, rows);
     const Gathered all_distances(group_, distances);

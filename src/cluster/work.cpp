@@ -13,10 +13,6 @@ int64_t total_rows(std::span<const RowRange> ranges) {
     return rows;
 }
 
-RowRange common(RowRange a, RowRange b) {
-    return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
-}
-
 /// The plan's own rounds, less the rows that are done. A device knows the runs that it holds by their edges.
 std::vector<RowRange> runs_in_part(std::span<const RowRange> left, RowRange part, const Rounds& rounds) {
     std::vector<RowRange> runs;
@@ -24,7 +20,7 @@ std::vector<RowRange> runs_in_part(std::span<const RowRange> left, RowRange part
         const RowRange whole = rounds.run(part, round);
         auto range = std::ranges::upper_bound(left, whole.begin, {}, &RowRange::end);
         for (; !whole.empty() && range != left.end() && range->begin < whole.end; ++range) {
-            runs.push_back(common(*range, whole));
+            runs.push_back(intersection(*range, whole));
         }
     }
     return runs;
@@ -36,7 +32,7 @@ std::vector<RowRange> runs_in_share(std::span<const RowRange> left, RowRange sha
     int64_t passed = 0;
     for (const RowRange& range : left) {
         const int64_t shift = range.begin - passed;
-        const RowRange own = common(range, {share.begin + shift, share.end + shift});
+        const RowRange own = intersection(range, {share.begin + shift, share.end + shift});
         const int64_t count = own.empty() ? 0 : divide_up(own.size(), most_run_rows);
         for (int64_t run = 0; run < count; ++run) runs.push_back(even_part(own, count, run));
         passed += range.size();

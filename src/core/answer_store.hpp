@@ -35,7 +35,8 @@ public:
     /// On rank 0.
     virtual void read_numbers(int64_t first, std::span<int64_t> numbers) const = 0;
 
-    /// The entries from place `first` on, where lists lie one after another.
+    /// The entries from place `first` on, where lists lie one after another. Each rank's entries follow
+    /// those of the rank before it.
     virtual void write_entries(int64_t first, std::span<const int64_t> rows,
                                std::span<const double> distances, int threads) = 0;
 

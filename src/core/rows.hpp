@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -35,6 +36,11 @@ struct RowRange {
     [[nodiscard]] constexpr bool empty() const { return end <= begin; }
     bool operator==(const RowRange&) const = default;
 };
+
+/// Where they lie apart, its size is negative.
+constexpr RowRange intersection(RowRange a, RowRange b) {
+    return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
+}
 
 /// Part `index` of `parts` contiguous parts whose sizes differ by at most one.
 RowRange even_part(RowRange whole, int64_t parts, int64_t index);

@@ -416,3 +416,15 @@ def test_the_report_has_the_traffic_of_each_rank(case, writers):
     assert [count > 0 for count in written] == [True, writers == "all", writers == "all"]
     received = [rank["bytes_received"] for rank in report["ranks"]]
     assert min(received) > 0 and sum(received) == report["bytes_exchanged"]
+
+
+@pytest.mark.parametrize("first", [0, 90, 160])
+def test_the_long_lists_of_one_rank_are_written_by_all(first):
+    rows = TRAIN.copy()
+    rows[first : first + 40] = rows[first]
+    case = Case(rows, radii=(0.5,))
+    knn(f"{asking(case)} --report report.json", ranks=4, KNN_WRITERS="all")
+    case.check()
+    written = [rank["bytes_written"] for rank in json.loads(Path("report.json").read_text())["ranks"]]
+    assert sum(written) == sum(array.nbytes for array in case.answer().values())
+    assert max(written) < 1.3 * np.mean(written)

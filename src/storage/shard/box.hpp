@@ -10,10 +10,6 @@ namespace knn {
 /// An interval on each axis of a dataset. The functions below take boxes of one dataset.
 using Box = std::vector<RowRange>;
 
-inline RowRange intersection(RowRange a, RowRange b) {
-    return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
-}
-
 inline bool overlap(RowRange a, RowRange b) {
     return !intersection(a, b).empty();
 }
