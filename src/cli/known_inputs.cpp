@@ -8,7 +8,6 @@
 #include "cli/commands.hpp"
 #include "cli/signals.hpp"
 #include "storage/checkpoint/stamps.hpp"
-#include "storage/shard/box.hpp"
 
 namespace knn::cli {
 namespace {

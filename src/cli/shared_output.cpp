@@ -216,10 +216,11 @@ void SharedOutput::write_numbers(int64_t first, std::span<const int64_t> numbers
 void SharedOutput::write_entries(int64_t first, std::span<const int64_t> rows,
                                  std::span<const double> distances, int threads) {
     if (writers_.size() == group_.size()) {
+        const auto write_own = [&] { arrays_->write_entries(first, rows, distances, threads); };
+        if (arrays_->header().goal.aim != Aim::pairs) return group_.agree(write_own);
         // The long lists of a dense region often belong to one rank's queries.
         const Levelling levelling(group_, {first, first + std::ssize(rows)});
-        if (arrays_->header().goal.aim != Aim::pairs || !levelling.pays())
-            return group_.agree([&] { arrays_->write_entries(first, rows, distances, threads); });
+        if (!levelling.pays()) return group_.agree(write_own);
         const std::vector<int64_t> even_rows = levelling.level(rows);
         const std::vector<double> even_distances = levelling.level(distances);
         return group_.agree([&] {

@@ -25,8 +25,7 @@ void check_range(std::string_view option, const std::optional<RowRange>& range, 
 void check_selected_k(const Question& question, RowRange train, RowRange queries, bool is_selected) {
     if (question.k < 1) throw InputError(fmt::format("k is {}, and must be at least 1.", question.k));
     const std::string_view where = is_selected ? " in --train-rows" : "";
-    const bool meets_self = std::max(train.begin, queries.begin) < std::min(train.end, queries.end);
-    if (question.exclude_self && meets_self && question.k >= train.size()) {
+    if (question.exclude_self && overlap(train, queries) && question.k >= train.size()) {
         throw InputError(
             fmt::format("k is {}, but each of the {} rows{} has only {} others. Lower -k, or count the row "
                         "itself with --include-self.",

@@ -42,6 +42,10 @@ constexpr RowRange intersection(RowRange a, RowRange b) {
     return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
 }
 
+constexpr bool overlap(RowRange a, RowRange b) {
+    return !intersection(a, b).empty();
+}
+
 /// Part `index` of `parts` contiguous parts whose sizes differ by at most one.
 RowRange even_part(RowRange whole, int64_t parts, int64_t index);
 

@@ -71,7 +71,7 @@ RowRange units_of(RowRange range, int64_t unit) {
 /// Part `index` of `parts`, with every inner edge a multiple of `unit`. It may be empty.
 RowRange aligned_part(RowRange whole, int64_t unit, int64_t parts, int64_t index) {
     const RowRange units = even_part(units_of(whole, unit), parts, index);
-    return {std::max(units.begin * unit, whole.begin), std::min(units.end * unit, whole.end)};
+    return intersection({units.begin * unit, units.end * unit}, whole);
 }
 
 /// What the footprint has for slots, whether the workers' or the mirror's.

@@ -88,7 +88,7 @@ int64_t sample_shard(const ShardSource& source, size_t shard, RowRange used) {
     if (whole.empty()) return 0;
     uint32_t crc =
         crc32_of_text(fmt::format("{} {}", whole.size(), element_name(catalogue.shards()[shard].type)));
-    const RowRange rows{std::max(whole.begin, used.begin), std::min(whole.end, used.end)};
+    const RowRange rows = intersection(whole, used);
     if (rows.empty()) return crc;
 
     const int64_t shards = std::ssize(catalogue.shards());

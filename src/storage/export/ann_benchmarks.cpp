@@ -170,8 +170,7 @@ void check_ann_benchmarks(const ResultReader& result) {
     }
     const RowRange train = header.train_range();
     const RowRange queries = header.query_range();
-    if (header.question.exclude_self &&
-        std::max(train.begin, queries.begin) < std::min(train.end, queries.end)) {
+    if (header.question.exclude_self && overlap(train, queries)) {
         throw InputError(fmt::format(
             "{} leaves each query out of its own list, and a benchmark would find it there. Search with "
             "--query, with --include-self, or with --train-rows and --query-rows that do not overlap.",

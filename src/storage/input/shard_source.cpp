@@ -11,7 +11,6 @@
 #include "core/units.hpp"
 #include "storage/file/file.hpp"
 #include "storage/input/formats.hpp"
-#include "storage/shard/box.hpp"
 #include "storage/shard/shard_reader.hpp"
 #include "storage/shard/sparse.hpp"
 

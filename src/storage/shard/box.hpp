@@ -10,10 +10,6 @@ namespace knn {
 /// An interval on each axis of a dataset. The functions below take boxes of one dataset.
 using Box = std::vector<RowRange>;
 
-inline bool overlap(RowRange a, RowRange b) {
-    return !intersection(a, b).empty();
-}
-
 inline bool overlap(const Box& a, const Box& b) {
     return std::ranges::equal(a, b, [](RowRange x, RowRange y) { return overlap(x, y); });
 }
