@@ -128,6 +128,13 @@ void collect_candidates(Launch launch, Queries queries, QuerySet set, Pair* pair
 void find_missed(Launch launch, Space space, Queries queries, int count, int* missed, Tally* tally);
 void keep_only_thresholds(Launch launch, Queries queries, int count, int most_candidates, Tally* tally);
 
+/// The local centres follow `space.centre`. One is a query's home if the squared distance to it is below
+/// `share` times that to the frame's own.
+void find_homes(Launch launch, Space space, Queries queries, int count, int local_centres, double share,
+                uint8_t* homes);
+void call_home(Launch launch, Space space, Queries queries, int count, const uint8_t* homes, uint64_t centres,
+               int* called, Tally* tally);
+
 /// Some positions of a self-join's rows as a batch of their own, of which a filter uses only what is set
 /// here.
 struct Band {

@@ -1,5 +1,6 @@
-// What guessed thresholds and self-joins need beside the kernels of any search.
+// What guessed thresholds, local centres and self-joins need beside the kernels of any search.
 
+#include "kernels/cuda/points.cuh"
 #include "kernels/cuda/thresholds.cuh"
 
 namespace knn::cuda {
@@ -34,6 +35,50 @@ __global__ void keep_only_thresholds_kernel(const __grid_constant__ Queries quer
         atomicAdd(&tally->overflows, 1);
     }
     queries.counts[query] = queries.settled_counts[query] = 0;
+}
+
+/// A team takes a query.
+__global__ void find_homes_kernel(Space space, const __grid_constant__ Queries queries, int count,
+                                  int local_centres, double share, uint8_t* homes) {
+    const int query = static_cast<int>(blockIdx.x) * (threads / team_threads) + team_index();
+    if (query >= count) return;
+    const Point point(space.certificate.metric, queries.points, query);
+    const auto columns = static_cast<int>(queries.points.rows.columns);
+    const Strip first_strip = point.strip(0);
+    const auto squared_distance = [&](int centre, double enough) {
+        double sum = 0;
+        for (int first = 0; first < columns && sum < enough; first += strip_columns) {
+            const Strip strip = first == 0 ? first_strip : point.strip(first);
+            double partial = 0;
+#pragma unroll
+            for (int i = 0; i < strip_values; ++i) {
+                const int column = strip_column(first, i);
+                if (column >= columns) break;
+                const double offset =
+                    (strip.values[i] - space.centre[centre * columns + column]) * space.frame_scale;
+                partial = fma(offset, offset, partial);
+            }
+            sum += team_total(Metric::sqeuclidean, partial);
+        }
+        return sum;
+    };
+    double nearest = share * squared_distance(0, INFINITY);
+    int home = 0;
+    for (int centre = 1; centre <= local_centres; ++centre) {
+        const double distance = squared_distance(centre, nearest);
+        if (!(distance < nearest)) continue;
+        nearest = distance;
+        home = centre;
+    }
+    if (team_lane() == 0) homes[query] = static_cast<uint8_t>(home);
+}
+
+__global__ void call_home_kernel(Space space, const __grid_constant__ Queries queries, int count,
+                                 const uint8_t* homes, uint64_t centres, int* called, StageTally* tally) {
+    const int query = thread_number();
+    if (query >= count || (centres >> homes[query] & 1) == 0) return;
+    called[atomicAdd(&tally->overflows, 1)] = query;
+    set_threshold(space, queries, query, queries.rounded[query], queries.thresholds[query]);
 }
 
 /// A training row's rounding, with the margin that it has as a query.
@@ -99,6 +144,18 @@ void find_missed(Launch launch, Space space, Queries queries, int count, int* mi
 void keep_only_thresholds(Launch launch, Queries queries, int count, int most_candidates, Tally* tally) {
     keep_only_thresholds_kernel<<<divide_up(count, threads), threads, 0, launch.stream>>>(
         queries, count, most_candidates, &tally->stage);
+}
+
+void find_homes(Launch launch, Space space, Queries queries, int count, int local_centres, double share,
+                uint8_t* homes) {
+    find_homes_kernel<<<divide_up(count, threads / team_threads), threads, 0, launch.stream>>>(
+        space, queries, count, local_centres, share, homes);
+}
+
+void call_home(Launch launch, Space space, Queries queries, int count, const uint8_t* homes, uint64_t centres,
+               int* called, Tally* tally) {
+    call_home_kernel<<<divide_up(count, threads), threads, 0, launch.stream>>>(
+        space, queries, count, homes, centres, called, &tally->stage);
 }
 
 void aim_band(Launch launch, Space space, Band band, Queries all, Train train) {

@@ -15,12 +15,7 @@ double median(std::vector<double>& values) {
     return *middle;
 }
 
-}  // namespace
-
-Frame choose_frame(Metric metric, RowsView sample) {
-    Frame frame{std::vector<double>(sample.columns), 1};
-    if (metric == Metric::hamming) return frame;
-
+std::vector<std::vector<double>> valid_points(Metric metric, RowsView sample) {
     std::vector<std::vector<double>> points;
     std::vector<double> point(sample.columns);
     for (int64_t i = 0; i < sample.rows; ++i) {
@@ -29,6 +24,24 @@ Frame choose_frame(Metric metric, RowsView sample) {
         load_point(metric, sample, i, point);
         points.push_back(point);
     }
+    return points;
+}
+
+/// In frame units. It stops adding once it has passed `enough`, which most pairs do in a few columns.
+double squared_distance(std::span<const double> a, std::span<const double> b, double scale, double enough) {
+    double sum = 0;
+    for (size_t i = 0; i < a.size() && sum <= enough; ++i)
+        sum += (a[i] - b[i]) * scale * ((a[i] - b[i]) * scale);
+    return sum;
+}
+
+}  // namespace
+
+Frame choose_frame(Metric metric, RowsView sample) {
+    Frame frame{std::vector<double>(sample.columns), 1};
+    if (metric == Metric::hamming) return frame;
+
+    const std::vector<std::vector<double>> points = valid_points(metric, sample);
     if (points.empty()) return frame;
 
     std::vector<double> values(points.size());
@@ -44,6 +57,27 @@ Frame choose_frame(Metric metric, RowsView sample) {
     }
     if (!values.empty()) frame.scale = std::min(unit_scale(median(values)), 0x1p900);
     return frame;
+}
+
+std::vector<double> choose_local_centres(Metric metric, RowsView sample, const Frame& frame,
+                                         double tightness) {
+    constexpr int least_others = 3;
+    std::vector<std::vector<double>> points = valid_points(metric, sample);
+    std::vector<double> centres;
+    while (!points.empty() && std::ssize(centres) < most_local_centres * sample.columns) {
+        const std::vector<double> leader = std::move(points.back());
+        points.pop_back();
+        const double reach = tightness * squared_distance(leader, frame.centre, frame.scale, HUGE_VAL);
+        int others = 0;
+        std::erase_if(points, [&](const std::vector<double>& point) {
+            const double distance = squared_distance(leader, point, frame.scale, reach);
+            // Equal rows have a cure of their own.
+            if (distance > 0 && distance < reach) ++others;
+            return distance < reach;
+        });
+        if (others >= least_others) centres.insert(centres.end(), leader.begin(), leader.end());
+    }
+    return centres;
 }
 
 }  // namespace knn

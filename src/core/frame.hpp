@@ -19,4 +19,11 @@ struct Frame {
 /// Bits cannot be moved or scaled: under hamming the centre is zero and the scale is 1.
 Frame choose_frame(Metric metric, RowsView sample);
 
+inline constexpr int most_local_centres = 63;
+
+/// A point of each tight cluster in the sample, one after another. A cluster is tight if its squared
+/// distances are below `tightness` times that from the frame's centre. This too affects only the speed.
+std::vector<double> choose_local_centres(Metric metric, RowsView sample, const Frame& frame,
+                                         double tightness);
+
 }  // namespace knn

@@ -51,6 +51,33 @@ TEST_P(FilterTest, GuessesThatAreTooLowAreMended) {
     expect_exact({{Metric::euclidean, 14}, rows, originals});
 }
 
+/// Three clusters that are a ten-thousandth as wide as they are far apart, among ordinary rows.
+Table tight_clusters(int64_t rows, int64_t columns, uint64_t seed) {
+    Random random(seed);
+    const Table centres = random_rows(ElementType::float32, 3, columns, 4);
+    return {ElementType::float32, rows, columns, [&](int64_t row, int64_t column) {
+                return row % 4 == 3 ? random.normal() : centres.at(row % 4, column) + 1e-4 * random.normal();
+            }};
+}
+
+TEST_P(FilterTest, TourOfLocalCentres) {
+    expect_exact({{Metric::euclidean, 3}, tight_clusters(700, 140, 1), tight_clusters(9, 140, 2)});
+}
+
+TEST_P(FilterTest, TightClustersAreSearchedInEveryWay) {
+    const Table rows = tight_clusters(2600, 24, 1);
+    const Table queries = tight_clusters(1100, 24, 2);
+    for (const Metric metric : {Metric::euclidean, Metric::cosine}) {
+        const Totals totals = expect_exact(self_join_of(rows, metric, 6));
+        if (GetParam().name == "cuda_auto") {
+            EXPECT_LT(totals.reranked_pairs, 30 * rows.rows());
+        }
+        // The last batch is too small for parties, and needs the rows as they were.
+        expect_exact({{metric, 6}, rows, queries}, {.batch_rows = 1090, .runs = 2});
+        expect_exact({{metric, 6}, rows, queries}, {.chunk_rows = 300, .device_multiples = 4});
+    }
+}
+
 TEST_P(FilterTest, TourOfEqualRows) {
     Random random(7);
     // The last column makes some of them differ in their bytes alone, and some in a single bit of their key.

@@ -134,6 +134,26 @@ TEST(Frame, OutliersAndInvalidRowsDoNotMoveIt) {
     EXPECT_EQ(frame.scale, 0.25);
 }
 
+TEST(Frame, OnlyTightClustersOfDistinctRowsGetLocalCentres) {
+    const Table sample = rows({{100, 1},
+                               {100, 2},
+                               {0, 50},
+                               {0, 50},
+                               {100, 3},
+                               {0, 50},
+                               {0, 50},
+                               {NAN, 0},
+                               {-80, 0},
+                               {-80, 1},
+                               {1, 0},
+                               {2, 0},
+                               {3, 0},
+                               {4, 0},
+                               {100, 4}});
+    EXPECT_EQ(choose_local_centres(Metric::euclidean, sample.view(), {{0, 0}, 0.5}, 0.01),
+              (std::vector<double>{100, 4}));
+}
+
 TEST(Frame, CosineCentresUnitVectors) {
     const Table sample = rows({{30, 40}, {0, 0}, {0, 9}, {2, 0}});
     EXPECT_EQ(choose_frame(Metric::cosine, sample.view()).centre, (std::vector<double>{0.6, 0.8}));

@@ -113,6 +113,20 @@ private:
                   {.rank = space_.k, .optimism = optimism(), .sets_aside = true, .are_bounded = true});
     }
 
+    [[nodiscard]] int local_centres() const override { return local_centres_; }
+
+    void find_homes(int queries) override {
+        gpu_.run(cuda::find_homes, space_, work_->queries, queries, local_centres_,
+                 4 * tightness(held_->sizes.columns), work_->homes);
+    }
+
+    void move_to(int centre) override { space_.centre = held_->centre + centre * held_->sizes.columns; }
+
+    void call_home(int queries, uint64_t centres) override {
+        gpu_.run(cuda::call_home, space_, work_->queries, queries, work_->homes, centres, work_->missed,
+                 work_->tally);
+    }
+
     /// int8's bounds allow for rounding errors that all point the same way. In truth they point anywhere, and
     /// the level is within a few parts in √columns of the middle.
     [[nodiscard]] float optimism() const {

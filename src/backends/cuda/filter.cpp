@@ -92,6 +92,8 @@ Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sam
         }
     }
     Tuning tuning{filter, choose_frame(metric, sample)};
+    if (filter.uses_tensor_cores() && sums_squares(metric))
+        tuning.local_centres = choose_local_centres(metric, sample, tuning.frame, tightness(shape.columns));
     // The GPUs that take the other kernel are mostly slow to re-rank.
     if (filter.kernel == CudaKernel::wgmma && !options.operand && sums_squares(metric) &&
         shape.columns >= least_int8_columns && sample.rows > 0)

@@ -33,7 +33,13 @@ struct Tuning {
     float min_scale = min_row_scale;
     /// Where int8 may replace float16: about what rounding to it loses of two rows, in frame units.
     std::optional<float> int8_doubt;
+    std::vector<double> local_centres;
 };
+
+/// Where squared distances are below this share of those from the centre, float16 cannot order them.
+constexpr double tightness(int64_t columns) {
+    return std::min(64.0 * tensor_core_error(columns), 1.0 / 16);
+}
 
 Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sample);
 

@@ -63,6 +63,9 @@ public:
         set_type(held_->train.operand);
         copy(held_->centre, tuning.frame.centre.data(), shape.columns * int64_t{sizeof(double)},
              gpu_.stream());
+        copy(held_->centre + shape.columns, tuning.local_centres.data(),
+             std::ssize(tuning.local_centres) * int64_t{sizeof(double)}, gpu_.stream());
+        local_centres_ = static_cast<int>(std::ssize(tuning.local_centres) / shape.columns);
         gpu_.synchronize();
         ask(shape, sizes.batch_rows);
         return sizes.device_rows;
@@ -114,6 +117,7 @@ public:
         copy(work_->queries.limits, limits.data(), static_cast<int64_t>(limits.size_bytes()), gpu_.stream());
         has_limits_ = !limits.empty();
         space_.feigned_doubt = 0;
+        space_.centre = held_->centre;
         // One of k + 1 equal rows may be the query itself.
         const bool keeps_all = request.collector != nullptr || admission.is_grouped();
         held_->train.useful_repeats = keeps_all ? INT_MAX : static_cast<int>(space_.k);
@@ -263,6 +267,7 @@ protected:
     Space space_;
     float min_scale_ = min_row_scale;
     std::optional<float> int8_doubt_;
+    int local_centres_ = 0;
     const ScanRequest* request_ = nullptr;
     bool has_limits_ = false;
     bool is_quick_ = false;

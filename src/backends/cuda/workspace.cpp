@@ -13,6 +13,8 @@ using device::candidate_capacity;
 constexpr int64_t sort_bytes_per_row = 12;
 constexpr int64_t sort_fixed_bytes = 64 * kibibyte;
 
+constexpr int64_t centres = 1 + most_local_centres;
+
 template <typename... Ts>
 constexpr int64_t bytes_of = (static_cast<int64_t>(sizeof(Ts)) + ...);
 
@@ -37,11 +39,11 @@ Footprint memory_footprint(const Shape& shape, Filter filter) {
         operand_bytes + bytes_of<RoundedRow, float, float, float, int, int> + sort_bytes_per_row;
     Footprint footprint;
     footprint.host_fixed_bytes = shape.columns * bytes_of<double>;
-    footprint.device_fixed_bytes = DeviceMemory::overhead_bytes + shape.columns * bytes_of<double> +
+    footprint.device_fixed_bytes = DeviceMemory::overhead_bytes + centres * shape.columns * bytes_of<double> +
                                    bytes_of<Tally> + sort_fixed_bytes + 2 * operand_bytes * query_multiple;
     footprint.device_bytes_per_query =
         batch.stored_row_bytes() + factors + 2 * operand_bytes +
-        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int, int, int32_t> +
+        bytes_of<RoundedRow, KeyMap, float, CutTerms, Neighbor, int, int, int, int, int, int32_t, uint8_t> +
         batch.k * bytes_of<Neighbor> + candidate_capacity(batch.k) * bytes_of<int, CandidateValue>;
     // The 1 is a row's share of its tile's terms.
     footprint.device_bytes_per_row = train.stored_row_bytes() + factors + bytes_of<int, int32_t, int32_t> +
@@ -56,7 +58,7 @@ HeldRows::HeldRows(const SideSizes& wanted) : sizes(wanted) {
 
 void HeldRows::allocate_arrays() {
     const int64_t rows = sizes.rows;
-    centre = memory.allocate<double>(sizes.columns);
+    centre = memory.allocate<double>(centres * sizes.columns);
     stored = memory.allocate<std::byte>(rows * sizes.stored_row_bytes());
     train.points = {{stored, rows, sizes.columns, sizes.type},
                     memory.allocate<UnitFactors>(sizes.cosine ? rows : 0)};
@@ -115,6 +117,7 @@ void Workspace::allocate_arrays() {
     retried = memory.allocate<int>(batch);
     hopeless = memory.allocate<int>(batch);
     missed = memory.allocate<int>(batch);
+    homes = memory.allocate<uint8_t>(batch);
 }
 
 }  // namespace knn::cuda

@@ -63,6 +63,7 @@ struct Workspace {
     int* hopeless = nullptr;
     /// Those that a shortcut failed.
     int* missed = nullptr;
+    uint8_t* homes = nullptr;
 
 private:
     void allocate_arrays();

@@ -55,6 +55,7 @@ public:
 private:
     /// Whether the batch has yet to be uploaded, which the caller then does.
     bool is_new(const Batch& batch);
+    [[nodiscard]] bool may_have_parties(const ScanRequest& request) const;
     /// Whether it is worth waiting for all rows before searching any.
     [[nodiscard]] bool wants_all_rows(const ScanRequest& request, int64_t rows) const;
     /// Uploads the rest of the run, and leaves it to refresh(). False if it was told to end.
@@ -71,7 +72,8 @@ private:
     [[nodiscard]] bool guesses(const ScanRequest& request, int64_t rows) const;
     void search(ScanRequest request, ChunkRun& run, ScanOutcome& outcome);
     bool sweep_quickly(const ScanRequest& request, const Residence::Stay& stay, ScanOutcome& outcome);
-    void sweep(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay, ScanOutcome& outcome);
+    void sweep(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay, ScanOutcome& outcome,
+               std::vector<Sweep::Party> parties = {});
     /// These two add to `outcome.finished`.
     void sweep_held(Sweep& sweep, const ScanRequest& request, const Residence::Stay& stay, int64_t rows,
                     ScanOutcome& outcome) const;
@@ -151,13 +153,19 @@ void DeviceBackend::search(ScanRequest request, ChunkRun& run, ScanOutcome& outc
     device_->set_row_offset(outcome.finished.begin - stay.first_slot);
     const bool has_queries = request.batch.rows.data != nullptr;
     if (stay.held_rows() < rows && stay.fits &&
-        (is_joined(request, stay) || !has_queries || wants_all_rows(request, rows)) &&
+        (is_joined(request, stay) || !has_queries || wants_all_rows(request, rows) ||
+         may_have_parties(request)) &&
         !take_in(request, run, stay, outcome)) {
         // For its empty lists.
         Sweep(*device_, shape_, request, false, most_span_pairs_).finish();
         return;
     }
     if (!has_queries) request.batch.rows.data = device_->shortcuts()->stored_rows(stay.first_slot);
+    if (may_have_parties(request)) {
+        auto parties =
+            Sweep(*device_, shape_, request, is_new(request.batch), most_span_pairs_).find_parties();
+        if (!parties.empty()) return sweep(request, run, stay, outcome, std::move(parties));
+    }
     if (is_joined(request, stay) && join(request, stay, outcome)) return;
 
     refresh(request, stay);
@@ -167,6 +175,12 @@ void DeviceBackend::search(ScanRequest request, ChunkRun& run, ScanOutcome& outc
         if (sweep_quickly(request, stay, outcome)) return;
     }
     sweep(request, run, stay, outcome);
+}
+
+bool DeviceBackend::may_have_parties(const ScanRequest& request) const {
+    const Shortcuts* shortcuts = device_->shortcuts();
+    return shortcuts != nullptr && shortcuts->local_centres() > 0 &&
+           (shortcuts->are_forced() || request.batch.rows.rows >= least_party);
 }
 
 bool DeviceBackend::guesses(const ScanRequest& request, int64_t rows) const {
@@ -291,7 +305,7 @@ bool DeviceBackend::sweep_quickly(const ScanRequest& request, const Residence::S
 }
 
 void DeviceBackend::sweep(const ScanRequest& request, ChunkRun& run, Residence::Stay& stay,
-                          ScanOutcome& outcome) {
+                          ScanOutcome& outcome, std::vector<Sweep::Party> parties) {
     const int64_t rows = run.rows().size();
     const int64_t held = stay.held_rows();
     std::optional<Uploader> uploader;
@@ -300,6 +314,12 @@ void DeviceBackend::sweep(const ScanRequest& request, ChunkRun& run, Residence::
         uploader.emplace(*device_, run, rows - held, RowRange{stay.first_slot + held, residence_.slots()});
     }
     Sweep sweep(*device_, shape_, request, is_new(request.batch), most_span_pairs_);
+    if (!parties.empty()) {
+        set_coarse(false);
+        stay.edition = -1;
+        uploaded_batch_.reset();
+        sweep.set_parties(std::move(parties));
+    }
     sweep_held(sweep, request, stay, rows, outcome);
     if (uploader && outcome.finished.size() == held) sweep_arriving(sweep, *uploader, rows, stay, outcome);
     outcome.reranked_pairs = sweep.finish();
@@ -312,10 +332,13 @@ void DeviceBackend::sweep_held(Sweep& sweep, const ScanRequest& request, const R
                                int64_t rows, ScanOutcome& outcome) const {
     for (auto end = stay.span_ends.begin(); end != stay.span_ends.end() && !sweep.told_to_end(); ++end) {
         const int64_t done = outcome.finished.size();
-        while (end + 1 != stay.span_ends.end() && end[1] - done <= sweep.max_span_rows()) ++end;
+        const int64_t most =
+            std::min(sweep.max_span_rows(), sweep.has_parties() ? sweep.max_prepare_rows() : max_count);
+        while (end + 1 != stay.span_ends.end() && end[1] - done <= most) ++end;
         const auto slot = static_cast<int>(stay.first_slot + done);
         const auto span = static_cast<int>(*end - done);
-        const bool is_guessed = done == 0 && span >= rows / 4 && guesses(request, span);
+        const bool is_guessed =
+            done == 0 && span >= rows / 4 && !sweep.has_parties() && guesses(request, span);
         if (!(is_guessed ? sweep.filter_by_guesses(slot, span, span == rows) : sweep.filter(slot, span)))
             return;
         outcome.finished.end += *end - done;

@@ -42,6 +42,18 @@ public:
     /// As guess(), with the rank k, for the candidates that were offered.
     virtual void settle_offers(Members members) = 0;
 
+    // A tight cluster far from the frame's centre, which is number 0, has a *local centre* numbered from 1.
+
+    [[nodiscard]] virtual int local_centres() const = 0;
+    /// Gives each prepared query a *home*: the local centre that it lies close to, or else 0.
+    virtual void find_homes(int queries) = 0;
+    /// Until the next begin(), rows and queries are prepared about this centre. Thresholds and settled
+    /// candidates hold under any.
+    virtual void move_to(int centre) = 0;
+    /// Fills Roster::missed with the queries whose home has its bit in `centres`, and aims them as they were
+    /// last prepared. The tally counts them as overflows.
+    virtual void call_home(int queries, uint64_t centres) = 0;
+
     // A *coarse* operand is multiplied twice as fast, and lets more rows through.
 
     /// What each row that it lets through costs, in filtered pairs. Empty where there is no such choice.

@@ -42,11 +42,15 @@ void Sweep::admit_until(int end) {
     admitted_ = end;
     if (must_upload_) {
         device_.upload_queries(fresh, request_.batch.rows);
-        const auto wanted = [&] { return static_cast<double>(max_prepare_rows()); };
-        in_parts(fresh, query_multiple, wanted, [&](Members part) { device_.prepare_queries(part); });
+        prepare(fresh);
     }
     const auto wanted = [&] { return device_.budget().read_values / 4 / static_cast<double>(k_); };
     in_parts(fresh, 1, wanted, [&](Members part) { device_.reset_lists(part); });
+}
+
+void Sweep::prepare(Members members) {
+    const auto wanted = [&] { return static_cast<double>(max_prepare_rows()); };
+    in_parts(members, query_multiple, wanted, [&](Members part) { device_.prepare_queries(part); });
 }
 
 double Sweep::read_rows_per_launch() const {
@@ -81,9 +85,13 @@ TileSet Sweep::next_stage(const Pace& pace, Members members, TileSet tiles, int 
 }
 
 bool Sweep::filter(int first_slot, int rows) {
-    if (is_grouped_) device_.load_groups(first_slot, rows);
     watch_.begin_piece(int64_t{rows} * all_.count);
-    run_stages(all_, pace_, tiles_of(first_slot, rows), int64_t{rows} * all_.count);
+    if (has_parties()) {
+        filter_by_parties(first_slot, rows);
+    } else {
+        if (is_grouped_) device_.load_groups(first_slot, rows);
+        run_stages(all_, pace_, tiles_of(first_slot, rows), int64_t{rows} * all_.count);
+    }
     return watch_.end_piece();
 }
 

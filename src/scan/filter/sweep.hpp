@@ -20,6 +20,9 @@ void in_parts(Members members, int multiple, Wanted wanted, Use use) {
     }
 }
 
+/// Fewer queries do not repay preparing the rows about a centre of their own.
+inline constexpr int least_party = 256;
+
 /// The steps of one scan, in their order: it takes a batch through spans of training rows that are on the
 /// device. Every function splits its work into launches that fit the device's LaunchBudget.
 class Sweep {
@@ -57,6 +60,20 @@ public:
     /// operand.
     [[nodiscard]] Trial try_coarse(int first_slot, int rows);
 
+    /// Queries that are filtered about one centre.
+    struct Party {
+        int centre;
+        /// A bit for each of their homes.
+        uint64_t homes;
+        Pace pace;
+    };
+    /// In place of a search: divides the batch among the centres. Empty if too few queries would gain.
+    [[nodiscard]] std::vector<Party> find_parties();
+    /// From now on filter() prepares its span, of at most max_prepare_rows(), and the batch anew for each
+    /// party, and leaves them so.
+    void set_parties(std::vector<Party> parties) { parties_ = std::move(parties); }
+    [[nodiscard]] bool has_parties() const { return !parties_.empty(); }
+
     /// Re-ranks and merges all candidates, after which their rows are no longer needed.
     void drain();
 
@@ -71,6 +88,9 @@ public:
 private:
     /// Uploads and prepares, if need be, the queries before `end`, and empties their lists. Each only once.
     void admit_until(int end);
+    void prepare(Members members);
+    [[nodiscard]] Members call_home(uint64_t homes);
+    void filter_by_parties(int first_slot, int rows);
     /// Takes queries through the tiles, which count as so many pairs of the scan's progress.
     void run_stages(Members members, Pace& pace, TileSet tiles, int64_t pairs);
     /// With a rank, thresholds are guessed.
@@ -100,6 +120,7 @@ private:
     int capacity_;
     Members all_;
     Pace pace_;
+    std::vector<Party> parties_;
     bool must_upload_;
     int admitted_ = 0;
     int missed_ = 0;

@@ -15,6 +15,9 @@ constexpr int least_band_tiles = 144;
 /// The pairs within a band are scored twice, and all its hits must fit in a fixed share of the memory.
 constexpr int least_bands = 14;
 
+/// Parties forgo the other shortcuts, which does not pay for fewer than one query in so many.
+constexpr int most_queries_per_partaker = 64;
+
 /// The shortest rows are near to every query, so a sample that began with them would make every guess too
 /// low.
 TileSet shortest_last(TileSet tiles) {
@@ -71,6 +74,45 @@ Sweep::Trial Sweep::try_coarse(int first_slot, int rows) {
     const double set_aside = guess_stages(shortest_last(tiles), tiles.count, 0);
     device_.rerank(all_, 1);
     return {static_cast<double>(wait().reranked_pairs) / all_.count, set_aside / all_.count};
+}
+
+Members Sweep::call_home(uint64_t homes) {
+    device_.begin_stage();
+    device_.shortcuts()->call_home(all_.count, homes);
+    return {Roster::missed, 0, wait().stage.overflows};
+}
+
+std::vector<Sweep::Party> Sweep::find_parties() {
+    Shortcuts& shortcuts = *device_.shortcuts();
+    admit_all();
+    shortcuts.find_homes(all_.count);
+    std::vector<Party> parties;
+    uint64_t others = ~uint64_t{0};
+    int queries = 0;
+    for (int centre = 1; centre <= shortcuts.local_centres(); ++centre) {
+        const uint64_t home = uint64_t{1} << centre;
+        const int count = call_home(home).count;
+        if (count < (shortcuts.are_forced() ? 1 : least_party)) continue;
+        parties.push_back({centre, home, pace_});
+        others ^= home;
+        queries += count;
+    }
+    if (queries <= all_.count / most_queries_per_partaker) return {};
+    if (queries < all_.count) parties.push_back({0, others, pace_});
+    return parties;
+}
+
+void Sweep::filter_by_parties(int first_slot, int rows) {
+    admit_all();
+    for (auto party = parties_.begin(); party != parties_.end() && !watch_.is_given_up(); ++party) {
+        device_.shortcuts()->move_to(party->centre);
+        device_.prepare_train(first_slot, rows);
+        if (is_grouped_) device_.load_groups(first_slot, rows);
+        prepare(all_);
+        const Members members = call_home(party->homes);
+        device_.shortcuts()->gather_missed(members.count);
+        run_stages(members, party->pace, tiles_of(first_slot, rows), int64_t{rows} * members.count);
+    }
 }
 
 // With the rows in the order of falling thresholds, a pair that either of its rows wants passes the threshold
