@@ -78,6 +78,7 @@ class Peer:
 
 FAISS = Peer("FAISS", "faiss", _faiss_search)
 TORCH_FLOAT32 = Peer("torch f32", "torch", _torch_search)
+CUVS = Peer("cuVS", "cuvs", _cuvs_search)
 PEERS = (
     FAISS,
     TORCH_FLOAT32,
@@ -85,7 +86,7 @@ PEERS = (
     # It keeps each list in registers, and takes very long to compile a kernel for a thousand neighbours.
     Peer("FlashLib f32", "flashlib", _flashlib_search, max_k=128),
     Peer("FlashLib f16", "flashlib", _flashlib_search, torch.float16, max_k=128),
-    Peer("cuVS", "cuvs", _cuvs_search),
+    CUVS,
 )
 
 

@@ -16,6 +16,7 @@ struct TileCut {
     CutTerms terms;
     int repeats;
 
+    TileCut() = default;
     __device__ TileCut(const Train& train, int tile)
         : terms(train.tile_terms[tile]), repeats(train.tile_repeats[tile]) {}
 };
@@ -140,10 +141,8 @@ struct alignas(16) Hits {
 
     [[nodiscard]] __device__ int position_of(int i) const { return position + 8 * (i / 2) + i % 2; }
 
-    /// Makes candidates of those that pass. False if there was no room.
-    __device__ bool append(const Queries& queries, const Train& train) const {
-        const int query = watched.query;
-        if (query < 0) return true;
+    /// A bit for each.
+    [[nodiscard]] __device__ unsigned passing() const {
         unsigned wanted = 0;
 #pragma unroll
         for (int i = 0; i < detail::group_size; ++i) {
@@ -152,6 +151,14 @@ struct alignas(16) Hits {
                                       : __int_as_float(sums[i]) < __int_as_float(watched.cut_bits);
             wanted |= is_below ? 0 : 1U << i;
         }
+        return wanted;
+    }
+
+    /// Makes candidates of those that pass. False if there was no room.
+    __device__ bool append(const Queries& queries, const Train& train) const {
+        const int query = watched.query;
+        unsigned wanted = passing();
+        if (query < 0 || wanted == 0) return true;
         // A query's own group may be nearest, and hits that are not wanted would flood its candidates. So
         // would spares.
         if (queries.admission.is_grouped()) {

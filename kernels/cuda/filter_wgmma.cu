@@ -1,9 +1,9 @@
 // The Hopper filter. A persistent block has one warp that loads panels by bulk copy, and warpgroups that each
 // multiply 64 queries with a tile and test the sums. While one tests, the others keep the tensor cores busy.
 
-#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/schedule.cuh"
+#include "kernels/cuda/tile_tester.cuh"
 
 namespace knn::cuda {
 namespace {
@@ -43,50 +43,8 @@ struct Barriers {
     uint64_t queries_emptied;
 };
 
-/// Appending a hit takes a warp longer than a tile's product, and its warpgroup waits for it. So a warp saves
-/// hits up in shared memory, and appends them when it has one for each thread.
-template <OperandType type>
-class HitQueue {
-public:
-    static constexpr int length = 32;
-
-    __device__ explicit HitQueue(Hits<type>* entries) : entries_(entries) {}
-
-    /// As for find_groups().
-    template <int size>
-    __device__ void add(unsigned found, const int (&sums)[size], Watch<type> (&watches)[2],
-                        int first_position, const FilterWork& work) {
-        for (unsigned left = __reduce_or_sync(~0U, found); left != 0;) {
-            const int group = 31 - __clz(static_cast<int>(left));
-            left ^= 1U << group;
-            const bool is_own = (found >> group & 1) != 0;
-            const unsigned owners = __ballot_sync(~0U, is_own);
-            if (count_ + __popc(owners) > length && !flush(work)) {
-                for (Watch<type>& watched : watches) watched.drop_if_full(work.queries);
-            }
-            const Hits<type> hits = Hits<type>::of(sums, watches, group, first_position);
-            if (is_own) entries_[count_ + __popc(owners & ~(~0U << threadIdx.x % 32))] = hits;
-            count_ += __popc(owners);
-        }
-    }
-
-    /// False if some query had no room.
-    __device__ bool flush(const FilterWork& work) {
-        const int lane = threadIdx.x % 32;
-        __syncwarp();
-        const bool fits = lane >= count_ || Hits<type>(entries_[lane]).append(work.queries, work.train);
-        __syncwarp();
-        count_ = 0;
-        return __all_sync(~0U, fits);
-    }
-
-private:
-    Hits<type>* entries_;
-    int count_ = 0;
-};
-
-constexpr int queued_hits = 4 * groups * HitQueue<OperandType::int8>::length;
-constexpr int static_shared_bytes = sizeof(Barriers) + queued_hits * sizeof(Hits<OperandType::int8>) + 16;
+constexpr int queued_hits = 4 * groups * queue_length;
+constexpr int static_shared_bytes = sizeof(Barriers) + queued_hits * sizeof(QueuedHits) + 16;
 
 SharedLayout make_layout(Operand operand, int shared_bytes) {
     const int room = (shared_bytes - swizzle_alignment - static_shared_bytes) / panel_bytes;
@@ -229,23 +187,18 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
         ptx::barrier_wait(barriers + offsetof(Barriers, filled) + 8 * at.stage, at.parity);
     };
 
-    int sums[128] = {};
-    __shared__ Hits<type> queued[queued_hits];
-    HitQueue<type> queue(queued + threadIdx.x / 32 * HitQueue<type>::length);
+    __shared__ QueuedHits queued[queued_hits];
+    TileTester<type> tester(work, queued + threadIdx.x / 32 * queue_length);
     Cursor cursor;
+
+    int sums[128] = {};
     int item_parity = 1;
     for (int item = blockIdx.x / cluster_blocks; item < pipeline.schedule.items();
          item += gridDim.x / cluster_blocks) {
-        const int member =
-            first_member(pipeline.schedule, item) + static_cast<int>(threadIdx.x / 32) * 16 + lane / 4;
-        Watch<type> watches[2] = {watch<type>(work.set, member), watch<type>(work.set, member + 8)};
-        const CutTerms terms[2] = {watches[0].terms(work.queries), watches[1].terms(work.queries)};
-        if (layout.queries_stay) ptx::barrier_wait(pipeline.queries_filled(), item_parity ^= 1);
-
         const TileSet tiles = work.tiles.part(pipeline.schedule.parts, pipeline.schedule.part(item));
-        int next_tile = tiles[0];
-        TileCut next_cut(work.train, next_tile);
-        for (int left = tiles.count; left > 0; --left) {
+        tester.begin(first_member(pipeline.schedule, item) + static_cast<int>(threadIdx.x / 32) * 16, tiles);
+        if (layout.queries_stay) ptx::barrier_wait(pipeline.queries_filled(), item_parity ^= 1);
+        for (int number = 0; number < tiles.count; ++number) {
             int previous = 0;
 #pragma unroll 1
             for (int slice = 0; slice + 1 < slices; ++slice, cursor.advance(stages)) {
@@ -259,12 +212,7 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
             wait_until_filled(cursor);
             multiply_slice<type, last_steps>(sums, queries_at(cursor, slices - 1), rows_at(cursor),
                                              slices > 1);
-
-            // While the tensor cores work.
-            for (int i = 0; i < 2; ++i) watches[i].aim(terms[i], next_cut, work.train);
-            const int first_position = next_tile * tile_rows;
-            next_tile = work.tiles.after(next_tile);
-            next_cut = {work.train, next_tile};
+            tester.aim(number);
             const int last = cursor.stage;
             cursor.advance(stages);
             ptx::wgmma_wait<1>();
@@ -272,13 +220,12 @@ __device__ void multiply_and_test(const Pipeline& pipeline, int group) {
             ptx::wgmma_wait<0>();
             ptx::pin_registers(sums);
             release(last);
-
-            find_groups(sums, watches,
-                        [&](unsigned found) { queue.add(found, sums, watches, first_position, work); });
+            tester.test(sums);
         }
         if (layout.queries_stay && lane == 0) ptx::barrier_arrive(pipeline.queries_emptied());
+        tester.end();
     }
-    queue.flush(work);
+    tester.finish();
 }
 
 template <OperandType type, int last_steps>
@@ -338,8 +285,8 @@ void filter_wgmma(Launch launch, const FilterWork& work) {
                             ? kernel_for<OperandType::int8>(layout.last_steps)
                             : kernel_for<OperandType::float16>(layout.last_steps);
     const int clusters = launch.multiprocessors / cluster_blocks;
-    const Schedule schedule =
-        make_schedule(work, block_queries * cluster_blocks, clusters, layout.queries_stay);
+    Schedule schedule = make_schedule(work, block_queries * cluster_blocks, clusters, layout.queries_stay);
+    if (work.seed_run > 0) schedule.parts = schedule.parts_abreast = 1;
 
     cudaLaunchAttribute cluster{};
     cluster.id = cudaLaunchAttributeClusterDimension;

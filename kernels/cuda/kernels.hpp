@@ -77,7 +77,13 @@ struct FilterWork {
     Queries queries;
     Train train;
     TileSet tiles;
+    /// For filter_wgmma(), on queries without candidates. If it is not 0, nothing is tested. Each run of so
+    /// many tiles is dealt into seeds_per_run hands, and each hand's best score becomes a candidate, ascribed
+    /// to its tile's longest row. These are good only for a guess.
+    int seed_run = 0;
 };
+
+using device::seeds_per_run;
 
 /// Queries that keep every multiprocessor busy once.
 int wgmma_wave_queries(Launch launch);
@@ -126,6 +132,8 @@ void collect_candidates(Launch launch, Queries queries, QuerySet set, Pair* pair
 // Shortcuts; scan/filter/shortcuts.hpp says what these do.
 
 void find_missed(Launch launch, Space space, Queries queries, int count, int* missed, Tally* tally);
+/// `lists` may be in the host's memory.
+void send_lists(Launch launch, Space space, Queries queries, QuerySet set, Neighbor* lists);
 void keep_only_thresholds(Launch launch, Queries queries, int count, int most_candidates, Tally* tally);
 
 /// The local centres follow `space.centre`. One is a query's home if the squared distance to it is below

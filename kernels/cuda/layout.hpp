@@ -71,6 +71,8 @@ struct Space {
     int64_t k = 1;
     /// Added to each query's margin, to learn what a coarser operand would let through.
     float feigned_doubt = 0;
+    /// Inner-product queries take the frame's scale, and not each its own.
+    bool shares_scale = false;
 };
 
 /// Rows as they were stored.

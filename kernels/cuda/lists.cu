@@ -19,19 +19,22 @@ __global__ void reset_kernel(Space space, const __grid_constant__ Queries querie
     }
 }
 
-/// A bitonic sort of a power of two of entries. Ends with a barrier.
+/// A bitonic sort in which every exchange is upwards, so that it needs no padding. Ends with a barrier.
 template <int threads>
 __device__ void sort(Neighbor* entries, int size) {
-    for (int run = 2; run <= size; run *= 2) {
-        for (int gap = run / 2; gap > 0; gap /= 2) {
+    for (int half = 1; half < size; half *= 2) {
+        for (int gap = half; gap > 0; gap /= 2) {
             __syncthreads();
-            for (int pair = threadIdx.x; pair < size / 2; pair += threads) {
+            for (int pair = threadIdx.x;; pair += threads) {
                 const int low = 2 * pair - (pair & (gap - 1));
+                if (low >= size) break;
+                const int high = gap == half ? low ^ (2 * half - 1) : low + gap;
+                if (high >= size) continue;
                 const Neighbor a = entries[low];
-                const Neighbor b = entries[low + gap];
-                if ((b < a) != ((low & run) == 0)) continue;
+                const Neighbor b = entries[high];
+                if (!(b < a)) continue;
                 entries[low] = b;
-                entries[low + gap] = a;
+                entries[high] = a;
             }
         }
     }
@@ -93,14 +96,12 @@ __global__ void __launch_bounds__(threads)
 
         for (int first = begin; first < min(count, end); first += piece_size) {
             const int size = min(piece_size, min(count, end) - first);
-            const int padded_size = 1 << (32 - __clz(size - 1));
-            for (int i = threadIdx.x; i < padded_size; i += threads) {
+            for (int i = threadIdx.x; i < size; i += threads) {
                 const int64_t at = queries.first_candidate(query) + first + i;
-                const Neighbor entry =
-                    i < size ? Neighbor{queries.values[at].key, row_offset + queries.places[at]} : limit;
+                const Neighbor entry{queries.values[at].key, row_offset + queries.places[at]};
                 piece[i] = entry < limit ? entry : no_neighbor();
             }
-            sort<threads>(piece, padded_size);
+            sort<threads>(piece, size);
             merge_piece<threads>(list, static_cast<int>(space.k), piece, size);
         }
 

@@ -237,7 +237,8 @@ __global__ void __launch_bounds__(threads, 2)
                 shift_magnitude += fabs(product);
             }
         }
-        map = {unit_scale(inspection.largest), team_total(metric, map.shift)};
+        map = {space.shares_scale ? space.frame_scale : unit_scale(inspection.largest),
+               team_total(metric, map.shift)};
         shift_magnitude = team_total(metric, shift_magnitude);
     }
     if (filtered) {

@@ -84,6 +84,15 @@ __device__ inline void mma(int* sums, const uint32_t (&a)[4], uint32_t b0, uint3
 
 // Hopper
 
+/// Stores 16 bytes unless `condition` is 0, without a branch.
+__device__ inline void store_if(unsigned condition, uint32_t shared, int a, int b, int c, int d) {
+    asm volatile(
+        "{ .reg .pred on;\n setp.ne.u32 on, %0, 0;\n @on st.shared.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+            condition),
+        "r"(shared), "r"(a), "r"(b), "r"(c), "r"(d)
+        : "memory");
+}
+
 __device__ inline void barrier_init(uint32_t barrier, int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }

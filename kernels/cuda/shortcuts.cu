@@ -26,6 +26,13 @@ __global__ void find_missed_kernel(Space space, const __grid_constant__ Queries 
     set_threshold(space, queries, query, queries.rounded[query], level_of_limit(space, queries, query));
 }
 
+__global__ void send_lists_kernel(const Neighbor* from, Neighbor* to, QuerySet set, int64_t k) {
+    for (int member = blockIdx.x; member < set.count; member += gridDim.x) {
+        for (int64_t i = threadIdx.x; i < k; i += blockDim.x)
+            to[set[member] * k + i] = from[set[member] * k + i];
+    }
+}
+
 __global__ void keep_only_thresholds_kernel(const __grid_constant__ Queries queries, int count,
                                             int most_candidates, StageTally* tally) {
     const int query = thread_number();
@@ -139,6 +146,11 @@ __global__ void offer_hits_kernel(Space space, const __grid_constant__ Band band
 void find_missed(Launch launch, Space space, Queries queries, int count, int* missed, Tally* tally) {
     find_missed_kernel<<<divide_up(count, threads), threads, 0, launch.stream>>>(space, queries, count,
                                                                                  missed, &tally->stage);
+}
+
+void send_lists(Launch launch, Space space, Queries queries, QuerySet set, Neighbor* lists) {
+    send_lists_kernel<<<resident_blocks(launch, set, 64), 64, 0, launch.stream>>>(queries.lists, lists, set,
+                                                                                  space.k);
 }
 
 void keep_only_thresholds(Launch launch, Queries queries, int count, int most_candidates, Tally* tally) {

@@ -16,6 +16,9 @@ inline constexpr int query_multiple = 256;
 /// A self-join orders its rows into at most so many bands.
 inline constexpr int most_bands = 100;
 
+/// See Shortcuts::seed().
+inline constexpr int seeds_per_run = 4;
+
 /// Visits [first, first + count) of an order that strides through `span_tiles` tiles. The stride is coprime
 /// to their number and near its golden section, so that any stretch of the order samples the whole span.
 struct TileSet {

@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::align_val_t alignment{64};
 
-/// Re-ranking reads rows at random, which with small pages misses the TLB each time. It is only advice.
+}  // namespace
+
 void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
     constexpr size_t page_bytes = 2 * mebibyte;
@@ -20,8 +21,6 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t byte
     }
 #endif
 }
-
-}  // namespace
 
 std::byte* allocate_aligned(int64_t bytes) {
     void* data = ::operator new(bytes, alignment);

@@ -9,6 +9,9 @@ namespace knn {
 template <typename T>
 inline constexpr int64_t bytes_of = sizeof(T);
 
+/// Small pages are slow to map, and miss the TLB each time that a re-rank reads a row. It is only advice.
+void prefer_huge_pages(void* data, size_t bytes);
+
 /// Aligned to 64 bytes. It is not initialised, so the pages that a search never uses cost nothing.
 std::byte* allocate_aligned(int64_t bytes);
 

@@ -166,10 +166,11 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
     Task task = call.task();
     task.lists_on_device = output.device.has_value();
     const size_t entries = output.device || own_.budget().device_bytes == 0 ? 0 : output.queries * k;
-    PageWarmer warmer{std::as_writable_bytes(std::span(output.distances, entries)),
-                      std::as_writable_bytes(std::span(output.neighbors, entries))};
+    std::array warmers{PageWarmer(std::as_writable_bytes(std::span(output.distances, entries))),
+                       PageWarmer(std::as_writable_bytes(std::span(output.neighbors, entries)))};
+    task.may_deliver_again = true;
     task.deliver = [&](RowRange queries, std::span<const Neighbor> lists) {
-        warmer.stop();
+        for (PageWarmer& warmer : warmers) warmer.leave(queries.end * k * bytes_of<double>);
         double* distances = output.distances + queries.begin * k;
         int64_t* neighbors = output.neighbors + queries.begin * k;
         if (output.device) return own_.device_arrays()->split(metric, lists, distances, neighbors);
@@ -215,8 +216,15 @@ Ragged Engine::within(const Asking& asking, double radius, Page* page) {
 
     Ragged found;
     const auto make_room = [&](int64_t entries) {
-        found.distances.resize(entries);
-        found.neighbors.resize(entries);
+        const auto resize = [&](auto& values) {
+            values.reserve(entries);
+            prefer_huge_pages(values.data(), entries * sizeof(values[0]));
+            values.resize(entries);
+        };
+        parallel_for(entries <= least_parallel_entries ? 1 : gathering.threads, 2,
+                     [&](int64_t task, int /*thread*/) {
+                         task == 0 ? resize(found.distances) : resize(found.neighbors);
+                     });
     };
     const auto write = [&](int64_t first, std::span<const Neighbor> entries) {
         split_lists(call.question.metric, entries, found.distances.data() + first,

@@ -174,6 +174,7 @@ void OwnRows::find_nearest(const Task& task, const Arrangement& queries, Pulse& 
     const int64_t k = task.question.k;
     Errand errand{queries, task.question, task.limits, task.deliver, task.lists_on_device};
     const bool is_whole = !queries.is_picked() && !arranged_->is_picked() && !arranged_->range().empty();
+    errand.may_deliver_again = is_whole && task.may_deliver_again && !task.lists_on_device;
     if (is_whole) return resident_.run(errand, pulse, statistics);
 
     std::vector<Neighbor> limits;

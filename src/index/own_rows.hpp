@@ -24,6 +24,8 @@ struct Task {
     std::function<void(RowRange queries, std::span<const Neighbor> lists)> deliver;
     /// Lists are then delivered in the device's memory. Only where OwnRows::keeps_order().
     bool lists_on_device = false;
+    /// Lists may then come early, and again if they change.
+    bool may_deliver_again = false;
 
     /// For any other aim. Its numberings start from the caller's.
     const Collector* collector = nullptr;

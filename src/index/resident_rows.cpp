@@ -257,18 +257,29 @@ void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meeting
             room(lists_.at(collector ? 0 : number % 2), entries * bytes_of<Neighbor>, errand.lists_on_device);
         request.lists = {reinterpret_cast<Neighbor*>(lists), static_cast<size_t>(entries)};
 
-        scan(errand, request, meetings[number].rows, pulse, statistics);
+        const auto deliver = [&errand, queries, k, found = request.lists](RowRange some) {
+            errand.deliver({queries.begin + some.begin, queries.begin + some.end},
+                           found.subspan(some.begin * k, some.size() * k));
+        };
+        // No scan follows the last to hide its delivery.
+        if (is_last && errand.may_deliver_again) {
+            request.announce = [&](RowRange some) {
+                delivered.finish();
+                deliver(some);
+            };
+        }
+
+        const RowRange rest{scan(errand, request, meetings[number].rows, pulse, statistics), queries.size()};
         if (pulse.must_end) return;
         if (collector) continue;
         delivered.finish();
-        const auto deliver = [&errand, queries, found = request.lists] { errand.deliver(queries, found); };
-        is_last ? deliver() : delivered.start(deliverer_, deliver);
+        if (!rest.empty()) is_last ? deliver(rest) : delivered.start(deliverer_, [=] { deliver(rest); });
     }
     if (!meetings.empty()) setup_->seen_rows = meetings.back().rows.end;
 }
 
-void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse,
-                        Statistics& statistics) {
+int64_t ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse,
+                           Statistics& statistics) {
     const double pairs_before = pulse.pairs;
     request.progress = [&pulse](int64_t pairs) {
         pulse.pairs = pulse.pairs + static_cast<double>(pairs);
@@ -280,18 +291,21 @@ void ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows
     request.is_self_join = is_mirror(errand, {{first_query, first_query + request.batch.rows.rows}, rows});
     const bool is_the_run = request.is_self_join && site_.budget.device_bytes > 0 && !is_joined_;
     const PhaseTimer timer("scan", &statistics.scan_seconds);
+    int64_t announced_lists = 0;
     // A back end ends short only a few times, to cut the rows more finely.
     for (RowRange finished; finished != rows && !pulse.must_end;) {
         pulse.pairs = pairs_before;
         const ScanOutcome outcome =
             scanner_->scan(errand.question, request, rows, errand.queries.lens(), is_the_run);
         finished = outcome.finished;
+        announced_lists = outcome.announced_lists;
         statistics.read_wait_seconds += outcome.read_wait_seconds;
         statistics.pruned_pairs += static_cast<double>(outcome.pruned_pairs);
         statistics.reranked_pairs += outcome.reranked_pairs;
         statistics.longest_launch_seconds =
             std::max(statistics.longest_launch_seconds, outcome.longest_launch_seconds);
     }
+    return announced_lists;
 }
 
 bool ResidentRows::is_mirror(const Errand& errand, const Meeting& meeting) const {

@@ -19,6 +19,7 @@ struct Errand {
     /// It is called once at a time, and not for queries whose bundle has no rows.
     std::function<void(RowRange queries, std::span<const Neighbor> lists)> deliver;
     bool lists_on_device = false;
+    bool may_deliver_again = false;
     const Collector* collector = nullptr;
 };
 
@@ -96,7 +97,9 @@ private:
     int64_t ready(const Errand& errand, int64_t queries, int64_t expected_queries);
     void run(const Errand& errand, const std::vector<Meeting>& meetings, Pulse& pulse,
              Statistics& statistics);
-    void scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse, Statistics& statistics);
+    /// Returns ScanOutcome::announced_lists.
+    int64_t scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse,
+                 Statistics& statistics);
     /// Whether the queries are the very rows that they meet, which then cross to a device only once.
     [[nodiscard]] bool is_mirror(const Errand& errand, const Meeting& meeting) const;
     Batch stage_queries(const Errand& errand, const Meeting& meeting, Stage& stage);

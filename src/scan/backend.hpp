@@ -138,6 +138,10 @@ struct ScanRequest {
     /// with a device has them among its Footprint::joined_rows, the batch needs no data.
     bool is_self_join = false;
 
+    /// Optional. A back end may call it, on the scan's thread, with queries whose lists have arrived, and
+    /// again with any whose list then changes.
+    std::function<void(RowRange queries)> announce;
+
     [[nodiscard]] Admission admission(const Question& question) const {
         return question.admission(batch.first_row, query_groups, row_groups);
     }
@@ -158,6 +162,8 @@ struct ScanOutcome {
     double longest_launch_seconds = 0;
     /// Pairs of `finished` that were never looked at.
     int64_t pruned_pairs = 0;
+    /// So many lists at the front are as they were last announced.
+    int64_t announced_lists = 0;
 };
 
 /// One call at a time, from any thread; allocate_host() and freeing its buffers may overlap a scan.

@@ -142,9 +142,15 @@ BackendTest::Totals BackendTest::expect_exact(const Problem& problem, const Feed
         for (int64_t index = 0; index < feed.runs; ++index) {
             TestRun run(problem, even_part(problem.rows(), feed.runs, index), sizes.chunk_rows);
             std::vector<Neighbor> lists = stale_lists(batch.size(), k);
-            const ScanOutcome outcome = backend().scan(
-                {{problem.queries.view().slice(batch), problem.first_query + begin}, batch_limits, lists},
-                run);
+            std::vector<Neighbor> announced = lists;
+            ScanRequest request{
+                {problem.queries.view().slice(batch), problem.first_query + begin}, batch_limits, lists};
+            request.announce = [&](RowRange some) {
+                std::copy_n(&lists[some.begin * k], some.size() * k, &announced[some.begin * k]);
+            };
+            const ScanOutcome outcome = backend().scan(request, run);
+            const size_t entries = outcome.announced_lists * k;
+            EXPECT_TRUE(same_lists(std::span(announced).first(entries), std::span(lists).first(entries), k));
             EXPECT_EQ(outcome.finished, run.rows());
             EXPECT_TRUE(same_lists(lists, wanted_lists(problem, run.rows(), batch, batch_limits), k))
                 << "in run " << index << " of the batch at " << begin << ", with " << backend().filter_name();

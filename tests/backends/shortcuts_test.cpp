@@ -32,6 +32,22 @@ TEST_P(FilterTest, SelfJoinsOfferEachPairToBothRows) {
     }
 }
 
+TEST_P(FilterTest, TourOfJoinsByInnerProduct) {
+    for (const double offset : {0.0, 50.0}) {
+        Random random(2);
+        const Table rows(ElementType::float32, 900, 12, [&](int64_t row, int64_t) {
+            return offset + random.normal() * (row % 100 == 0 ? 1e-9 : 1);
+        });
+        expect_exact(self_join_of(rows, Metric::inner_product, 4));
+    }
+}
+
+// Large enough for several runs of seeds, in one slice and in two.
+TEST_P(FilterTest, SelfJoinsGuessFromSeeds) {
+    for (const int64_t columns : {8, 70})
+        expect_exact(self_join_of(random_rows(ElementType::float32, 6500, columns, 1), Metric::euclidean, 5));
+}
+
 TEST_P(FilterTest, SelfJoinsKeepToLimits) {
     const Problem problem = self_join_of(uneven_rows(1300, 12), Metric::euclidean, 9);
     const std::vector<Neighbor>& lists = expected_lists(problem, problem.rows());
@@ -64,14 +80,22 @@ TEST_P(FilterTest, TourOfLocalCentres) {
     expect_exact({{Metric::euclidean, 3}, tight_clusters(700, 140, 1), tight_clusters(9, 140, 2)});
 }
 
+TEST_P(FilterTest, LocalCentresSpareTheRerank) {
+    const Table rows = tight_clusters(4000, 24, 1);
+    const Table members(ElementType::float32, 900, 24,
+                        [&](int64_t row, int64_t column) { return rows.at(row / 3 * 4 + row % 3, column); });
+    const Totals totals =
+        expect_exact({{Metric::euclidean, 6}, rows, members}, {.sample = rows.view().slice({0, 64})});
+    if (GetParam().name == "cuda_auto") {
+        EXPECT_LT(totals.reranked_pairs, 30 * members.rows());
+    }
+}
+
 TEST_P(FilterTest, TightClustersAreSearchedInEveryWay) {
     const Table rows = tight_clusters(2600, 24, 1);
     const Table queries = tight_clusters(1100, 24, 2);
     for (const Metric metric : {Metric::euclidean, Metric::cosine}) {
-        const Totals totals = expect_exact(self_join_of(rows, metric, 6));
-        if (GetParam().name == "cuda_auto") {
-            EXPECT_LT(totals.reranked_pairs, 30 * rows.rows());
-        }
+        expect_exact(self_join_of(rows, metric, 6));
         // The last batch is too small for parties, and needs the rows as they were.
         expect_exact({{metric, 6}, rows, queries}, {.batch_rows = 1090, .runs = 2});
         expect_exact({{metric, 6}, rows, queries}, {.chunk_rows = 300, .device_multiples = 4});

@@ -27,10 +27,7 @@ public:
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         Footprint footprint = Launcher::footprint(shape);
         const Filter filter = choose_filter(shape, kernel_, options_);
-        // An inner product's two sides have different frames, so a score serves only one of them.
-        if (filter.kernel == CudaKernel::exact || options_.shortcuts == CudaShortcuts::off ||
-            shape.question.metric == Metric::inner_product)
-            return footprint;
+        if (filter.kernel == CudaKernel::exact || options_.shortcuts == CudaShortcuts::off) return footprint;
         const auto rows_in = [&](double launches) {
             return static_cast<int64_t>(std::sqrt(launches * filtered_pairs(filter, shape.columns)));
         };
@@ -57,15 +54,28 @@ private:
         gpu_.run(gather_queries, work_->operand, set({Roster::missed, 0, count}), work_->retried_operand);
     }
 
-    void download_missed(int count, std::span<Neighbor> lists) override {
+    std::vector<int> download_missed(int count, std::span<Neighbor> lists) override {
+        cudaPointerAttributes memory{};
+        check(cudaPointerGetAttributes(&memory, lists.data()), "downloading");
+        if (memory.devicePointer == nullptr) return {};
+        gpu_.run(send_lists, space_, work_->queries, set({Roster::missed, 0, count}),
+                 static_cast<Neighbor*>(memory.devicePointer));
         std::vector<int> queries(count);
         copy(queries.data(), work_->missed, count * int64_t{sizeof(int)}, gpu_.stream());
         gpu_.synchronize();
-        for (const int query : queries) {
-            copy(&lists[query * space_.k], work_->queries.lists + query * space_.k,
-                 space_.k * int64_t{sizeof(Neighbor)}, gpu_.stream());
-        }
+        return queries;
     }
+
+    [[nodiscard]] int seeded_queries() const override {
+        return filter_.kernel == CudaKernel::wgmma ? wgmma_wave_queries(gpu_.launch()) : 0;
+    }
+
+    void seed(Members members, TileSet tiles, int run) override {
+        gpu_.run(filter_wgmma,
+                 FilterWork{work_->operand, set(members), work_->queries, held_->train, tiles, run});
+    }
+
+    [[nodiscard]] bool is_symmetric() const override { return is_symmetric_; }
 
     [[nodiscard]] const std::byte* stored_rows(int64_t first_slot) const override {
         return held_->train.points.rows.row(first_slot);

@@ -34,6 +34,8 @@ struct Tuning {
     /// Where int8 may replace float16: about what rounding to it loses of two rows, in frame units.
     std::optional<float> int8_doubt;
     std::vector<double> local_centres;
+    /// Whether queries can have the rows' frame.
+    bool is_symmetric = true;
 };
 
 /// Where squared distances are below this share of those from the centre, float16 cannot order them.

@@ -64,6 +64,7 @@ void Gpu::mark() {
 
 void Gpu::synchronize() {
     const size_t used = std::exchange(marks_used_, 0);
+    downloads_used_ = 0;
     check(cudaStreamSynchronize(stream()), "searching");
     if (!is_brief_) check(cudaStreamSynchronize(copy_stream_.get()), "downloading");
     for (size_t i = 0; i + 1 < used; i += 2) {
@@ -85,13 +86,19 @@ void Gpu::download(void* to, const void* from, int64_t bytes) {
     check(cudaEventRecord(handover_.get(), stream()), "downloading");
     check(cudaStreamWaitEvent(copy_stream_.get(), handover_.get()), "downloading");
     copy(to, from, bytes, copy_stream_.get());
+    if (downloads_used_ == downloads_.size()) downloads_.push_back(make_event(cudaEventDisableTiming));
+    check(cudaEventRecord(downloads_[downloads_used_++].get(), copy_stream_.get()), "downloading");
+}
+
+void Gpu::await_download(int number) {
+    check(cudaEventSynchronize(downloads_.at(number).get()), "downloading");
 }
 
 void Gpu::quiesce() noexcept {
     cudaSetDevice(index_);
     cudaStreamSynchronize(stream());
     cudaStreamSynchronize(copy_stream_.get());
-    marks_used_ = 0;
+    marks_used_ = downloads_used_ = 0;
 }
 
 double Gpu::take_longest_launch_seconds() {

@@ -57,6 +57,8 @@ public:
 
     /// Copies to the host once all that is enqueued has run, without holding up what is enqueued later.
     void download(void* to, const void* from, int64_t bytes);
+    /// They are counted from 0 since the last synchronize(). Not if it is brief.
+    void await_download(int number);
 
     /// After a failure, or before freeing: waits until nothing uses the caller's memory any more. It selects
     /// the device first, since a thread that has none would make a context on device 0.
@@ -79,6 +81,8 @@ private:
     CudaKernel best_kernel_ = CudaKernel::float32;
     std::vector<Event> marks_;  ///< in pairs, around each run() since the last synchronize()
     size_t marks_used_ = 0;
+    std::vector<Event> downloads_;
+    size_t downloads_used_ = 0;
     bool is_brief_ = false;
     float longest_milliseconds_ = 0;
 };

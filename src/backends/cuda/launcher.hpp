@@ -57,6 +57,7 @@ public:
         filter_ = tuning.filter;
         min_scale_ = tuning.min_scale;
         int8_doubt_ = tuning.int8_doubt;
+        is_symmetric_ = tuning.is_symmetric;
         if (has_filter())
             check(cudaMemsetAsync(held_->train.most_repeats, 0, sizeof(int), gpu_.stream()), "starting");
         space_ = {filter_.certificate(shape), held_->centre, tuning.frame.scale};
@@ -118,6 +119,7 @@ public:
         has_limits_ = !limits.empty();
         space_.feigned_doubt = 0;
         space_.centre = held_->centre;
+        space_.shares_scale = is_symmetric_ && request.is_self_join;
         // One of k + 1 equal rows may be the query itself.
         const bool keeps_all = request.collector != nullptr || admission.is_grouped();
         held_->train.useful_repeats = keeps_all ? INT_MAX : static_cast<int>(space_.k);
@@ -218,6 +220,8 @@ public:
                       members.count * space_.k * int64_t{sizeof(Neighbor)});
     }
 
+    void await_download(int number) override { gpu_.await_download(number); }
+
     Tally wait() override {
         copy(&work_->host_tallies[0], work_->tally, sizeof(Tally), gpu_.stream());
         gpu_.synchronize();
@@ -268,6 +272,7 @@ protected:
     float min_scale_ = min_row_scale;
     std::optional<float> int8_doubt_;
     int local_centres_ = 0;
+    bool is_symmetric_ = true;
     const ScanRequest* request_ = nullptr;
     bool has_limits_ = false;
     bool is_quick_ = false;

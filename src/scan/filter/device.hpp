@@ -123,6 +123,8 @@ public:
 
     /// Copies these queries' lists to their places in `lists`, which has one for each query of the batch.
     virtual void download(Members members, std::span<Neighbor> lists) = 0;
+    /// Waits at least for that download(), counted from 0 since the last wait().
+    virtual void await_download(int /*number*/) { wait(); }
     /// Waits for all work.
     virtual Tally wait() = 0;
     /// After a failure: waits until nothing uses the caller's memory any more.

@@ -157,7 +157,7 @@ void DeviceBackend::search(ScanRequest request, ChunkRun& run, ScanOutcome& outc
          may_have_parties(request)) &&
         !take_in(request, run, stay, outcome)) {
         // For its empty lists.
-        Sweep(*device_, shape_, request, false, most_span_pairs_).finish();
+        Sweep(*device_, shape_, request, false, most_span_pairs_).finish(outcome);
         return;
     }
     if (!has_queries) request.batch.rows.data = device_->shortcuts()->stored_rows(stay.first_slot);
@@ -273,6 +273,7 @@ bool DeviceBackend::is_joined(const ScanRequest& request, const Residence::Stay&
 }
 
 bool DeviceBackend::join(const ScanRequest& request, Residence::Stay& stay, ScanOutcome& outcome) {
+    if (!device_->shortcuts()->is_symmetric()) return false;
     // The device remembers what it measured of the last span, and other runs may have been prepared since.
     stay.edition = -1;
     refresh(request, stay, true);
@@ -286,7 +287,7 @@ bool DeviceBackend::join(const ScanRequest& request, Residence::Stay& stay, Scan
     const std::optional<bool> is_finished = sweep.join();
     if (!is_finished) return false;
     if (*is_finished) outcome.finished.end += stay.held_rows();
-    outcome.reranked_pairs = sweep.finish();
+    sweep.finish(outcome);
     return true;
 }
 
@@ -322,7 +323,7 @@ void DeviceBackend::sweep(const ScanRequest& request, ChunkRun& run, Residence::
     }
     sweep_held(sweep, request, stay, rows, outcome);
     if (uploader && outcome.finished.size() == held) sweep_arriving(sweep, *uploader, rows, stay, outcome);
-    outcome.reranked_pairs = sweep.finish();
+    sweep.finish(outcome);
     if (sweep.missed_share() <= most_missed_share || device_->shortcuts()->are_forced()) return;
     have_guesses_failed_ = !device_->shortcuts()->is_coarse();
     set_coarse(false);

@@ -24,13 +24,22 @@ public:
     virtual void find_missed(int queries) = 0;
     /// As Device::gather_retried(), and into the same memory.
     virtual void gather_missed(int count) = 0;
-    /// As Device::download(), with a copy for each.
-    virtual void download_missed(int count, std::span<Neighbor> lists) = 0;
+    /// As Device::download(), and waits. Returns the queries, or none if `lists` is out of the device's
+    /// reach.
+    virtual std::vector<int> download_missed(int count, std::span<Neighbor> lists) = 0;
 
     // A self-join. Its rows lie in the slots from 0 on, as one span.
 
+    /// Whether a pair's score serves both its rows.
+    [[nodiscard]] virtual bool is_symmetric() const = 0;
     /// In the device's memory.
     [[nodiscard]] virtual const std::byte* stored_rows(int64_t first_slot) const = 0;
+    /// Queries that keep the device busy in seed(). 0 if it has none.
+    [[nodiscard]] virtual int seeded_queries() const = 0;
+    /// In place of Device::filter(), and quicker, for queries without candidates. They get seeds_per_run for
+    /// each `run` of tiles: each stands for the nearest of an equal part of the rows, and is good only for
+    /// guess().
+    virtual void seed(Members members, TileSet tiles, int run) = 0;
     /// Empties all candidates, which came from this share of the rows. Sets aside the queries that would have
     /// too many among all rows. The tally counts every query that is aside as an overflow.
     virtual void keep_only_thresholds(int queries, double share) = 0;

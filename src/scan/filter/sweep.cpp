@@ -201,30 +201,34 @@ void Sweep::drain() {
     wait();
 }
 
-int64_t Sweep::finish() {
+void Sweep::finish(ScanOutcome& outcome) {
     admit_all();
     if (request_.collector != nullptr) {
         drain(all_, 1);
-        return static_cast<int64_t>(wait().reranked_pairs);
-    }
-    // Starting a copy takes as long as moving this.
-    constexpr int64_t copy_entries = 8192;
-    if (is_sent_ && missed_ * copy_entries <= all_.count * k_) {
-        drain({Roster::missed, 0, missed_}, 1);
-        device_.shortcuts()->download_missed(missed_, request_.lists);
-    } else {
+    } else if (!is_sent_ || !resend_missed()) {
         drain_and_download();
     }
-    return static_cast<int64_t>(wait().reranked_pairs);
+    outcome.reranked_pairs = static_cast<int64_t>(wait().reranked_pairs);
+    outcome.announced_lists = announced_;
 }
 
 void Sweep::drain_and_download() {
-    // A part's lists travel while the next part is re-ranked.
-    const auto wanted = [&] { return 32.0 * mebibyte / sizeof(Neighbor) / static_cast<double>(k_); };
+    // A part's lists travel while the next part is re-ranked, and the caller takes in the one before.
+    const double list_bytes = sizeof(Neighbor) * static_cast<double>(k_);
+    const double part_bytes = std::clamp(all_.count * list_bytes / 8, 4.0 * mebibyte, 32.0 * mebibyte);
+    std::vector<RowRange> parts;
+    const auto wanted = [&] { return part_bytes / list_bytes; };
     in_parts(all_, 1, wanted, [&](Members part) {
         drain(part, 1);
         device_.download(part, request_.lists);
+        parts.push_back({part.first, part.first + part.count});
     });
+    announced_ = 0;
+    for (int part = 0; part < std::ssize(parts) && request_.announce; ++part) {
+        device_.await_download(part);
+        request_.announce(parts[part]);
+        announced_ = parts[part].end;
+    }
 }
 
 Tally Sweep::wait() {

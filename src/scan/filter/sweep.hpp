@@ -77,8 +77,8 @@ public:
     /// Re-ranks and merges all candidates, after which their rows are no longer needed.
     void drain();
 
-    /// Drains, and downloads the lists. Returns the number of pairs that were re-ranked.
-    int64_t finish();
+    /// Drains, and downloads the lists.
+    void finish(ScanOutcome& outcome);
 
     [[nodiscard]] bool told_to_end() const { return watch_.is_ending(); }
 
@@ -99,7 +99,11 @@ private:
     int guess_stages(TileSet tiles, int end, int64_t pairs);
     /// Merges what a shortcut found, and searches again for the queries that it failed.
     void mend(TileSet tiles, bool is_last);
+    /// Guesses a join's thresholds from the first `end` tiles. False if guess_stages() has to.
+    bool seed(TileSet tiles, int end);
     void drain_and_download();
+    /// False if it is better to download all lists again.
+    bool resend_missed();
     void retry(Members members, TileSet tiles);
     void scan_exactly(Members members, TileSet tiles);
     void drain(Members members, int min_count);
@@ -126,6 +130,7 @@ private:
     int missed_ = 0;
     /// All lists but those of the missed queries have been downloaded.
     bool is_sent_ = false;
+    int64_t announced_ = 0;
     const double& most_span_pairs_;
     Watch watch_;
 };

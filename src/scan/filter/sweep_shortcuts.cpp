@@ -43,10 +43,30 @@ int Sweep::guess_stages(TileSet tiles, int end, int64_t pairs) {
     return set_aside;
 }
 
+bool Sweep::seed(TileSet tiles, int end) {
+    Shortcuts& shortcuts = *device_.shortcuts();
+    const int wave = shortcuts.seeded_queries();
+    const int64_t rank = guessed_rank(k_, static_cast<double>(end) / tiles.count);
+    const int64_t most_runs = std::min<int64_t>(std::max<int64_t>(16, 2 * rank), capacity_ / seeds_per_run);
+    const auto run = static_cast<int>(divide_up(end, most_runs));
+    const auto seeds = static_cast<double>(seeds_per_run * divide_up(end, run));
+    if (wave == 0 || is_grouped_ || request_.collector != nullptr || seeds < 2.0 * static_cast<double>(rank))
+        return false;
+    // Neighbours that fall to the same seed count as one.
+    const double seed_rank = std::ceil(seeds * (1 - std::pow(1 - 1 / seeds, rank)));
+    const auto wanted = [&] { return pairs_per_launch() / (static_cast<double>(end) * tile_rows); };
+    in_parts(all_, wave, wanted, [&](Members part) {
+        if (!watch_.advance(0)) return;
+        shortcuts.seed(part, tiles.slice(0, end), run);
+        shortcuts.guess(part, static_cast<int64_t>(seed_rank));
+        wait();
+    });
+    return true;
+}
+
 void Sweep::mend(TileSet tiles, bool is_last) {
     if (watch_.is_given_up()) return;
-    // Short lists would mostly have to be sent again.
-    is_sent_ = is_last && request_.collector == nullptr && k_ >= 64;
+    is_sent_ = is_last && request_.collector == nullptr;
     is_sent_ ? drain_and_download() : drain(all_, 1);
     device_.begin_stage();
     device_.shortcuts()->find_missed(all_.count);
@@ -55,6 +75,17 @@ void Sweep::mend(TileSet tiles, bool is_last) {
     device_.shortcuts()->gather_missed(missed_);
     Pace pace(k_, capacity_);
     run_stages({Roster::missed, 0, missed_}, pace, tiles, 0);
+}
+
+bool Sweep::resend_missed() {
+    if (missed_ == 0) return true;
+    if (missed_ > all_.count / 16) return false;
+    drain({Roster::missed, 0, missed_}, 1);
+    const std::vector<int> queries = device_.shortcuts()->download_missed(missed_, request_.lists);
+    for (const int query : queries) {
+        if (query < announced_) request_.announce({query, query + 1});
+    }
+    return !queries.empty();
 }
 
 bool Sweep::filter_by_guesses(int first_slot, int rows, bool is_last) {
@@ -127,7 +158,7 @@ std::optional<bool> Sweep::join() {
 
     if (is_grouped_) device_.load_groups(0, rows);
     const auto seed_tiles = static_cast<int>(divide_up(tiles.count, seed_period(k_)));
-    guess_stages(shortest_last(tiles), seed_tiles, 0);
+    if (!seed(shortest_last(tiles), seed_tiles)) guess_stages(shortest_last(tiles), seed_tiles, 0);
     device_.begin_stage();
     shortcuts.keep_only_thresholds(rows, static_cast<double>(seed_tiles) / tiles.count);
     if (wait().stage.overflows > rows / 4) return std::nullopt;
