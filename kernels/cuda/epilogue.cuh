@@ -11,14 +11,20 @@
 
 namespace knn::cuda {
 
+/// How many of a tile's rows are spare.
+enum class Spares { none, some, all };
+
 /// What a cut needs to know of a tile.
 struct TileCut {
     CutTerms terms;
-    int repeats;
+    Spares spares;
 
-    TileCut() = default;
-    __device__ TileCut(const Train& train, int tile)
-        : terms(train.tile_terms[tile]), repeats(train.tile_repeats[tile]) {}
+    __device__ static TileCut of(const Train& train, int tile) {
+        const TileRepeats repeats = train.tile_repeats[tile];
+        return {train.tile_terms[tile], repeats.fewest > train.useful_repeats ? Spares::all
+                                        : repeats.most > train.useful_repeats ? Spares::some
+                                                                              : Spares::none};
+    }
 };
 
 /// One of a thread's queries.
@@ -32,14 +38,13 @@ struct Watch {
         return queries.terms[max(query, 0)];
     }
 
-    __device__ void aim(CutTerms own, TileCut tile, const Train& train) {
+    __device__ void aim(CutTerms own, TileCut tile) {
         const float found = cut(own, tile.terms);
-        const float value =
-            query < 0 || tile.repeats > train.useful_repeats ? INFINITY : fmaxf(found, -INFINITY);
+        const float value = query < 0 || tile.spares == Spares::all ? INFINITY : fmaxf(found, -INFINITY);
         cut_bits = type == OperandType::int8 ? __float2int_ru(value) : __float_as_int(value);
     }
 
-    /// Call it after appending hits has failed. The hits of a query that has overflowed are of no use.
+    /// Call it after placing hits has failed. The hits of a query that has overflowed are of no use.
     __device__ void drop_if_full(const Queries& queries) {
         if (query >= 0 && __ldcg(&queries.counts[query]) > queries.capacity) query = -1;
     }
@@ -154,11 +159,18 @@ struct alignas(16) Hits {
         return wanted;
     }
 
-    /// Makes candidates of those that pass. False if there was no room.
-    __device__ bool append(const Queries& queries, const Train& train) const {
+    /// Room among the query's candidates.
+    struct Claim {
+        /// A bit for each hit.
+        unsigned wanted = 0;
+        int index = 0;
+    };
+
+    /// For those that pass. Nothing waits for the answer until place().
+    __device__ Claim claim(const Queries& queries, const Train& train, bool has_spares) const {
         const int query = watched.query;
         unsigned wanted = passing();
-        if (query < 0 || wanted == 0) return true;
+        if (query < 0 || wanted == 0) return {};
         // A query's own group may be nearest, and hits that are not wanted would flood its candidates. So
         // would spares.
         if (queries.admission.is_grouped()) {
@@ -166,14 +178,19 @@ struct alignas(16) Hits {
 #pragma unroll
             for (int i = 0; i < detail::group_size; ++i)
                 wanted &= ~(queries.admission.admits_group(own, train.groups[position_of(i)]) ? 0 : 1U << i);
-        } else if (train.has_spares()) {
+        } else if (has_spares) {
 #pragma unroll
             for (int i = 0; i < detail::group_size; ++i)
                 wanted &= ~(train.is_spare(position_of(i)) ? 1U << i : 0);
         }
-        if (wanted == 0) return true;
+        return {wanted, wanted == 0 ? 0 : atomicAdd(&queries.counts[query], __popc(wanted))};
+    }
 
-        const int index = atomicAdd(&queries.counts[query], __popc(wanted));
+    /// Makes candidates of what was claimed. False if there was no room.
+    __device__ bool place(const Queries& queries, Claim claimed) const {
+        const auto [wanted, index] = claimed;
+        const int query = watched.query;
+        if (wanted == 0) return true;
         if (index + __popc(wanted) > queries.capacity) return false;
         int* places = queries.places + queries.first_candidate(query) + index;
         CandidateValue* values = queries.values + queries.first_candidate(query) + index;

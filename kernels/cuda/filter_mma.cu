@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(threads, 1)
 
     for (int half = 0; half < 2 * tiles.count; ++half) {
         const int first_position = using_now.first_position();
-        const TileCut tile(work.train, using_now.tile);
+        const TileCut tile = TileCut::of(work.train, using_now.tile);
         int sums[2][64] = {};
         for (int slice = 0; slice < slices; ++slice, using_now.advance(work.tiles, slices, stages)) {
             if (stages == 1) {
@@ -140,13 +140,13 @@ __global__ void __launch_bounds__(threads, 1)
         }
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
-            for (Watch<type>& watched : watches[i])
-                watched.aim(watched.terms(work.queries), tile, work.train);
+            for (Watch<type>& watched : watches[i]) watched.aim(watched.terms(work.queries), tile);
             find_groups(sums[i], watches[i], [&](unsigned found) {
                 for (; found != 0; found &= found - 1) {
                     const auto hits = Hits<type>::of(sums[i], watches[i], __ffs(static_cast<int>(found)) - 1,
                                                      first_position);
-                    if (hits.append(work.queries, work.train)) continue;
+                    const auto claim = hits.claim(work.queries, work.train, tile.spares != Spares::none);
+                    if (hits.place(work.queries, claim)) continue;
                     for (Watch<type>& watched : watches[i]) watched.drop_if_full(work.queries);
                 }
                 __syncwarp();

@@ -81,6 +81,12 @@ struct Points {
     UnitFactors* unit_factors = nullptr;  ///< filled under cosine only
 };
 
+/// Of Train::repeats.
+struct alignas(8) TileRepeats {
+    int fewest;
+    int most;
+};
+
 /// The training rows on the device. A *slot* indexes `points`. A *position* indexes the rest, where rows are
 /// sorted by length: the rows of a tile are then so alike that one cut serves them all.
 struct Train {
@@ -94,17 +100,12 @@ struct Train {
     /// A slot plus this is the row number, for all rows that are being scanned.
     int64_t row_offset = 0;
 
-    /// How many rows just before a position have the same bytes and lower numbers; the fewest of those in
-    /// each tile; and the most in any.
+    /// How many rows just before a position have the same bytes and lower numbers.
     int* repeats = nullptr;
-    int* tile_repeats = nullptr;
-    int* most_repeats = nullptr;
+    TileRepeats* tile_repeats = nullptr;
     /// Ties go by row number, so a row with more repeats than this is *spare*: it can be in no list.
     int useful_repeats = INT_MAX;
 
-    [[nodiscard]] KNN_HOST_DEVICE bool has_spares() const {
-        return useful_repeats<INT_MAX&& * most_repeats> useful_repeats;
-    }
     [[nodiscard]] KNN_HOST_DEVICE bool is_spare(int position) const {
         return repeats[position] > useful_repeats;
     }

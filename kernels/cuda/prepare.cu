@@ -162,13 +162,13 @@ __global__ void __launch_bounds__(threads, 2)
 __global__ void __launch_bounds__(threads, 2)
     round_train_kernel(Space space, const __grid_constant__ Train train, int first_slot, float min_scale,
                        const float* peaks) {
-    __shared__ int fewest_repeats;
+    __shared__ TileRepeats tile;
     __shared__ int peak_bits;  // positive floats order as their bits do
     __shared__ CutTerms team_terms[teams];
     const int first_position = first_slot + static_cast<int>(blockIdx.x) * tile_rows;
     if (threadIdx.x == 0) {
         peak_bits = 0;
-        fewest_repeats = INT_MAX;
+        tile = {INT_MAX, 0};
     }
     __syncthreads();
     if (threadIdx.x < tile_rows) {
@@ -178,8 +178,8 @@ __global__ void __launch_bounds__(threads, 2)
         // Until now it has held where the row's run of equal ones begins.
         int& repeats = train.repeats[first_position + threadIdx.x];
         repeats = slot < 0 ? 0 : first_position + static_cast<int>(threadIdx.x) - repeats;
-        if (slot >= 0 && repeats < fewest_repeats) atomicMin(&fewest_repeats, repeats);
-        if (repeats > 0 && repeats > *train.most_repeats) atomicMax(train.most_repeats, repeats);
+        if (slot >= 0) atomicMin(&tile.fewest, repeats);
+        if (repeats > 0) atomicMax(&tile.most, repeats);
     }
     __syncthreads();
     const float scale = choose_scale(train.operand.type, __int_as_float(peak_bits), min_scale);
@@ -204,7 +204,7 @@ __global__ void __launch_bounds__(threads, 2)
     if (threadIdx.x != 0) return;
     for (const CutTerms& other : team_terms) terms = weakest_terms(terms, other);
     train.tile_terms[first_position / tile_rows] = terms;
-    train.tile_repeats[first_position / tile_rows] = fewest_repeats;
+    train.tile_repeats[first_position / tile_rows] = tile;
 }
 
 /// A team prepares one query.

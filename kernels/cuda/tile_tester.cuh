@@ -13,14 +13,15 @@ struct alignas(16) QueuedHits {
     int cut_bits[2];
     /// Of the first query, in the set.
     int member;
+    /// It is even, and has 1 added if the tile has spares.
     int position;
 };
 
 /// More would take shared memory from the ring.
 inline constexpr int queue_length = 28;
 
-/// Appending a hit takes a warp longer than a tile's product, and its warpgroup waits for it. So a warp saves
-/// hits up in shared memory, and appends them when it has one for nearly every thread.
+/// Placing a hit takes a warp about as long as a tile's product, and its warpgroup waits for it. So a warp
+/// saves hits up in shared memory, and places them when it has one for nearly every thread.
 template <OperandType type>
 class HitQueue {
 public:
@@ -55,27 +56,35 @@ public:
         }
     }
 
-    /// False if some query had no room.
+    /// Claims room for the queue's hits, and places those of the call before, so that it never waits for
+    /// memory. False if some query had no room.
     __device__ bool flush(const FilterWork& work) {
         const auto lane = static_cast<int>(threadIdx.x % 32);
-        __syncwarp();
         bool fits = true;
-        if (lane < min(count_, queue_length)) {
-            const QueuedHits& entry = entries_[lane];
-            const auto hits_of = [&](int query) {
-                Hits<type> hits;
+        __syncwarp();
+        const bool has_entry = lane < min(count_, queue_length);
+        const QueuedHits& entry = entries_[has_entry ? lane : 0];
+        const auto hits_of = [&](int query) {
+            Hits<type> hits;
 #pragma unroll
-                for (int i = 0; i < detail::group_size; ++i)
-                    hits.sums[i] = entry.sums[detail::group_member(0, i) + 2 * query];
-                hits.watched = {watch<type>(work.set, entry.member + 8 * query).query, entry.cut_bits[query]};
-                hits.position = entry.position;
-                return hits;
-            };
-            // Nearly always one of the two has none, and then all threads wait for memory only once.
-#pragma unroll 1
-            for (int query = hits_of(0).passing() == 0 ? 1 : 0; query < 2; ++query)
-                fits &= hits_of(query).append(work.queries, work.train);
-        }
+            for (int i = 0; i < detail::group_size; ++i)
+                hits.sums[i] = entry.sums[detail::group_member(0, i) + 2 * query];
+            hits.watched = {-1, entry.cut_bits[query]};
+            hits.position = entry.position & ~1;
+            return hits;
+        };
+        // Nearly always only one of the two queries has any.
+        unsigned left = has_entry ? min(hits_of(0).passing(), 1) | min(hits_of(1).passing(), 1) << 1 : 0;
+        do {
+            fits &= pending_.place(work.queries, claim_);
+            claim_ = {};
+            if (left == 0) break;
+            const int query = left == 2 ? 1 : 0;
+            left &= left - 1;
+            pending_ = hits_of(query);
+            pending_.watched.query = watch<type>(work.set, entry.member + 8 * query).query;
+            claim_ = pending_.claim(work.queries, work.train, (entry.position & 1) != 0);
+        } while (left != 0);
         __syncwarp();
         count_ = 0;
         return __all_sync(~0U, fits);
@@ -84,6 +93,8 @@ public:
 private:
     QueuedHits* entries_;
     int count_ = 0;
+    Hits<type> pending_{};
+    typename Hits<type>::Claim claim_;
 };
 
 /// The best that a thread has seen of one query in a run of tiles. See FilterWork::seed_run.
@@ -116,28 +127,29 @@ public:
         // next 32.
         if (number % 32 == 0) {
             own_tile_ = tiles_[number + lane()];
-            own_cut_ = {work_.train, own_tile_};
+            own_cut_ = TileCut::of(work_.train, own_tile_);
         }
         const auto take = [&](auto value) { return __shfl_sync(~0U, value, number); };
         const CutTerms& own = own_cut_.terms;
         TileCut tile;
         tile.terms = {take(own.offset), take(own.residual_weight), take(own.length_weight),
                       take(own.inverse_scale)};
-        tile.repeats = take(own_cut_.repeats);
+        tile.spares = static_cast<Spares>(take(static_cast<int>(own_cut_.spares)));
+        has_spares_ = tile.spares != Spares::none;
         first_position_ = take(own_tile_) * tile_rows;
         if (work_.seed_run == 0) {
-            for (int i = 0; i < 2; ++i) watches_[i].aim(terms_[i], tile, work_.train);
+            for (int i = 0; i < 2; ++i) watches_[i].aim(terms_[i], tile);
             return;
         }
         if (number == run_end_) end_run();
         tile_scale_ = __fdividef(1, tile.terms.inverse_scale);
-        tile_offset_ = tile.repeats > work_.train.useful_repeats ? INFINITY : tile.terms.offset;
+        tile_offset_ = tile.spares == Spares::all ? INFINITY : tile.terms.offset;
     }
 
     __device__ void test(const int (&sums)[128]) {
         if (work_.seed_run > 0) return keep_best(sums);
         find_groups(sums, watches_, [&](unsigned found) {
-            queue_.add(found, sums, watches_, member_, first_position_, work_);
+            queue_.add(found, sums, watches_, member_, first_position_ + (has_spares_ ? 1 : 0), work_);
         });
     }
 
@@ -147,10 +159,15 @@ public:
     }
 
     /// After the last item.
-    __device__ void finish() { queue_.flush(work_); }
+    __device__ void finish() {
+#pragma unroll 1
+        for (int i = 0; i < 2; ++i) queue_.flush(work_);
+    }
 
 private:
-    __device__ static int lane() { return static_cast<int>(threadIdx.x % 32); }
+    __device__ static int lane() {
+        return static_cast<int>(threadIdx.x % 32);
+    }
 
     // Among floats that are all negative this takes the least, which only loosens a guess.
     __device__ void keep_best(const int (&sums)[128]) {
@@ -189,8 +206,9 @@ private:
     CutTerms terms_[2];
     TileSet tiles_;
     int own_tile_ = 0;
-    TileCut own_cut_;
+    TileCut own_cut_{};
     int first_position_ = 0;
+    bool has_spares_ = false;
 
     Seed best_[2];
     float tile_scale_ = 1;

@@ -58,8 +58,6 @@ public:
         min_scale_ = tuning.min_scale;
         int8_doubt_ = tuning.int8_doubt;
         is_symmetric_ = tuning.is_symmetric;
-        if (has_filter())
-            check(cudaMemsetAsync(held_->train.most_repeats, 0, sizeof(int), gpu_.stream()), "starting");
         space_ = {filter_.certificate(shape), held_->centre, tuning.frame.scale};
         set_type(held_->train.operand);
         copy(held_->centre, tuning.frame.centre.data(), shape.columns * int64_t{sizeof(double)},

@@ -70,8 +70,7 @@ void HeldRows::allocate_arrays() {
         train.rounded = memory.allocate<RoundedRow>(rows);
         train.tile_terms = memory.allocate<CutTerms>(rows / tile_rows);
         train.repeats = memory.allocate<int>(rows);
-        train.tile_repeats = memory.allocate<int>(rows / tile_rows);
-        train.most_repeats = memory.allocate<int>(1);
+        train.tile_repeats = memory.allocate<TileRepeats>(rows / tile_rows);
 
         const auto prepared = static_cast<int>(std::min<int64_t>(rows, device::max_prepared_rows));
         scratch = {memory.allocate<float>(prepared), memory.allocate<float>(prepared),
