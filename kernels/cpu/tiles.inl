@@ -52,6 +52,20 @@ static_assert(64 % panel_rows == 0);
 /// A bit for each pair, query after query.
 using TileBits = std::array<uint64_t, divide_up(tile_pairs, 64)>;
 
+/// As in most tiles. Learning only that is much quicker than learning which are kept.
+HWY_INLINE bool are_all_dropped(const Cuts& cuts, int64_t first, const TileOf<FloatVector>& scores) {
+    auto all = hn::FirstN(floats, float_lanes);
+    KNN_UNROLL
+    for (int64_t i = 0; i < tile_vectors; ++i) {
+        // Vector after vector, so that the rows' terms are loaded once.
+        const int64_t query = i % tile_queries;
+        const int64_t vector = i / tile_queries;
+        all = hn::And(all, is_dropped(scores[query * panel_vectors + vector], cuts.of_queries[first + query],
+                                      cuts.of_rows + vector * float_lanes));
+    }
+    return hn::AllTrue(floats, all);
+}
+
 /// Adds the pairs that the mirrored cuts keep.
 HWY_INLINE void keep_mirrored(const Cuts& cuts, int64_t first, const float* scores, TileBits& kept) {
     KNN_UNROLL
@@ -82,7 +96,7 @@ HWY_INLINE Hit* collect(const FilterJob& job, int64_t first, const TileOf<FloatV
         kept[i * float_lanes / 64] &= ~(mask_bits(dropped) << (i * float_lanes % 64));
         hn::Store(scores[i], floats, &values[i * float_lanes]);
     }
-    if (HWY_UNLIKELY(job.mirrored.wanted_rows != 0)) keep_mirrored(job.mirrored, first, values.data(), kept);
+    if (HWY_UNLIKELY(job.mirrored.wanted_rows != 0) && !are_all_dropped(job.mirrored, first, scores)) keep_mirrored(job.mirrored, first, values.data(), kept);
     KNN_UNROLL
     for (size_t part = 0; part < kept.size(); ++part) {
         for (uint64_t bits = kept[part]; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {

@@ -36,17 +36,26 @@ std::string format_alternatives(const Plan& plan) {
              {estimate.read_seconds, estimate.scan_seconds, estimate.exchange_seconds, estimate.seconds()}) {
             row.push_back(format_duration(seconds));
         }
-        row.emplace_back(way.split == plan.split && way.method == plan.shape.method ? "chosen"
-                                                                                    : "no quicker");
+        const bool is_chosen = !plan.tournament && way.split == plan.split && way.method == plan.shape.method;
+        row.emplace_back(is_chosen ? "chosen" : "no quicker");
     }
     return fmt::format(
-        "Method:   {}, with --split {}. A rough model gives the slowest rank's time:\n\n{}\n\n",
-        method_name(plan.shape.method), split_name(plan.split), format_table(rows, "<<>>>>><"));
+        "Method:   {}, {}. A rough model gives the slowest rank's time:\n\n{}\n\n",
+        method_name(plan.shape.method),
+        plan.tournament ? "as a tournament" : fmt::format("with --split {}", split_name(plan.split)),
+        format_table(rows, "<<>>>>><"));
 }
 
 }  // namespace
 
 std::string format_plan(const Plan& plan, std::span<const Placement> ranks) {
+    if (const std::optional<TournamentPlan>& tournament = plan.tournament) {
+        return format_alternatives(plan) +
+               fmt::format("Plan:     {} of up to {} each, which score most pairs once, in about {}\n",
+                           count_of(tournament->draw.matches() - tournament->played, "smaller self-join"),
+                           count_of(tournament->draw.most_match_rows(), "row"),
+                           format_duration(tournament->estimated_seconds));
+    }
     std::vector<std::vector<std::string>> rows{{"rank", "training rows", "chunk rows", "passes", "rows are",
                                                 "queries a batch", "memory", "device memory"}};
     for (size_t rank = 0; rank < ranks.size(); ++rank) {

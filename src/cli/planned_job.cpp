@@ -35,7 +35,7 @@ PlannedJob::PlannedJob(const Group& group, const PlacedRank& rank, const Job& jo
         plan_ = plan_blocks(group, backend_, job, budget, overrides);
     } else {
         plan_ = plan_search(group, backend_, job.train, job.queries, job.question,
-                            {budget, overrides, job.selection, saved.work_left});
+                            {budget, overrides, job.selection, saved.work_left, checkpoint_seconds});
     }
 }
 

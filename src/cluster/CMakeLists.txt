@@ -29,6 +29,9 @@ add_library(knn_cluster STATIC
     spread_engine.cpp
     step_buffers.cpp
     steps.cpp
+    tournament/draw.cpp
+    tournament/plan.cpp
+    tournament/tournament.cpp
     work.cpp)
 knn_layer(knn_cluster)
 target_link_libraries(knn_cluster PUBLIC knn_index)

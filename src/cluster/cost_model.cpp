@@ -11,6 +11,7 @@ namespace {
 // Round figures for a cluster. They only weigh one plan against another.
 constexpr double rank_read_bytes_per_second = 2e9;
 constexpr double total_read_bytes_per_second = 5e10;
+constexpr double cached_read_bytes_per_second = 1e10;
 constexpr double link_bytes_per_second = 5e9;
 constexpr double round_latency_seconds = 1e-3;
 
@@ -24,6 +25,10 @@ constexpr double few_enough_entries = 1e5;
 constexpr double tolerated_share = 0.02;
 constexpr double tolerated_seconds = 0.03;
 
+double read_bytes_per_second(double ranks) {
+    return std::min(rank_read_bytes_per_second, total_read_bytes_per_second / ranks);
+}
+
 /// The sizes in a plan, as one rank sees them.
 struct Load {
     Load(const PlanRequest& request, const Plan& plan, size_t rank)
@@ -34,7 +39,7 @@ struct Load {
           all_queries(static_cast<double>(request.query_rows)),
           batches(static_cast<double>(plan.batches)),
           row_read_seconds(static_cast<double>(plan.shape.columns * element_bytes(plan.shape.train_type)) /
-                           std::min(rank_read_bytes_per_second, total_read_bytes_per_second / ranks)),
+                           read_bytes_per_second(ranks)),
           list_bytes(static_cast<double>(plan.shape.question.k) * sizeof(Neighbor)) {}
 
     const RankPlan& own;
@@ -165,6 +170,30 @@ Estimate estimate_plan(const PlanRequest& request, const Plan& plan) {
         if (own.seconds() > slowest.seconds()) slowest = own;
     }
     return slowest;
+}
+
+double estimate_match(const PlanRequest& request, int64_t rows) {
+    // Of all pairs, with what a join scores twice.
+    constexpr double least_share = 0.55;
+    const auto count = static_cast<double>(rows);
+    const auto ranks = static_cast<double>(request.ranks.size());
+    const int64_t row_bytes = request.shape.columns * element_bytes(request.shape.train_type);
+    const auto sent_bytes = static_cast<double>(request.shape.question.k + 1) * sizeof(Neighbor);
+    double slowest = 0;
+    for (const RankResources& rank : request.ranks) {
+        const Cost& cost = rank.filter.value().cost;
+        // At the least size that is worth joining, a join takes as long as the plain steps.
+        const auto least_rows = static_cast<double>(rank.filter.value().footprint.joined_rows.begin);
+        const double joined_share = std::lerp(least_share, 1.0, std::min(least_rows / count, 1.0));
+        // The table is read again and again, so one that fits in memory comes from the page cache.
+        const double read_rate = request.train_rows <= rank.budget.memory_bytes / row_bytes
+                                     ? cached_read_bytes_per_second
+                                     : read_bytes_per_second(ranks);
+        slowest = std::max(slowest, static_cast<double>(row_bytes) / read_rate +
+                                        sent_bytes / link_bytes_per_second + cost.row_seconds +
+                                        cost.seconds_per_query(joined_share * count));
+    }
+    return count * slowest;
 }
 
 Rounds choose_opening(const PlanRequest& request, const Plan& plan) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cluster/division.hpp"
+#include "cluster/tournament/plan.hpp"
 #include "core/checkpoint_store.hpp"
 #include "index/budget.hpp"
 #include "index/holding.hpp"
@@ -128,6 +129,8 @@ struct Plan {
     /// Row i of the result belongs to query first_query_row + i.
     int64_t first_query_row = 0;
     std::vector<WorkItem> work;
+    /// It goes first, and all the above serves for what it leaves.
+    std::optional<TournamentPlan> tournament;
 
     [[nodiscard]] bool has_rounds() const { return rounds.count() > 1 || scattered; }
 };

@@ -8,6 +8,7 @@
 
 #include "cluster/pipeline.hpp"
 #include "cluster/sample.hpp"
+#include "cluster/tournament/tournament.hpp"
 #include "core/lens.hpp"
 #include "core/validate.hpp"
 #include "index/phase_timer.hpp"
@@ -42,6 +43,50 @@ std::optional<Offer> offer_of(const Backend& backend, Shape shape, Method method
     if (!cost) return std::nullopt;
     shape.method = method;
     return Offer{*cost, backend.footprint(shape)};
+}
+
+void set_work(Plan& plan, std::vector<WorkItem> work) {
+    plan.work = std::move(work);
+    plan.batches = 0;
+    for (const WorkItem& item : plan.work) plan.batches += divide_up(item.queries.size(), plan.batch_rows);
+}
+
+/// Collective. Returns this rank's own numbers.
+SearchReport run_loops(const Group& group, Backend& backend, const RowSource& train, const RowSource& queries,
+                       ResultSink* sink, const Plan& plan, const ProgressCallback& progress,
+                       const Stopping& stopping) {
+    const auto run_pipeline = [&](const Plan& of, const ProgressCallback& callback) {
+        std::unique_ptr<Pipeline> pipeline;
+        group.agree([&] {
+            pipeline =
+                std::make_unique<Pipeline>(group, backend, train, queries, sink, of, callback, stopping);
+        });
+        return pipeline->run();
+    };
+    if (!plan.tournament) return run_pipeline(plan, progress);
+
+    std::unique_ptr<Tournament> tournament;
+    group.agree([&] {
+        tournament = std::make_unique<Tournament>(group, backend, train, sink, plan, progress, stopping);
+    });
+    const SearchReport first = tournament->run();
+    Plan rest;
+    group.agree([&] { set_work(rest = plan, tournament->work_left()); });
+    tournament.reset();
+    if (first.stopped || rest.work.empty()) return first;
+
+    const double left =
+        static_cast<double>(pairs_left(rest.work)) / static_cast<double>(pairs_left(plan.work));
+    SearchReport report = run_pipeline(rest, [&](double share) {
+        if (progress) progress(std::lerp(1 - left, 1.0, share));
+    });
+    for (const auto phase : {&PhaseSeconds::setup, &PhaseSeconds::read_wait, &PhaseSeconds::scan,
+                             &PhaseSeconds::merge, &PhaseSeconds::write})
+        report.seconds.*phase += first.seconds.*phase;
+    report.pairs.total += first.pairs.total;
+    report.pairs.reranked += first.pairs.reranked;
+    report.longest_launch_seconds = std::max(report.longest_launch_seconds, first.longest_launch_seconds);
+    return report;
 }
 
 }  // namespace
@@ -121,13 +166,21 @@ Plan plan_search(const Group& group, const Backend& backend, const RowSource& tr
     });
     request.ranks = group.all_gather_values(own);
     Plan plan;
-    group.agree([&] { plan = make_plan(request); });
+    group.agree([&] {
+        plan = make_plan(request);
+        if (!question.exclude_self || train_rows != query_rows) return;
+        std::optional<TournamentPlan> tournament =
+            plan_tournament(request, plan, work, options.checkpoint_seconds);
+        if (!tournament) return;
+        request.several_items = request.scattered = true;
+        request.overrides.method = Method::filter;
+        plan = make_plan(request);
+        plan.tournament = std::move(tournament);
+    });
     plan.metric = question.metric;
     plan.query_rows = query_rows.size();
     plan.first_query_row = query_rows.begin;
-    plan.work = std::move(work);
-    plan.batches = 0;
-    for (const WorkItem& item : plan.work) plan.batches += divide_up(item.queries.size(), plan.batch_rows);
+    set_work(plan, std::move(work));
     return plan;
 }
 
@@ -137,7 +190,6 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
     const Stopwatch watch;
     const Lens seen_train(train, plan.metric);
     const Lens seen_queries(queries, plan.metric);
-    std::unique_ptr<Pipeline> pipeline;
     group.agree([&] {
         const bool writes = group.is_root() || plan.owners_write;
         if (writes && sink == nullptr)
@@ -146,14 +198,11 @@ SearchReport run_search(const Group& group, Backend& backend, const RowSource& t
                                  std::ranges::any_of(plan.work, &WorkItem::has_lists);
         if (writes && needs_store && stopping.store == nullptr)
             throw Error(fmt::format("rank {} has no store for checkpoints. Pass one.", group.rank()));
-        pipeline = std::make_unique<Pipeline>(group, backend, seen_train, seen_queries, sink, plan, progress,
-                                              stopping);
     });
     const int64_t earlier_bytes = group.received_bytes();
-    SearchReport report = pipeline->run();
-    pipeline.reset();
+    SearchReport report = run_loops(group, backend, seen_train, seen_queries, sink, plan, progress, stopping);
     report.bytes_exchanged = group.received_bytes() - earlier_bytes;
-    report.split = plan.split;
+    report.split = plan.tournament ? Split::train : plan.split;
     report.method = plan.shape.method;
     report.seconds.total = watch.seconds();
     combine_reports(group, report);

@@ -40,6 +40,8 @@ struct PlanOptions {
     RowSelection selection;
     /// To resume: what the CheckpointStore was last given by a search of the same question and rows.
     std::optional<std::vector<WorkItem>> work_left;
+    /// As Stopping will have it.
+    double checkpoint_seconds = std::numeric_limits<double>::infinity();
 };
 
 /// How a search survives its process. By default it does not.

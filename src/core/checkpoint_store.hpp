@@ -33,7 +33,7 @@ public:
     virtual void read_limits(RowRange queries, std::span<Neighbor> limits) const = 0;
 
     /// Replaces what is stored with `work`, whose items ascend. The sink has the lists of all other queries.
-    /// `first_lists`, unless empty, are those of the first item. Any other item's are stored already.
+    /// `first_lists` are those of some items at the front, perhaps none. Any other item's are stored already.
     /// Where owners write, it is collective, and the ranks' `first_lists` follow one another.
     virtual void save(std::span<const WorkItem> work, std::span<const Neighbor> first_lists) = 0;
 };

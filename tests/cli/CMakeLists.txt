@@ -21,7 +21,7 @@ endif()
 
 find_package(MPI REQUIRED COMPONENTS C)
 set(areas commands usage sources dialects incomplete csv search ranges box methods questions question_mixes
-          resume changes faults other_files errors export predict opencl containers tables buckets relay)
+          resume changes faults other_files errors export predict opencl containers tables buckets relay tournament)
 if(KNN_HAVE_ARROW)
     list(APPEND areas arrow)
 endif()

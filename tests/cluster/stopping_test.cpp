@@ -110,6 +110,30 @@ RowRange any_range(Random& random, int64_t rows, int64_t least) {
     return {begin, begin + size};
 }
 
+TEST_F(Stop, ThePlainLoopTakesOverFromAWaveThatIsTooSlow) {
+    const Table rows = tied_rows(300, 1);
+    for (const int64_t waves : {0, 2, 10}) {
+        Trial trial(rows, rows, {Metric::euclidean, 4, true});
+        trial.group = Group::solo();
+        setenv("KNN_TOURNAMENT", "3", 1);
+        Plan plan = trial.plan();
+        unsetenv("KNN_TOURNAMENT");
+        ASSERT_TRUE(plan.tournament);
+        plan.tournament.value().patience_seconds = 0.3;
+        Disk disk(4);
+        std::atomic<bool> has_slept = false;
+        trial.train.before_read = [&](RowRange) {
+            if (disk.saves >= waves && !has_slept.exchange(true))
+                std::this_thread::sleep_for(std::chrono::milliseconds(350));
+        };
+        const SearchReport report = run_search(trial.group, trial.backend, trial.train, trial.queries, &disk,
+                                               plan, {}, {.store = &disk, .checkpoint_seconds = 0});
+        EXPECT_EQ(report.pairs.total, 300 * 300);
+        EXPECT_GT(trial.queries.rows_read, 0) << "only the plain loop reads the queries";
+        expect_reference(trial, disk);
+    }
+}
+
 TEST_F(Stop, AndResumeOnOtherRanksWithAnotherPlan) {
     Random random(5);
     int64_t stops = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cluster/tournament/draw.hpp"
 #include "tests/support/data.hpp"
 
 namespace knn::test {
@@ -62,6 +63,30 @@ TEST(Work, RunsCoverWhatIsLeftOnce) {
             }
         }
         ASSERT_EQ(joined(all), item.rows_left);
+    }
+}
+
+TEST(Draw, TwoBlocksMeetOnceAndTheWorkLeftNamesTheMatchesPlayed) {
+    for (const int64_t order : {2, 3, 7}) {
+        const int64_t rows = order * order + 5;
+        const Draw draw({10, 10 + rows}, order);
+        std::vector<int> meetings(rows * rows);
+        for (int64_t match = 0; match < draw.matches(); ++match) {
+            EXPECT_EQ(draw.played_before(draw.work_after(match)), match);
+            EXPECT_EQ(pairs_left(draw.work_after(match)), std::ranges::count(meetings, 0));
+            EXPECT_EQ(draw.work_after(match).front().queries.begin, draw.finished_rows(match));
+            for (const RowRange own : draw.blocks_of(match)) {
+                for (const RowRange other : draw.blocks_of(match)) {
+                    if (own == other && !draw.is_first_of_its_blocks(match)) continue;
+                    for (int64_t pair = 0; pair < own.size() * other.size(); ++pair)
+                        ++meetings[(own.begin + pair / other.size()) * rows + other.begin +
+                                   pair % other.size()];
+                }
+            }
+        }
+        EXPECT_EQ(std::ranges::count(meetings, 1), rows * rows);
+        EXPECT_TRUE(draw.work_after(draw.matches()).empty());
+        EXPECT_FALSE(draw.played_before(std::vector<WorkItem>{{{1, rows}, {{10, 10 + rows}}}}));
     }
 }
 

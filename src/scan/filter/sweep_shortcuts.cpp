@@ -158,7 +158,12 @@ std::optional<bool> Sweep::join() {
 
     if (is_grouped_) device_.load_groups(0, rows);
     const auto seed_tiles = static_cast<int>(divide_up(tiles.count, seed_period(k_)));
-    if (!seed(shortest_last(tiles), seed_tiles)) guess_stages(shortest_last(tiles), seed_tiles, 0);
+    // Limits from earlier lists are better than a guess. A radius has no row.
+    const bool has_thresholds =
+        !request_.limits.empty() &&
+        std::ranges::none_of(request_.limits, [](Neighbor limit) { return limit.row == no_neighbor().row; });
+    if (!has_thresholds && !seed(shortest_last(tiles), seed_tiles))
+        guess_stages(shortest_last(tiles), seed_tiles, 0);
     device_.begin_stage();
     shortcuts.keep_only_thresholds(rows, static_cast<double>(seed_tiles) / tiles.count);
     if (wait().stage.overflows > rows / 4) return std::nullopt;

@@ -204,10 +204,11 @@ CheckpointDraft::CheckpointDraft(std::string path, CheckpointHeader header, cons
 }
 
 std::unique_ptr<Checkpoint> CheckpointDraft::finish(CheckedBytes written, const Checkpoint* earlier) {
-    const std::vector<WorkItem>& work = made_->header_.work;
-    for (size_t item = written.bytes > 0 ? 1 : 0; item < work.size(); ++item) {
-        if (!work[item].has_lists) continue;
-        earlier->read_lists(work[item].queries, [&](std::span<const Neighbor> piece) {
+    int64_t bytes = 0;
+    for (const WorkItem& item : made_->header_.work) {
+        if (item.has_lists) bytes += item.queries.size() * made_->header_.k * stored_entry_bytes;
+        if (bytes <= written.bytes) continue;
+        earlier->read_lists(item.queries, [&](std::span<const Neighbor> piece) {
             written.append(write_checked(file_, offset() + written.bytes, std::as_bytes(piece)));
         });
     }

@@ -114,7 +114,7 @@ public:
     /// Where the lists or the parents go.
     [[nodiscard]] int64_t offset() const { return made_->lists_offset_; }
 
-    /// `written` are the parents or, unless empty, the lists of the first item. `earlier` has those of the
+    /// `written` are the parents, or the lists of some items at the front. `earlier` has those of the
     /// others.
     std::unique_ptr<Checkpoint> finish(CheckedBytes written, const Checkpoint* earlier);
 
