@@ -23,9 +23,11 @@ def processor_seconds() -> float:
 
 
 def search(launcher: Launcher, ranks: int, options: list[str]) -> tuple[float, float, Report]:
-    """The medians of three runs' seconds and processor seconds, launch included, and the last report."""
-    seconds, work = [], []
-    for _ in range(3):
+    """The medians of three runs' seconds and processor seconds, launch included, and the last report.
+    A run of over half a minute is not repeated."""
+    seconds: list[float] = []
+    work = []
+    while len(seconds) < 3 and max(seconds, default=0) <= 30:
         before = processor_seconds()
         timing = launcher.search(ranks, ["--train", str(launcher.folder / "points.npy"), *QUESTION, *options])
         seconds.append(timing.wall_seconds)
@@ -70,7 +72,7 @@ def main() -> None:
     parser.add_argument("--launcher", default="mpirun -n {ranks} --bind-to none", help="for one node")
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--ranks", type=int, nargs="+", default=[4, 8, 64])
-    parser.add_argument("--memory", default="32M", help="for a third of the rows, and ten times that")
+    parser.add_argument("--memory", default="32M", help="for a third of the rows and ten times that, or none")
     parser.add_argument("--scratch", type=Path, help="where the data goes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
@@ -78,6 +80,8 @@ def main() -> None:
         print(
             output.markdown("Over ranks", list(over_ranks(launcher, options.rows, options.ranks))), flush=True
         )
+        if options.memory == "none":
+            return
         small = list(beyond_memory(launcher, options.rows // 3, options.memory))
         print(output.markdown(f"In {options.memory} of memory", small))
 

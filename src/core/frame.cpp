@@ -15,10 +15,10 @@ double median(std::vector<double>& values) {
     return *middle;
 }
 
-std::vector<std::vector<double>> valid_points(Metric metric, RowsView sample) {
+std::vector<std::vector<double>> valid_points(Metric metric, RowsView sample, int64_t stride) {
     std::vector<std::vector<double>> points;
     std::vector<double> point(sample.columns);
-    for (int64_t i = 0; i < sample.rows; ++i) {
+    for (int64_t i = 0; i < sample.rows; i += stride) {
         widen(sample.row(i), sample.type, point);
         if (!is_valid_row(metric, point)) continue;
         load_point(metric, sample, i, point);
@@ -41,7 +41,10 @@ Frame choose_frame(Metric metric, RowsView sample) {
     Frame frame{std::vector<double>(sample.columns), 1};
     if (metric == Metric::hamming) return frame;
 
-    const std::vector<std::vector<double>> points = valid_points(metric, sample);
+    // More would hardly move the medians, and a device waits for them. An odd stride follows no power of two.
+    constexpr int64_t enough_rows = 80;
+    const std::vector<std::vector<double>> points =
+        valid_points(metric, sample, sample.rows / enough_rows | 1);
     if (points.empty()) return frame;
 
     std::vector<double> values(points.size());
@@ -62,7 +65,7 @@ Frame choose_frame(Metric metric, RowsView sample) {
 std::vector<double> choose_local_centres(Metric metric, RowsView sample, const Frame& frame,
                                          double tightness) {
     constexpr int least_others = 3;
-    std::vector<std::vector<double>> points = valid_points(metric, sample);
+    std::vector<std::vector<double>> points = valid_points(metric, sample, 1);
     std::vector<double> centres;
     while (!points.empty() && std::ssize(centres) < most_local_centres * sample.columns) {
         const std::vector<double> leader = std::move(points.back());

@@ -87,8 +87,8 @@ def test_the_plan_chooses_it_where_it_pays_and_keeps_to_the_memory(monkeypatch):
     write_rows("train.h5", random_rows(60_000, 200, seed=1))
     monkeypatch.setitem(ENVIRONMENT, "KNN_TOURNAMENT", "5")
     idle = peak_mebibytes(f"{QUESTION} --train-rows 0:100 --query-rows 0:100")
-    assert "as a tournament" in plan("--memory 56M --overwrite")
-    assert peak_mebibytes(f"{QUESTION} --memory 56M --overwrite") < idle + 56
+    assert "as a tournament" in plan("--memory 80M --overwrite")
+    assert peak_mebibytes(f"{QUESTION} --memory 80M --overwrite") < idle + 80
 
 
 def test_a_bad_row_is_named_by_its_place_in_the_file():

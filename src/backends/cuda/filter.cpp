@@ -17,14 +17,16 @@ constexpr int64_t least_int8_columns = 176;
 
 /// What to subtract to make every value of the sample an int8, if there is such a number.
 std::optional<double> byte_offset(RowsView sample) {
-    std::vector<double> values(sample.rows * sample.columns);
-    if (values.empty()) return std::nullopt;
-    widen(sample.data, sample.type, values);
+    std::vector<double> values(sample.columns);
     for (const double offset : {0.0, 128.0}) {
         const auto fits = [&](double value) {
             return value == std::floor(value) && value >= offset - 128 && value < offset + 128;
         };
-        if (std::ranges::all_of(values, fits)) return offset;
+        for (int64_t row = 0; row < sample.rows; ++row) {
+            widen(sample.row(row), sample.type, values);
+            if (!std::ranges::all_of(values, fits)) break;
+            if (row + 1 == sample.rows) return offset;
+        }
     }
     return std::nullopt;
 }

@@ -53,6 +53,16 @@ std::span<Neighbor> Tournament::lists_of(RowRange own_rows) {
     return std::span(own_lists_).subspan((own_rows.begin - own_rows_.begin) * k_, own_rows.size() * k_);
 }
 
+std::span<Neighbor> Tournament::found() const {
+    return {reinterpret_cast<Neighbor*>(found_.get()), static_cast<size_t>(draw_.most_match_rows() * k_)};
+}
+
+void Tournament::in_parallel(int64_t lists, const auto& use) const {
+    parallel_ranges(threads_, lists, divide_up(task_entries, k_), [&](RowRange some) {
+        for (int64_t i = some.begin; i < some.end; ++i) use(i);
+    });
+}
+
 bool Tournament::await(std::function<void()> task, const std::function<bool()>& condition) {
     std::future<void> done = worker_.submit(lookout_.guard(std::move(task)));
     return lookout_.await(done, condition);
@@ -127,6 +137,7 @@ bool Tournament::play_wave() {
 Tournament::Routes Tournament::route() const {
     Routes routes;
     const std::vector<RowRange> own_blocks = draw_.blocks_of(played_ + group_.rank());
+    routes.places.reserve(draw_.most_match_rows() + 2 * own_rows_.size());
     int64_t rows = 0;
     for (int rank = 0; rank < group_.size(); ++rank) {
         const RowRange before{rows, std::ssize(routes.places)};
@@ -149,8 +160,9 @@ void Tournament::fetch_limits(const Routes& routes) {
     std::vector<Neighbor> lasts;
     group_.agree([&] {
         limits_.resize(routes.by_owner.back().end);
-        lasts.reserve(routes.places.size());
-        for (const int64_t place : routes.places) lasts.push_back(own_lists_[place * k_ + k_ - 1]);
+        lasts.resize(routes.places.size());
+        in_parallel(std::ssize(lasts),
+                    [&](int64_t i) { lasts[i] = own_lists_[routes.places[i] * k_ + k_ - 1]; });
     });
     group_.all_to_all(
         reinterpret_cast<const std::byte*>(lasts.data()), extents_of(routes.by_match, sizeof(Neighbor)),
@@ -160,21 +172,19 @@ void Tournament::fetch_limits(const Routes& routes) {
 bool Tournament::play(int64_t match) {
     const MatchRows rows(rows_, draw_.table_rows().begin, draw_.blocks_of(match));
     if (rows.rows() == 0) return true;
-    for (Neighbor& limit : limits_) limit = rows.own_limit(limit);
+    in_parallel(std::ssize(limits_), [&](int64_t i) { limits_[i] = rows.own_limit(limits_[i]); });
     if (!scan(rows)) return false;
 
     const bool keeps_own_block = draw_.is_first_of_its_blocks(match);
-    parallel_ranges(threads_, rows.rows(), divide_up(task_entries, k_), [&](RowRange queries) {
-        for (int64_t query = queries.begin; query < queries.end; ++query) {
-            const std::span list(reinterpret_cast<Neighbor*>(found_.get()) + query * k_, k_);
-            const size_t own_block = rows.block_of(query);
-            auto kept = list.begin();
-            for (auto entry = list.begin(); entry != list.end() && *entry != no_neighbor(); ++entry) {
-                if (keeps_own_block || rows.block_of(entry->row) != own_block)
-                    *kept++ = {entry->key, rows.table_row(entry->row)};
-            }
-            std::fill(kept, list.end(), no_neighbor());
+    in_parallel(rows.rows(), [&](int64_t query) {
+        const std::span list = found().subspan(query * k_, k_);
+        const size_t own_block = rows.block_of(query);
+        auto kept = list.begin();
+        for (auto entry = list.begin(); entry != list.end() && *entry != no_neighbor(); ++entry) {
+            if (keeps_own_block || rows.block_of(entry->row) != own_block)
+                *kept++ = {entry->key, rows.table_row(entry->row)};
         }
+        std::fill(kept, list.end(), no_neighbor());
     });
     return true;
 }
@@ -204,7 +214,7 @@ bool Tournament::scan(const MatchRows& rows) {
     const ScanRequest request{
         .batch = {{needs_batch ? batch_.data() : nullptr, rows.rows(), rows.columns(), rows.type()}},
         .limits = limits_,
-        .lists = {reinterpret_cast<Neighbor*>(found_.get()), static_cast<size_t>(rows.rows() * k_)},
+        .lists = found().first(rows.rows() * k_),
         .progress = [&](int64_t pairs) {
             scanned_pairs += pairs;
             progress_.add_pairs(pairs);
@@ -233,27 +243,27 @@ void Tournament::merge_lists(const Routes& routes) {
     const int64_t pieces = group_.reduce(Reduction::max, divide_up(std::ssize(routes.places), piece_rows));
     std::vector<Neighbor> inbox;
     for (int64_t piece = 0; piece < pieces; ++piece) {
+        std::vector<Extent> sent = extents_of(routes.by_owner, list_bytes, pieces, piece);
         std::vector<int64_t> sizes;
         for (const Extent extent : extents_of(routes.by_match, list_bytes, pieces, piece))
             sizes.push_back(extent.bytes);
+        // This rank's own are merged from where they lie.
+        sent[group_.rank()].bytes = sizes[group_.rank()] = 0;
         const std::vector<Extent> received = Group::packed(sizes);
         group_.agree(
             [&] { inbox.resize((received.back().offset + received.back().bytes) / bytes_of<Neighbor>); });
-        group_.all_to_all(found_.get(), extents_of(routes.by_owner, list_bytes, pieces, piece),
-                          reinterpret_cast<std::byte*>(inbox.data()), received);
-        const auto merge = [&] {
-            // One match has a row once at most.
-            for (int rank = 0; rank < group_.size(); ++rank) {
-                const RowRange visits = even_part(routes.by_match[rank], pieces, piece);
-                const std::span lists = std::span(inbox).subspan(received[rank].offset / bytes_of<Neighbor>);
-                parallel_ranges(threads_, visits.size(), divide_up(task_entries, k_), [&](RowRange some) {
-                    for (int64_t i = some.begin; i < some.end; ++i)
-                        merge_into(std::span(own_lists_).subspan(routes.places[visits.begin + i] * k_, k_),
-                                   lists.subspan(i * k_, k_));
-                });
-            }
-        };
-        group_.agree([&] { worker_.submit(merge).get(); });
+        group_.all_to_all(found_.get(), sent, reinterpret_cast<std::byte*>(inbox.data()), received);
+        // One match has a row once at most.
+        for (int rank = 0; rank < group_.size(); ++rank) {
+            const RowRange visits = even_part(routes.by_match[rank], pieces, piece);
+            const std::span lists =
+                rank == group_.rank() ? found().subspan(sent[rank].offset / bytes_of<Neighbor>)
+                                      : std::span(inbox).subspan(received[rank].offset / bytes_of<Neighbor>);
+            in_parallel(visits.size(), [&](int64_t i) {
+                merge_into(std::span(own_lists_).subspan(routes.places[visits.begin + i] * k_, k_),
+                           lists.subspan(i * k_, k_));
+            });
+        }
     }
 }
 

@@ -56,11 +56,14 @@ private:
     // These run on the worker.
 
     void restore();
-    [[nodiscard]] Routes route() const;
     /// Leaves the lists in `found_`, by the table's numbers. False if it was told to end.
     bool play(int64_t match);
     bool scan(const MatchRows& rows);
 
+    [[nodiscard]] Routes route() const;
+    [[nodiscard]] std::span<Neighbor> found() const;
+    /// Calls `use` with each number below `lists`.
+    void in_parallel(int64_t lists, const auto& use) const;
     [[nodiscard]] RowRange rows_owned_by(int rank) const;
     [[nodiscard]] std::span<Neighbor> lists_of(RowRange own_rows);
 

@@ -6,9 +6,11 @@ namespace knn::device {
 namespace {
 
 /// A self-join guesses its thresholds from one tile in so many. Long lists have less room to spare for a
-/// loose guess.
-constexpr int seed_period(int64_t k) {
-    return k < 48 ? 12 : 8;
+/// loose guess, and in narrow rows its hits cost more than the tiles. A collector only looks for crowded
+/// queries.
+constexpr int seed_period(int64_t k, int64_t columns, bool has_collector) {
+    if (has_collector) return 24;
+    return k < 48 && columns > 128 ? 12 : 8;
 }
 /// Narrower bands would mix rows of very different lengths in a tile.
 constexpr int least_band_tiles = 144;
@@ -157,7 +159,8 @@ std::optional<bool> Sweep::join() {
     admit_all();
 
     if (is_grouped_) device_.load_groups(0, rows);
-    const auto seed_tiles = static_cast<int>(divide_up(tiles.count, seed_period(k_)));
+    const auto seed_tiles =
+        static_cast<int>(divide_up(tiles.count, seed_period(k_, columns_, request_.collector != nullptr)));
     // Limits from earlier lists are better than a guess. A radius has no row.
     const bool has_thresholds =
         !request_.limits.empty() &&
