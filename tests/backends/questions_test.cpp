@@ -27,6 +27,40 @@ TEST_P(BackendTest, TourOfEveryQuestion) {
     }
 }
 
+// Under CUDA each cluster is filtered about a centre of its own.
+TEST_P(FilterTest, TightClustersAnswerRadiiAndGroups) {
+    constexpr int64_t rows = 1200;
+    constexpr int64_t k = 60;
+    constexpr double radius = 4e-4;
+    Random random(1);
+    const Table centres = random_rows(ElementType::float32, 3, 20, 2);
+    const Table train(ElementType::float32, rows, 20, [&](int64_t row, int64_t column) {
+        return centres.at(row / 400, column) + 1e-4 * random.normal();
+    });
+    std::vector<int32_t> groups(rows);
+    for (int64_t row = 0; row < rows; ++row) groups[row] = static_cast<int32_t>(row % 7);
+    const std::vector<Neighbor> lists =
+        reference_search({Metric::euclidean, k, true}, train.view(), train.view());
+    std::vector<int64_t> within;
+    std::vector<int64_t> others;
+    for (int64_t query = 0; query < rows; ++query) {
+        ASSERT_GT(std::sqrt(lists[query * k + k - 1].key), radius);
+        for (const Neighbor& entry : std::span(lists).subspan(query * k, k)) {
+            if (std::sqrt(entry.key) <= radius) within.push_back(entry.row);
+            if (groups[entry.row] != groups[query] && std::ssize(others) < 3 * (query + 1))
+                others.push_back(entry.row);
+        }
+    }
+    ASSERT_GT(within.size(), rows);
+
+    Rows grouped = rows_in(train);
+    grouped.groups = groups.data();
+    const Index index = index_on(backend(), Method::filter, {2, gibibyte, gibibyte}, grouped, {});
+    EXPECT_EQ(index.within(knn::self_join, radius).neighbors, within);
+    EXPECT_TRUE(
+        std::ranges::equal(index.search(knn::self_join, 3, {.group = Grouping::other}).neighbors, others));
+}
+
 TEST_P(BackendTest, LongListsSurviveSmallBudgets) {
     const Method method = GetParam().method;
     const int64_t columns = method == Method::tree ? 3 : 24;
