@@ -166,8 +166,10 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
     Task task = call.task();
     task.lists_on_device = output.device.has_value();
     const size_t entries = output.device || own_.budget().device_bytes == 0 ? 0 : output.queries * k;
-    std::array warmers{PageWarmer(std::as_writable_bytes(std::span(output.distances, entries))),
-                       PageWarmer(std::as_writable_bytes(std::span(output.neighbors, entries)))};
+    const int warming_threads = std::max(own_.budget().threads / 4, 1);
+    std::array warmers{
+        PageWarmer(std::as_writable_bytes(std::span(output.distances, entries)), warming_threads),
+        PageWarmer(std::as_writable_bytes(std::span(output.neighbors, entries)), warming_threads)};
     task.may_deliver_again = true;
     task.deliver = [&](RowRange queries, std::span<const Neighbor> lists) {
         for (PageWarmer& warmer : warmers) warmer.leave(queries.end * k * bytes_of<double>);

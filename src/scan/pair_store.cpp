@@ -15,10 +15,23 @@ PairStore::PairStore(int64_t queries, int64_t most_entries, std::optional<Page> 
     : queries_(queries),
       most_entries_(most_entries),
       page_(page),
-      shelf_queries_(std::max<int64_t>(queries / 1024, 1)),
-      shelves_(divide_up(queries, shelf_queries_)) {}
+      shelf_queries_(std::max<int64_t>(queries / 1024, 1)) {
+    for (int64_t first = 0; first < queries; first += shelf_queries_)
+        shelves_.emplace_back(page ? nullptr : &slabs_);
+}
 
-void PairStore::keep_first(std::vector<Entry>& entries, int64_t count) {
+void* PairStore::Slabs::do_allocate(size_t bytes, size_t /*alignment*/) {
+    bytes = round_up(static_cast<int64_t>(bytes), 64);
+    const std::scoped_lock lock(mutex_);
+    if (bytes > unused_.size()) {
+        const size_t size = std::max(bytes, given_bytes_ / 2);
+        unused_ = {slabs_.emplace_back(size).data(), size};
+    }
+    given_bytes_ += bytes;
+    return std::exchange(unused_, unused_.subspan(bytes)).data();
+}
+
+void PairStore::keep_first(Entries& entries, int64_t count) {
     if (std::ssize(entries) <= count) return;
     std::ranges::nth_element(entries, entries.begin() + count, std::less{}, &Entry::neighbor);
     entries.resize(count);
@@ -47,7 +60,7 @@ std::vector<int64_t> PairStore::finish(const std::function<int64_t(int64_t)>& ow
                                        const std::function<void(int64_t, std::span<const Neighbor>)>& write) {
     std::vector<int64_t> offsets(queries_ + 1);
     parallel_for(threads, std::ssize(shelves_), [&](int64_t shelf, int /*thread*/) {
-        std::vector<Entry>& entries = shelves_[shelf].entries;
+        Entries& entries = shelves_[shelf].entries;
         if (own_row)
             std::erase_if(entries, [&](const Entry& entry) { return entry.row == own_row(entry.query); });
         if (page_) keep_first(entries, page_->entries + (own_row ? 0 : 1));
@@ -61,7 +74,7 @@ std::vector<int64_t> PairStore::finish(const std::function<int64_t(int64_t)>& ow
         const int64_t first = offsets[own.begin];
         std::vector<int64_t> ends(&offsets[own.begin], &offsets[own.end]);
         std::vector<Neighbor> lists(offsets[own.end] - first);
-        for (const Entry& entry : std::exchange(shelves_[shelf].entries, {}))
+        for (const Entry& entry : shelves_[shelf].entries)
             lists[ends[entry.query - own.begin]++ - first] = entry.neighbor();
         for (int64_t query = own.begin; query < own.end; ++query)
             std::sort(lists.begin() + (offsets[query] - first), lists.begin() + (offsets[query + 1] - first));

@@ -3,11 +3,13 @@
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <memory_resource>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "core/buffer.hpp"
 #include "core/neighbor.hpp"
 
 namespace knn {
@@ -30,7 +32,7 @@ public:
     /// On any thread.
     void add(int64_t query, std::span<const Neighbor> entries);
 
-    /// Empties the store. `own_row`, if there is one, gives the row that is left out of a query's list. It
+    /// Once only. `own_row`, if there is one, gives the row that is left out of a query's list. It
     /// calls `make_room` with the number of entries, then `write`, on any threads, with a place and the
     /// sorted entries from there on. Returns where each list begins, and the last one ends.
     std::vector<int64_t> finish(const std::function<int64_t(int64_t)>& own_row, int threads,
@@ -49,18 +51,42 @@ private:
         [[nodiscard]] Neighbor neighbor() const { return {key, row}; }
     };
 
-    /// Of consecutive queries.
-    struct Shelf {
-        std::mutex mutex;
-        std::vector<Entry> entries;
+    using Entries = std::pmr::deque<Entry>;
+
+    /// Memory in huge pages, which is given back only at the end. With the heap's, mapping pages took most of
+    /// the time.
+    class Slabs final : public std::pmr::memory_resource {
+        void* do_allocate(size_t bytes, size_t alignment) override;
+        void do_deallocate(void* /*data*/, size_t /*bytes*/, size_t /*alignment*/) override {}
+        [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
+            return this == &other;
+        }
+
+        std::mutex mutex_;
+        std::vector<AlignedArray<std::byte>> slabs_;
+        std::span<std::byte> unused_;
+        size_t given_bytes_ = 0;
     };
 
-    static void keep_first(std::vector<Entry>& entries, int64_t count);
+    /// Of consecutive queries.
+    struct Shelf {
+        /// Without slabs it can shrink.
+        explicit Shelf(Slabs* slabs)
+            : arena(slabs != nullptr ? slabs : std::pmr::null_memory_resource()),
+              entries(slabs != nullptr ? &arena : std::pmr::new_delete_resource()) {}
+
+        std::mutex mutex;
+        std::pmr::monotonic_buffer_resource arena;
+        Entries entries;
+    };
+
+    static void keep_first(Entries& entries, int64_t count);
 
     int64_t queries_;
     int64_t most_entries_;
     std::optional<Page> page_;
     int64_t shelf_queries_;
+    Slabs slabs_;
     std::deque<Shelf> shelves_;
     std::atomic<int64_t> entries_ = 0;
 };
