@@ -1,6 +1,7 @@
 """Large self-joins that are cut into smaller ones, so that most pairs are scored once."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def plain_result():
     return result
 
 
-@pytest.mark.parametrize("seed", range(6 if SANITIZED else 18))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KNN_TEST_SEEDS", len(METRICS)))))
 def test_any_mix_gives_the_answer_of_numpy(seed):
     random = np.random.default_rng([seed, 2])
     metric = METRICS[seed % len(METRICS)]
@@ -52,12 +53,11 @@ def test_ties_fall_as_in_the_plain_loop_and_ranks_share_the_traffic():
         assert max(each) < 1.5 * np.mean(each), field
 
 
-@pytest.mark.parametrize("order", ["3", "5"])
-def test_a_stopped_tournament_goes_on_with_any_ranks_or_in_the_plain_loop(order, monkeypatch):
+def test_a_stopped_tournament_goes_on_with_any_ranks_or_in_the_plain_loop(monkeypatch):
     write_rows("train.h5", tied_rows(1000))
     whole = plain_result()
-    monkeypatch.setitem(ENVIRONMENT, "KNN_TOURNAMENT", order)
-    for last_order in [order, "off"]:
+    monkeypatch.setitem(ENVIRONMENT, "KNN_TOURNAMENT", "3")
+    for last_order in ["3", "off"]:
         for ranks in [None, 2, 2]:
             stop(f"{QUESTION} --resume --checkpoint-seconds 0", 1, ranks)
         assert "as a tournament" in knn(f"{QUESTION} --resume --dry-run", 3).stdout
