@@ -111,6 +111,7 @@ void keys_of(const Points& queries, int64_t query, const Points& train, std::spa
     alignas(64) Segment query_values;
     alignas(64) Segment train_values;
     alignas(64) std::array<PartialSums, group_rows> partials;
+    for (int64_t i = 0; i < std::min(rows_ahead, std::ssize(rows)); ++i) prefetch_row(train.rows, rows[i]);
     for (int64_t begin = 0; begin < std::ssize(rows); begin += group_rows) {
         const int64_t group = std::min(group_rows, std::ssize(rows) - begin);
         std::fill_n(partials.begin(), group, PartialSums{});

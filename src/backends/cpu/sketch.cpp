@@ -1,6 +1,7 @@
 #include "backends/cpu/sketch.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -37,18 +38,39 @@ double dot_of(std::span<const double> a, std::span<const double> b) {
     return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-/// Gram-Schmidt. A vector that the earlier ones span becomes zero.
-void orthonormalise(std::span<double> vectors, size_t columns) {
-    for (size_t begin = 0; begin < vectors.size(); begin += columns) {
-        const std::span<double> vector = vectors.subspan(begin, columns);
-        const double whole = dot_of(vector, vector);
-        for (size_t earlier = 0; earlier < begin; earlier += columns) {
-            const double along = dot_of(vector, vectors.subspan(earlier, columns));
-            for (size_t i = 0; i < columns; ++i) vector[i] -= along * vectors[earlier + i];
+/// Gram-Schmidt. It ends at the first vector that the earlier ones span, and returns their number.
+int64_t orthonormalise(std::span<double> vectors, int64_t columns, int threads) {
+    const int64_t count = std::ssize(vectors) / columns;
+    const auto vector_of = [&](int64_t i) { return vectors.subspan(i * columns, columns); };
+    const double negligible = 0x1p-50 * dot_of(vectors, vectors) / static_cast<double>(count);
+    for (int64_t done = 0; done < count; ++done) {
+        const std::span<double> axis = vector_of(done);
+        const double left = dot_of(axis, axis);
+        if (left <= negligible) return done;
+        for (double& value : axis) value /= std::sqrt(left);
+        parallel_for(threads, threads, [&](int64_t part, int /*thread*/) {
+            const RowRange later = even_part({done + 1, count}, threads, part);
+            for (int64_t i = later.begin; i < later.end; ++i) {
+                const std::span<double> vector = vector_of(i);
+                const double along = dot_of(vector, axis);
+                for (int64_t column = 0; column < columns; ++column) vector[column] -= along * axis[column];
+            }
+        });
+    }
+    return count;
+}
+
+/// Turns the axes within their span, by butterflies. The first few hold most of the variance, and would
+/// otherwise set a coarse scale for the bytes of all.
+void mix(std::span<double> vectors, size_t columns) {
+    for (size_t step = columns; step < vectors.size(); step *= 2) {
+        for (size_t first = 0; first + step < vectors.size(); first += 2 * step) {
+            for (size_t i = first; i < std::min(first + step, vectors.size() - step); ++i) {
+                const double sum = (vectors[i] + vectors[i + step]) / std::numbers::sqrt2;
+                vectors[i + step] = (vectors[i] - vectors[i + step]) / std::numbers::sqrt2;
+                vectors[i] = sum;
+            }
         }
-        const double left = dot_of(vector, vector);
-        const double factor = left > 0x1p-50 * whole ? 1 / std::sqrt(left) : 0;
-        for (double& value : vector) value *= factor;
     }
 }
 
@@ -85,7 +107,9 @@ Sketch::Sketch(const Kernels& kernels, Metric metric, const Frame& frame, RowsVi
             kernels_->add(weight, &sample[row * stride_], vector_of(axis));
         }
     });
-    orthonormalise(vectors, stride_);
+    const int64_t rank = orthonormalise(vectors, stride_, threads);
+    std::ranges::fill(std::span(vectors).subspan(rank * stride_), 0);
+    mix(std::span(vectors).first(rank * stride_), stride_);
     for (int64_t axis = 0; axis < axes_; ++axis) {
         // All need the same scale. Truncated, none is longer than ShortKernels::dot allows.
         std::ranges::transform(vector_of(axis), &directions_[axis * stride_],

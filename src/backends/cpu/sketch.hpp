@@ -10,7 +10,7 @@ namespace knn::cpu {
 /// so two rows are at least as far apart as their sketches. docs/exactness.md has the bound.
 class Sketch {
 public:
-    static constexpr int64_t max_axes = 128;
+    static constexpr int64_t max_axes = 192;
 
     /// A multiple of column_multiple.
     static int64_t axes_for(int64_t columns);

@@ -18,6 +18,9 @@ constexpr double report_cost = 0x1p28;
 /// Panels that are visited in order.
 constexpr int64_t stretch_panels = 8;
 
+/// Tally::looked_at is estimated from one in so many.
+constexpr size_t hits_per_count = 8;
+
 constexpr CutTerms no_query{INFINITY, 0, 0, 1};
 
 /// The bits of these rows of a panel.
@@ -209,28 +212,41 @@ bool Worker::filter_panel(RowRange rows) {
             return query < block.begin || query >= block.end ||
                    (task_.join != nullptr && as_query(first_row + hit.row) > query);
         });
-    const std::span hits(hits_.data(), end);
-    if (setting_.choice.kind == CpuFilter::sketch) score_in_full(hits, first_row);
+    std::span hits(hits_.data(), end);
+    if (setting_.choice.kind == CpuFilter::sketch) hits = score_in_full(hits, first_row);
     for (const Hit& hit : hits) take_hit(first_query_ + hit.query, first_row + hit.row, hit.accumulator);
     return count_pairs(block.size() * rows.size(), covered);
 }
 
-void Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
+std::span<Hit> Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
     const PreparedRows& train = *task_.train;
     uint64_t hit_rows = 0;
     for (const Hit& hit : hits) hit_rows |= uint64_t{1} << hit.row;
     for (; hit_rows != 0; hit_rows &= hit_rows - 1)
         train.prefetch_shorts(first_row + std::countr_zero(hit_rows));
     // The mirror's hits die away as its thresholds settle, which a pilot is too short to see.
-    tally_.looked_at +=
-        task_.join == nullptr ? std::ssize(hits) : std::ranges::count_if(hits, [&](const Hit& hit) {
-            return !(hit.accumulator < cut(cut_terms_[hit.query], train.cut_terms(first_row, hit.row)));
-        });
+    for (; next_counted_hit_ < hits.size(); next_counted_hit_ += hits_per_count) {
+        const Hit& hit = hits[next_counted_hit_];
+        if (!(hit.accumulator < cut(cut_terms_[hit.query], train.cut_terms(first_row, hit.row))))
+            tally_.looked_at += hits_per_count;
+    }
+    next_counted_hit_ -= hits.size();
     for (Hit& hit : hits) {
         hit.accumulator = static_cast<float>(
             setting_.kernels->shorts.dot(queries_.shorts(first_query_ + hit.query),
                                          train.shorts(first_row + hit.row), setting_.choice.shorts));
     }
+    // Most now prove too far. This loop has no branch that the processor would have to guess.
+    size_t kept = 0;
+    for (const Hit hit : hits) {
+        const int64_t row = first_row + hit.row;
+        const float lower = score_bounds(setting_.choice.certificate, queries_.rounded(first_query_ + hit.query),
+                                         train.rounded(row), hit.accumulator).lower;
+        const float mirrored = task_.join != nullptr ? task_.join->mirror.threshold(as_query(row)) : -INFINITY;
+        hits[kept] = hit;
+        kept += lower > std::max(slots_[hit.query].threshold, mirrored) ? 0 : 1;
+    }
+    return hits.first(kept);
 }
 
 Cuts Worker::mirrored_cuts(RowRange rows, int64_t first_row) {

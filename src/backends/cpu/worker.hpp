@@ -75,8 +75,8 @@ private:
     void close_block();
     /// `rows` lie in one panel.
     bool filter_panel(RowRange rows);
-    /// Replaces the scores of sketches by those of whole rows.
-    void score_in_full(std::span<Hit> hits, int64_t first_row);
+    /// Replaces the scores of sketches by those of whole rows, and returns the hits that are left.
+    std::span<Hit> score_in_full(std::span<Hit> hits, int64_t first_row);
     Cuts mirrored_cuts(RowRange rows, int64_t first_row);
     void take_hit(int64_t query, int64_t row, float accumulator);
     void take_mirrored_hit(int64_t query, int64_t row, LevelBounds bounds);
@@ -115,6 +115,7 @@ private:
     /// As it was at the last report().
     Tally reported_;
     int64_t unreported_pairs_ = 0;
+    size_t next_counted_hit_ = 0;
     AlignedArray<Slot> slots_;
     AlignedArray<CutTerms> cut_terms_;
     /// What FilterJob::mirrored refers to.
