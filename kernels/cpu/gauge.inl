@@ -1,5 +1,5 @@
-// Keys and bounds in a WideTree. A lane is a row of a leaf or a node of a group, and performs the operations of
-// kernels/tree/measure.hpp.
+// Keys and bounds in a WideTree. A lane is a row of a leaf or a node of a group, and performs the operations
+// of kernels/tree/measure.hpp.
 
 using tree::Form;
 using tree::WideTree;
@@ -40,7 +40,9 @@ public:
     }
 
     [[nodiscard]] uint32_t near(int group, double limit) const { return boxes_within<Boxes>(group, limit); }
-    [[nodiscard]] uint32_t inside(int group, double limit) const { return boxes_within<FarSides>(group, limit); }
+    [[nodiscard]] uint32_t inside(int group, double limit) const {
+        return boxes_within<FarSides>(group, limit);
+    }
 
     uint32_t hits(int leaf, double limit) {
         uint32_t mask = 0;
@@ -63,7 +65,9 @@ private:
         return mask;
     }
 
-    [[nodiscard]] HWY_INLINE bool is(Metric metric) const { return form == Form::general && metric_ == metric; }
+    [[nodiscard]] HWY_INLINE bool is(Metric metric) const {
+        return form == Form::general && metric_ == metric;
+    }
     [[nodiscard]] HWY_INLINE int columns() const { return width == tree::any_width ? tree_.columns : width; }
 
     [[nodiscard]] HWY_INLINE DoubleVector join(DoubleVector a, DoubleVector b) const {
@@ -118,7 +122,8 @@ private:
         if (is(Metric::inner_product)) return {query, point_[column] < 0 ? high : low};
         const DoubleVector most = hn::Max(hn::Sub(query, low), hn::Sub(high, query));
         if constexpr (form != Form::periodic) return of_difference(most);
-        const DoubleVector least = hn::Max(hn::Max(hn::Sub(query, high), hn::Sub(low, query)), hn::Zero(doubles));
+        const DoubleVector least =
+            hn::Max(hn::Max(hn::Sub(query, high), hn::Sub(low, query)), hn::Zero(doubles));
         const DoubleVector period = hn::Set(doubles, periods_[column]);
         return of_difference(hn::Min(most, hn::Max(hn::Sub(period, least), hn::Sub(most, period))));
     }
@@ -143,7 +148,8 @@ private:
         for (int column = 0; column < columns(); ++column) {
             const Factors term = factors(lanes, column);
             DoubleVector& sum = partial[column % distance_lanes];
-            sum = is(Metric::chebyshev) ? hn::Max(sum, term.left) : fused_multiply_add(term.left, term.right, sum);
+            sum = is(Metric::chebyshev) ? hn::Max(sum, term.left)
+                                        : fused_multiply_add(term.left, term.right, sum);
         }
         for (int half = distance_lanes / 2; half > 0; half /= 2) {
             for (int i = 0; i < half; ++i) partial[i] = join(partial[i], partial[i + half]);

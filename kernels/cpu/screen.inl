@@ -1,5 +1,5 @@
-// A second look, in float32, at pairs that the int8 filter left in doubt. It reads rows as they are stored, so
-// nothing but the sum is rounded. docs/exactness.md has the bound.
+// A second look, in float32, at pairs that the int8 filter left in doubt. It reads rows as they are stored,
+// so nothing but the sum is rounded. docs/exactness.md has the bound.
 
 HWY_INLINE float squared_distance(const float* query, const float* train, int64_t columns) {
     const hn::ScalableTag<float> tag;
@@ -16,7 +16,8 @@ HWY_INLINE float squared_distance(const float* query, const float* train, int64_
         odd = add(odd, column + lanes);
     }
     float sum = hn::GetLane(hn::SumOfLanes(tag, hn::Add(even, odd)));
-    for (; column < columns; ++column) sum += (query[column] - train[column]) * (query[column] - train[column]);
+    for (; column < columns; ++column)
+        sum += (query[column] - train[column]) * (query[column] - train[column]);
     return sum;
 }
 

@@ -96,7 +96,8 @@ HWY_INLINE Hit* collect(const FilterJob& job, int64_t first, const TileOf<FloatV
         kept[i * float_lanes / 64] &= ~(mask_bits(dropped) << (i * float_lanes % 64));
         hn::Store(scores[i], floats, &values[i * float_lanes]);
     }
-    if (HWY_UNLIKELY(job.mirrored.wanted_rows != 0) && !are_all_dropped(job.mirrored, first, scores)) keep_mirrored(job.mirrored, first, values.data(), kept);
+    if (HWY_UNLIKELY(job.mirrored.wanted_rows != 0) && !are_all_dropped(job.mirrored, first, scores))
+        keep_mirrored(job.mirrored, first, values.data(), kept);
     KNN_UNROLL
     for (size_t part = 0; part < kept.size(); ++part) {
         for (uint64_t bits = kept[part]; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {

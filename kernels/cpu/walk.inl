@@ -31,7 +31,8 @@ private:
         DoubleVector bounds[group_vectors];
         for (int i = 0; i < group_vectors; ++i) {
             const auto exists = hn::Lt(hn::Iota(doubles, i * double_lanes), hn::Set(doubles, siblings));
-            bounds[i] = hn::IfThenElse(exists, gauge_.keys_of(Boxes{tree_.lows(group, 0) + i * double_lanes}), never);
+            bounds[i] =
+                hn::IfThenElse(exists, gauge_.keys_of(Boxes{tree_.lows(group, 0) + i * double_lanes}), never);
         }
         for (;;) {
             DoubleVector least = bounds[0];
@@ -39,7 +40,8 @@ private:
             least = hn::MinOfLanes(doubles, least);
             if (hn::GetLane(least) > bar_.key) return;
             uint32_t ties = 0;
-            for (int i = 0; i < group_vectors; ++i) ties |= bits_of(hn::Eq(bounds[i], least)) << (i * double_lanes);
+            for (int i = 0; i < group_vectors; ++i)
+                ties |= bits_of(hn::Eq(bounds[i], least)) << (i * double_lanes);
             const int sibling = std::countr_zero(ties);
             for (int i = 0; i < group_vectors; ++i) {
                 const auto is_taken = hn::Eq(hn::Iota(doubles, i * double_lanes), hn::Set(doubles, sibling));
@@ -58,8 +60,8 @@ private:
         const uint32_t* indexes = tree_.indexes + int64_t{leaf} * WideTree::leaf_rows;
         for (hits &= UINT32_MAX >> (32 - rows); hits != 0; hits &= hits - 1) {
             const int i = std::countr_zero(hits);
-            const double key = tree::whole_key(job_.measure, gauge_.key(leaf, i), job_.point, tree_.values(leaf, 0) + i,
-                                               WideTree::leaf_rows);
+            const double key = tree::whole_key(job_.measure, gauge_.key(leaf, i), job_.point,
+                                               tree_.values(leaf, 0) + i, WideTree::leaf_rows);
             const Neighbor entry{key, tree_.first_row + indexes[i]};
             if (entry < bar_ && job_.admission.admits(job_.query, entry.row)) insert(entry);
         }
@@ -111,7 +113,8 @@ struct GatherAs {
     template <Form form, int width>
     HWY_FLATTEN int64_t operator()() const {
         Gauge<form, width> gauge(job.gathering.measure, job.tree, job.point);
-        return tree::RangeWalker(job.gathering, job.tree, gauge, job.point, job.query).advance(job.trail, job.steps);
+        return tree::RangeWalker(job.gathering, job.tree, gauge, job.point, job.query)
+            .advance(job.trail, job.steps);
     }
 };
 

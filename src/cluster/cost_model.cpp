@@ -173,8 +173,6 @@ Estimate estimate_plan(const PlanRequest& request, const Plan& plan) {
 }
 
 double estimate_match(const PlanRequest& request, int64_t rows) {
-    // Of all pairs, with what a join scores twice.
-    constexpr double least_share = 0.55;
     const auto count = static_cast<double>(rows);
     const auto ranks = static_cast<double>(request.ranks.size());
     const int64_t row_bytes = request.shape.columns * element_bytes(request.shape.train_type);
@@ -184,7 +182,7 @@ double estimate_match(const PlanRequest& request, int64_t rows) {
         const Cost& cost = rank.filter.value().cost;
         // At the least size that is worth joining, a join takes as long as the plain steps.
         const auto least_rows = static_cast<double>(rank.filter.value().footprint.joined_rows.begin);
-        const double joined_share = std::lerp(least_share, 1.0, std::min(least_rows / count, 1.0));
+        const double joined_share = std::lerp(least_joined_share, 1.0, std::min(least_rows / count, 1.0));
         // The table is read again and again, so one that fits in memory comes from the page cache.
         const double read_rate = request.train_rows <= rank.budget.memory_bytes / row_bytes
                                      ? cached_read_bytes_per_second

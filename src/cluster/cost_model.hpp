@@ -8,6 +8,9 @@
 
 namespace knn {
 
+/// Of all pairs, what a large join scores.
+inline constexpr double least_joined_share = 0.55;
+
 /// For Split::queries: each rank's portion, by its speed.
 std::vector<Portion> portions_by_speed(const PlanRequest& request, Method method);
 

@@ -4,6 +4,7 @@
 
 #include "core/distance.hpp"
 #include "core/reference.hpp"
+#include "core/units.hpp"
 #include "core/validate.hpp"
 
 namespace knn {
@@ -41,10 +42,9 @@ Frame choose_frame(Metric metric, RowsView sample) {
     Frame frame{std::vector<double>(sample.columns), 1};
     if (metric == Metric::hamming) return frame;
 
-    // More would hardly move the medians, and a device waits for them. An odd stride follows no power of two.
-    constexpr int64_t enough_rows = 80;
-    const std::vector<std::vector<double>> points =
-        valid_points(metric, sample, sample.rows / enough_rows | 1);
+    // An odd stride follows no power of two.
+    const int64_t stride = divide_up(sample.rows, most_frame_rows(sample.columns)) | 1;
+    const std::vector<std::vector<double>> points = valid_points(metric, sample, stride);
     if (points.empty()) return frame;
 
     std::vector<double> values(points.size());

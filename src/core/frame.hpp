@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/metric.hpp"
@@ -14,6 +15,11 @@ struct Frame {
     std::vector<double> centre;
     double scale = 1;
 };
+
+/// choose_frame() holds so many rows at most, in float64. More would hardly move it, and a device waits.
+inline int64_t most_frame_rows(int64_t columns) {
+    return std::clamp<int64_t>(131072 / columns, 8, 96);
+}
 
 /// Uses medians, so that outliers do not move it. Ignores invalid rows; the sample may be empty.
 /// Bits cannot be moved or scaled: under hamming the centre is zero and the scale is 1.

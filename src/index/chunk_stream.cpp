@@ -54,6 +54,28 @@ RowRange ChunkStream::rows_of(int64_t chunk) const {
     return {begin, plan_.cached ? std::min(end, plan_.part.end) : end};
 }
 
+Worker& ChunkStream::reader() {
+    std::call_once(started_, [this] { reader_.emplace(readers_); });
+    return *reader_;
+}
+
+int64_t ChunkStream::pieces_of(int64_t rows, int64_t row_bytes) const {
+    return std::min({int64_t{readers_}, rows, divide_up(rows * row_bytes, least_piece_bytes)});
+}
+
+void ChunkStream::read_other(const RowSource& source, RowRange rows, std::byte* out) {
+    if (readers_ == 1 || source.scratch_bytes(plan_.reader_threads) > 0)
+        return source.read(rows, out, plan_.reader_threads);
+    const int64_t pieces = pieces_of(rows.size(), source.row_bytes());
+    Tasks tasks;
+    for (int64_t i = 0; i < pieces; ++i) {
+        tasks.start(reader(), [&, piece = even_part(rows, pieces, i)] {
+            source.read(piece, out + (piece.begin - rows.begin) * source.row_bytes(), 1);
+        });
+    }
+    tasks.finish();
+}
+
 std::byte* ChunkStream::ring_slot(int64_t chunk) {
     const std::scoped_lock lock(allocating_[chunk % plan_.ring_chunks]);
     LazyBuffer<std::byte>& slot = buffers_[chunk % plan_.ring_chunks];
@@ -86,11 +108,7 @@ const std::byte* ChunkStream::read_into_cache(RowRange rows) {
 
 ChunkStream::Run::~Run() {
     abandoned_ = true;
-    for (const Pending& pending : pending_) {
-        for (const std::future<void>& piece : pending.pieces) {
-            if (piece.valid()) piece.wait();
-        }
-    }
+    pending_.clear();
 }
 
 Chunk ChunkStream::Run::take_chunk() {
@@ -105,16 +123,12 @@ void ChunkStream::Run::read_ahead() {
     const int64_t depth = stream_.plan_.cached ? cache_read_ahead_chunks : stream_.plan_.ring_chunks;
     const size_t submitted = pending_.size();
     while (next_row_ < rows_.end && std::ssize(pending_) < depth) {
-        if (!stream_.reader_) stream_.reader_.emplace(stream_.readers_);
         const int64_t chunk = stream_.chunk_of(next_row_);
         Pending& pending = pending_.emplace_back();
-        // A task whose future could not be stored would outlive the run, which waits only for those here.
-        pending.pieces.reserve(stream_.readers_ + 1);
         pending.chunk = take_chunk();
         // Pinning is slow, so the ring's buffers are made side by side, ahead of all the reading.
-        if (submitted == 0 && stream_.readers_ > 1) {
-            pending.pieces.push_back(stream_.reader_->submit([this, chunk] { stream_.ring_slot(chunk); }));
-        }
+        if (submitted == 0 && stream_.readers_ > 1)
+            pending.pieces.start(stream_.reader(), [this, chunk] { stream_.ring_slot(chunk); });
     }
     for (size_t i = submitted; i < pending_.size(); ++i) submit(pending_[i]);
 }
@@ -122,16 +136,15 @@ void ChunkStream::Run::read_ahead() {
 void ChunkStream::Run::submit(Pending& pending) {
     Chunk& chunk = pending.chunk;
     const RowRange rows{chunk.first_row, chunk.first_row + chunk.rows.rows};
-    const int64_t pieces =
-        std::min({int64_t{stream_.readers_}, rows.size(), divide_up(chunk.rows.bytes(), least_piece_bytes)});
+    const int64_t pieces = stream_.pieces_of(rows.size(), chunk.rows.row_bytes());
     for (int64_t i = 0; i < pieces; ++i) {
-        pending.pieces.push_back(stream_.reader_->submit([this, rows, pieces, i, &chunk] {
+        pending.pieces.start(stream_.reader(), [this, rows, pieces, i, &chunk] {
             if (abandoned_) return;
             const std::byte* data = stream_.plan_.cached
                                         ? stream_.read_into_cache(rows)
                                         : stream_.read_into_ring(rows, even_part(rows, pieces, i));
             if (i == 0) chunk.rows.data = data;
-        }));
+        });
     }
 }
 
@@ -146,13 +159,10 @@ std::optional<Chunk> ChunkStream::Run::next() {
     read_ahead();
     if (pending_.empty()) return std::nullopt;
     const PhaseTimer timer("read_wait");
-    // The last piece tends to finish last, so this usually sleeps only once.
-    const std::vector<std::future<void>>& pieces = pending_.front().pieces;
-    std::for_each(pieces.rbegin(), pieces.rend(), [](const std::future<void>& piece) { piece.wait(); });
-    Pending ready = std::move(pending_.front());
+    pending_.front().pieces.finish();
+    const Chunk ready = pending_.front().chunk;
     pending_.pop_front();
-    for (std::future<void>& piece : ready.pieces) piece.get();
-    return ready.chunk;
+    return ready;
 }
 
 }  // namespace knn

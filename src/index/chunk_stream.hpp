@@ -20,6 +20,10 @@ class ChunkStream {
 public:
     ChunkStream(const RowSource& source, Backend& backend, const Holding& plan);
 
+    /// Reads rows of another source, on the stream's threads where it has several. An OpenMP team would spin
+    /// afterwards, on the cores that those need. It may overlap a run.
+    void read_other(const RowSource& source, RowRange rows, std::byte* out);
+
     /// Some of the part's rows or, unless the part is cached, any others. A stream serves one run at a time,
     /// and must outlive it.
     class Run final : public ChunkRun {
@@ -35,7 +39,7 @@ public:
     private:
         struct Pending {
             Chunk chunk;
-            std::vector<std::future<void>> pieces;
+            Tasks pieces;
         };
 
         /// The next rows that lie in one chunk, as yet without their address.
@@ -55,6 +59,9 @@ private:
     [[nodiscard]] int64_t chunk_of(int64_t row) const;
     [[nodiscard]] RowRange rows_of(int64_t chunk) const;
 
+    Worker& reader();
+    [[nodiscard]] int64_t pieces_of(int64_t rows, int64_t row_bytes) const;
+
     // On a reader's thread. `rows` and `piece` lie within one chunk. They return where `rows` begin.
     std::byte* ring_slot(int64_t chunk);
     const std::byte* read_into_ring(RowRange rows, RowRange piece);
@@ -72,6 +79,7 @@ private:
     std::deque<std::mutex> allocating_;
     /// Above 1, that many readers take pieces of the ring's chunks, each on its own.
     int readers_ = 1;
+    std::once_flag started_;
     /// Last, so that it ends before anything that it uses.
     std::optional<Worker> reader_;
 };

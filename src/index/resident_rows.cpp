@@ -1,7 +1,6 @@
 #include "index/resident_rows.hpp"
 
 #include <algorithm>
-#include <future>
 
 #include "core/buffer.hpp"
 #include "index/phase_timer.hpp"
@@ -22,28 +21,9 @@ constexpr int64_t counted_pairs = 2;
 constexpr int64_t least_landing_pairs = 32;
 constexpr int64_t most_landing_pairs = 2 << 20;
 
-/// Work on another thread, which is waited for even when an exception passes.
-class Awaited {
-public:
-    Awaited() = default;
-    Awaited(const Awaited&) = delete;
-    Awaited& operator=(const Awaited&) = delete;
-    ~Awaited() {
-        if (done_.valid()) done_.wait();
-    }
-
-    void start(std::optional<Worker>& worker, std::function<void()> work) {
-        if (!worker) worker.emplace();
-        done_ = worker->submit(std::move(work));
-    }
-
-    void finish() {
-        if (done_.valid()) done_.get();
-    }
-
-private:
-    std::future<void> done_;
-};
+Worker& started(std::optional<Worker>& worker) {
+    return worker ? *worker : worker.emplace();
+}
 
 }  // namespace
 
@@ -138,7 +118,8 @@ ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_
         !sizes.holds_rows() && !has_run_ && queries == errand.queries.range().size() &&
         sizes.most_batch_rows(holding(false)) > 0 && sizes.batch_rows(holding(false), queries) == queries;
     const Setup setup{shape.method, (shape.method == Method::tree ? forecast.tree : forecast.filter).value(),
-                      holding(!is_provisional), shape.train_type, is_provisional};
+                      sizes.with_wider_ring(holding(!is_provisional), queries), shape.train_type,
+                      is_provisional};
     sizes.check(setup.holding);
     return setup;
 }
@@ -226,14 +207,14 @@ void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meeting
     const auto stage = [&](size_t number) {
         next = stage_queries(errand, meetings[number], queries_.at(number % 2));
     };
-    Awaited staged;
-    Awaited delivered;
+    Tasks staged;
+    Tasks delivered;
     for (size_t number = 0; number < meetings.size(); ++number) {
         const RowRange queries = meetings[number].queries;
         const bool is_last = number + 1 == meetings.size();
         number == 0 ? stage(0) : staged.finish();
         ScanRequest request{next};
-        if (!is_last) staged.start(stager_, [&stage, number] { stage(number + 1); });
+        if (!is_last) staged.start(started(stager_), [&stage, number] { stage(number + 1); });
 
         if (!errand.limits.empty())
             request.limits =
@@ -273,14 +254,14 @@ void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meeting
         if (pulse.must_end) return;
         if (collector) continue;
         delivered.finish();
-        if (!rest.empty()) is_last ? deliver(rest) : delivered.start(deliverer_, [=] { deliver(rest); });
+        if (!rest.empty())
+            is_last ? deliver(rest) : delivered.start(started(deliverer_), [=] { deliver(rest); });
     }
     if (!meetings.empty()) setup_->seen_rows = meetings.back().rows.end;
 }
 
 int64_t ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange rows, Pulse& pulse,
                            Statistics& statistics) {
-    const double pairs_before = pulse.pairs;
     request.progress = [&pulse](int64_t pairs) {
         pulse.pairs = pulse.pairs + static_cast<double>(pairs);
         return pulse.must_end ? Urge::end_now : Urge::go_on;
@@ -291,21 +272,14 @@ int64_t ResidentRows::scan(const Errand& errand, ScanRequest request, RowRange r
     request.is_self_join = is_mirror(errand, {{first_query, first_query + request.batch.rows.rows}, rows});
     const bool is_the_run = request.is_self_join && site_.budget.device_bytes > 0 && !is_joined_;
     const PhaseTimer timer("scan", &statistics.scan_seconds);
-    int64_t announced_lists = 0;
-    // A back end ends short only a few times, to cut the rows more finely.
-    for (RowRange finished; finished != rows && !pulse.must_end;) {
-        pulse.pairs = pairs_before;
-        const ScanOutcome outcome =
-            scanner_->scan(errand.question, request, rows, errand.queries.lens(), is_the_run);
-        finished = outcome.finished;
-        announced_lists = outcome.announced_lists;
-        statistics.read_wait_seconds += outcome.read_wait_seconds;
-        statistics.pruned_pairs += static_cast<double>(outcome.pruned_pairs);
-        statistics.reranked_pairs += outcome.reranked_pairs;
-        statistics.longest_launch_seconds =
-            std::max(statistics.longest_launch_seconds, outcome.longest_launch_seconds);
-    }
-    return announced_lists;
+    const ScanOutcome outcome =
+        scanner_->scan_whole(errand.question, std::move(request), rows, errand.queries.lens(), is_the_run);
+    statistics.read_wait_seconds += outcome.read_wait_seconds;
+    statistics.pruned_pairs += static_cast<double>(outcome.pruned_pairs);
+    statistics.reranked_pairs += outcome.reranked_pairs;
+    statistics.longest_launch_seconds =
+        std::max(statistics.longest_launch_seconds, outcome.longest_launch_seconds);
+    return outcome.announced_lists;
 }
 
 bool ResidentRows::is_mirror(const Errand& errand, const Meeting& meeting) const {
@@ -327,7 +301,8 @@ Batch ResidentRows::stage_queries(const Errand& errand, const Meeting& meeting, 
     } else {
         if (!goes_ahead) gathered_ = {};
         std::byte* read = goes_ahead ? room(gathered_, rows.bytes(), false) : staged;
-        source.read(queries, read, rows.bytes() <= brief_bytes ? 1 : site_.budget.threads);
+        rows.bytes() <= brief_bytes ? source.read(queries, read, 1)
+                                    : scanner_->read_other(source, queries, read);
         if (goes_ahead) device_arrays()->copy(staged, read, rows.bytes());
     }
     rows.data = staged;

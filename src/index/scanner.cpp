@@ -1,6 +1,7 @@
 #include "index/scanner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/validate.hpp"
 
@@ -71,6 +72,28 @@ ScanOutcome Scanner::scan(const Question& question, ScanRequest request, RowRang
         throw explain_invalid_row(question.metric, invalid.side() == Side::train ? train_ : queries,
                                   invalid.row());
     }
+}
+
+ScanOutcome Scanner::scan_whole(const Question& question, ScanRequest request, RowRange rows,
+                                const RowSource& queries, bool is_the_run) {
+    int64_t scanned_pairs = 0;
+    const auto progress = std::move(request.progress);
+    request.progress = [&](int64_t pairs) {
+        scanned_pairs += pairs;
+        return progress(pairs);
+    };
+    ScanOutcome all;
+    // A back end ends short only a few times, to cut the rows more finely.
+    while (all.finished != rows && progress(-std::exchange(scanned_pairs, 0)) == Urge::go_on) {
+        const ScanOutcome outcome = scan(question, request, rows, queries, is_the_run);
+        all.finished = outcome.finished;
+        all.announced_lists = outcome.announced_lists;
+        all.pruned_pairs += outcome.pruned_pairs;
+        all.reranked_pairs += outcome.reranked_pairs;
+        all.read_wait_seconds += outcome.read_wait_seconds;
+        all.longest_launch_seconds = std::max(all.longest_launch_seconds, outcome.longest_launch_seconds);
+    }
+    return all;
 }
 
 }  // namespace knn

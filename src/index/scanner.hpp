@@ -21,10 +21,20 @@ public:
     /// Samples the rows, and begins a search on the back end.
     void configure(const Shape& shape);
 
+    /// As in ChunkStream.
+    void read_other(const RowSource& source, RowRange rows, std::byte* out) {
+        stream_.read_other(source, rows, out);
+    }
+
     /// As Backend::scan(), but it keeps to the question's radius, and an invalid row becomes an InputError
     /// that says where it lies. The batch comes from `queries`. If it `is_the_run` too, no row is read again.
     ScanOutcome scan(const Question& question, ScanRequest request, RowRange rows, const RowSource& queries,
                      bool is_the_run = false);
+
+    /// The same, for a caller that cannot use part of the rows: it starts again where a back end ends short,
+    /// unless ScanRequest::progress urges an end. The outcome has the counts and times of all attempts.
+    ScanOutcome scan_whole(const Question& question, ScanRequest request, RowRange rows,
+                           const RowSource& queries, bool is_the_run);
 
 private:
     const RowSource& train_;

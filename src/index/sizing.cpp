@@ -99,6 +99,23 @@ Holding Sizing::holding(int64_t rows, int64_t capacity, bool in_place, bool want
     return streamed;
 }
 
+Holding Sizing::with_wider_ring(Holding holding, int64_t queries) const {
+    if (holding.sizes.resident || !has_device() || shape_.method == Method::tree ||
+        most_batch_rows(holding) == 0)
+        return holding;
+    const int64_t multiple = footprint_.device_row_multiple;
+    const Bytes row{product(1, footprint_.host_bytes_per_row), product(1, footprint_.device_bytes_per_row)};
+    const Bytes used = for_rows(holding);
+    const auto batch = static_cast<double>(batch_rows(holding, queries) + 1);
+    const Bytes with_batch{used.host + batch * for_query().host, used.device + batch * for_query().device};
+    const int64_t more =
+        std::min(fitting(with_batch, row, 1), fitting(used, row, 0.5 - least_query_share / 2));
+    int64_t& rows = holding.sizes.device_rows;
+    rows =
+        std::min(rows + more / multiple * multiple, std::max(rows, round_up(holding.part.size(), multiple)));
+    return holding;
+}
+
 int64_t Sizing::most_batch_rows(const Holding& holding) const {
     return fitting(for_rows(holding), for_query(), 1);
 }

@@ -20,6 +20,10 @@ public:
     /// share for queries. Sizes::batch_rows is left to the caller.
     [[nodiscard]] Holding holding(int64_t rows, int64_t capacity, bool in_place, bool wants_residence) const;
 
+    /// Where rows pass through a device, gives them what the batches for so many queries leave, up to half.
+    /// Every candidate is re-ranked before its row is overwritten, so a narrow ring is slow.
+    [[nodiscard]] Holding with_wider_ring(Holding holding, int64_t queries) const;
+
     /// It may be 0.
     [[nodiscard]] int64_t most_batch_rows(const Holding& holding) const;
 

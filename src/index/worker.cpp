@@ -1,6 +1,7 @@
 #include "index/worker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace knn {
 
@@ -46,6 +47,26 @@ void Worker::serve() {
         for (size_t i = 0; i < helpers; ++i) wake_.notify_one();
         task();
     }
+}
+
+void Tasks::start(Worker& worker, std::function<void()> task) {
+    // The room comes first: a task whose future could not be stored would not be waited for.
+    std::future<void>& done = started_.emplace_back();
+    done = worker.submit(std::move(task));
+}
+
+void Tasks::finish() {
+    wait();
+    for (std::future<void>& done : std::exchange(started_, {})) {
+        if (done.valid()) done.get();
+    }
+}
+
+void Tasks::wait() const {
+    // The last tends to finish last, so this usually sleeps only once.
+    std::for_each(started_.rbegin(), started_.rend(), [](const std::future<void>& done) {
+        if (done.valid()) done.wait();
+    });
 }
 
 }  // namespace knn

@@ -35,4 +35,22 @@ private:
     std::vector<std::thread> threads_;
 };
 
+/// Tasks of workers that are waited for even when an exception passes.
+class Tasks {
+public:
+    Tasks() = default;
+    Tasks(const Tasks&) = delete;
+    Tasks& operator=(const Tasks&) = delete;
+    ~Tasks() { wait(); }
+
+    void start(Worker& worker, std::function<void()> task);
+    /// Waits for all, and throws what the first to be started among the failed ones threw.
+    void finish();
+
+private:
+    void wait() const;
+
+    std::vector<std::future<void>> started_;
+};
+
 }  // namespace knn

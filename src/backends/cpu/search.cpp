@@ -45,20 +45,8 @@ int64_t max_words(const std::vector<FilterChoice>& ladder) {
     return std::ranges::max(ladder, {}, &FilterChoice::all_words).all_words();
 }
 
-int64_t frame_sample_rows(int64_t columns) {
-    return std::clamp<int64_t>(131072 / columns, 8, 256);
-}
-
-/// Thins the sample first, since choose_frame() holds all of it in float64.
 Frame padded_frame(const Shape& shape, RowsView sample) {
-    const int64_t rows = std::min(sample.rows, frame_sample_rows(shape.columns));
-    std::vector<std::byte> thinned;
-    thinned.reserve(rows * sample.row_bytes());
-    for (int64_t i = 0; i < rows; ++i) {
-        const std::byte* row = sample.row(i * sample.rows / rows);
-        thinned.insert(thinned.end(), row, row + sample.row_bytes());
-    }
-    Frame frame = choose_frame(shape.question.metric, {thinned.data(), rows, shape.columns, sample.type});
+    Frame frame = choose_frame(shape.question.metric, sample);
     frame.centre.resize(round_up(shape.columns, column_multiple));
     return frame;
 }
@@ -123,7 +111,7 @@ Footprint Search::footprint(const Setting& setting, const std::vector<FilterChoi
     const int64_t thread_bytes = Worker::fixed_bytes(k, panel_rows) + tile_queries * slot_bytes +
                                  2 * PreparedRows::bytes_per_thread(filtered_columns);
     const int64_t frame_bytes =
-        (frame_sample_rows(columns) + 3) * (filtered_columns + 4) * 2 * bytes_of<double>;
+        (most_frame_rows(columns) + 3) * (filtered_columns + 4) * 2 * bytes_of<double>;
     // The frame's sample is gone before a sketch is made, and the centre stays.
     const int64_t sketch_bytes =
         ladder.front().kind == CpuFilter::sketch

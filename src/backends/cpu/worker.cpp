@@ -240,9 +240,12 @@ std::span<Hit> Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
     size_t kept = 0;
     for (const Hit hit : hits) {
         const int64_t row = first_row + hit.row;
-        const float lower = score_bounds(setting_.choice.certificate, queries_.rounded(first_query_ + hit.query),
-                                         train.rounded(row), hit.accumulator).lower;
-        const float mirrored = task_.join != nullptr ? task_.join->mirror.threshold(as_query(row)) : -INFINITY;
+        const float lower =
+            score_bounds(setting_.choice.certificate, queries_.rounded(first_query_ + hit.query),
+                         train.rounded(row), hit.accumulator)
+                .lower;
+        const float mirrored =
+            task_.join != nullptr ? task_.join->mirror.threshold(as_query(row)) : -INFINITY;
         hits[kept] = hit;
         kept += lower > std::max(slots_[hit.query].threshold, mirrored) ? 0 : 1;
     }

@@ -30,7 +30,8 @@ public:
     ~Launcher() override { gpu_.quiesce(); }
 
     [[nodiscard]] double pair_seconds(const Shape& shape) const override {
-        return Throughput::seconds / filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns);
+        return Throughput::seconds /
+               filtered_pairs(choose_filter(shape, kernel_, options_), shape.columns, 10);
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
@@ -245,10 +246,11 @@ protected:
         return throughput / static_cast<double>(std::max(columns, least));
     }
 
-    [[nodiscard]] double filtered_pairs(Filter filter, int64_t columns) const {
+    /// `least` is the float32 kernel's. It is about 10 as a rule, and launches allow for many hits.
+    [[nodiscard]] double filtered_pairs(Filter filter, int64_t columns, int64_t least = 16) const {
         const Throughput& rates = gpu_.throughput();
-        return filter.uses_tensor_cores() ? pairs(rates.tensor_cores, columns, 64)
-                                          : pairs(rates.float32, columns, 16);
+        return filter.uses_tensor_cores() ? pairs(rates.tensor_cores, columns, 4 * least)
+                                          : pairs(rates.float32, columns, least);
     }
 
     [[nodiscard]] QuerySet set(Members members) const {

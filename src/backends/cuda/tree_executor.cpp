@@ -18,7 +18,7 @@ public:
         // Fitted to an H200.
         const double value_seconds = 0.4 * Throughput::seconds / gpu_.throughput().memory;
         return {700 * value_seconds, 50 * value_seconds + sizeof(Neighbor) / copied_bytes_per_second,
-                value_seconds, 0.1 * value_seconds};
+                value_seconds, 0.1 * value_seconds, true};
     }
 
     [[nodiscard]] double values_per_launch() const override { return 4 * gpu_.throughput().memory; }

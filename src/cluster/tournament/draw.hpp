@@ -19,7 +19,6 @@ public:
     Draw(RowRange rows, int64_t order) : rows_(rows), order_(order) {}
 
     [[nodiscard]] RowRange table_rows() const { return rows_; }
-    [[nodiscard]] int64_t order() const { return order_; }
     [[nodiscard]] int64_t matches() const { return order_ * (order_ + 1); }
     [[nodiscard]] int64_t most_match_rows() const;
 

@@ -44,7 +44,8 @@ double plain_seconds_with_joins(const PlanRequest& request, const Plan& plain) {
     const bool joins =
         footprint.joins(request.train_rows / parts) &&
         (footprint.device_bytes_per_row == 0 || (parts == 1 && plain.ranks.front().sizes.resident));
-    return estimate_plan(request, plain).seconds() * (joins ? 1 - 0.45 / static_cast<double>(parts) : 1);
+    return estimate_plan(request, plain).seconds() *
+           (joins ? 1 - (1 - least_joined_share) / static_cast<double>(parts) : 1);
 }
 
 }  // namespace

@@ -210,29 +210,21 @@ bool Tournament::scan(const MatchRows& rows) {
         rows.read({row, std::min(row + piece_rows, rows.rows())}, &batch_[row * rows.row_bytes()], threads_);
     }
 
-    int64_t scanned_pairs = 0;
     const ScanRequest request{
         .batch = {{needs_batch ? batch_.data() : nullptr, rows.rows(), rows.columns(), rows.type()}},
         .limits = limits_,
         .lists = found().first(rows.rows() * k_),
         .progress = [&](int64_t pairs) {
-            scanned_pairs += pairs;
             progress_.add_pairs(pairs);
             return must_end() ? Urge::end_now : Urge::go_on;
         }};
     const PhaseTimer timer("scan", &report_.seconds.scan);
-    // A back end ends short only a few times, to cut the rows more finely.
-    while (!must_end()) {
-        const ScanOutcome outcome =
-            scanner.scan(plan_.shape.question, request, holding.part, rows, needs_batch);
-        report_.seconds.read_wait += outcome.read_wait_seconds;
-        report_.pairs.reranked += outcome.reranked_pairs;
-        report_.longest_launch_seconds =
-            std::max(report_.longest_launch_seconds, outcome.longest_launch_seconds);
-        if (outcome.finished == holding.part) return true;
-        progress_.add_pairs(-std::exchange(scanned_pairs, 0));
-    }
-    return false;
+    const ScanOutcome outcome =
+        scanner.scan_whole(plan_.shape.question, request, holding.part, rows, needs_batch);
+    report_.seconds.read_wait += outcome.read_wait_seconds;
+    report_.pairs.reranked += outcome.reranked_pairs;
+    report_.longest_launch_seconds = std::max(report_.longest_launch_seconds, outcome.longest_launch_seconds);
+    return outcome.finished == holding.part;
 }
 
 void Tournament::merge_lists(const Routes& routes) {

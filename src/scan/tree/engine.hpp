@@ -17,6 +17,8 @@ struct Speeds {
     double value_seconds;
     /// What each entry of a list adds to neighbor_seconds, where lists are kept sorted.
     double entry_seconds = 0;
+    /// A pair costs no more in a tree that outgrows the caches.
+    bool hides_latency = false;
 };
 
 /// Is told how many more queries are through a tree, and how many more pairs were measured. If it returns

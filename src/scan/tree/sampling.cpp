@@ -124,7 +124,7 @@ double widest_reach(const Shape& shape) {
                       static_cast<int>(std::min<int64_t>(shape.columns, 40)));
 }
 
-Reach sample_reach(const Shape& shape, RowsView train, RowsView queries) {
+Reach sample_reach(const Shape& shape, RowsView train, RowsView queries, bool hides_latency) {
     const Reach unsampled = shape.columns <= 6 ? Reach{widest_reach(shape), 0} : Reach{};
     HostOrder points(shape.question, shape.columns, queries.rows, 1);
     const int count = load_valid(points, queries, 1);
@@ -135,9 +135,11 @@ Reach sample_reach(const Shape& shape, RowsView train, RowsView queries) {
     const Trial small = try_tree(shape, train, thinning, points, count, k);
     if (large.rows < least_sample_rows || small.rows == 0) return unsampled;
 
-    // The work levels off in larger trees, and the sooner the more slowly it grows here.
-    const double slope = std::log(large.pairs_per_query / small.pairs_per_query) / std::log(thinning);
-    const double growth = std::pow(std::clamp(slope, 0.0, 1.0), 2);
+    // The work levels off in larger trees, and the sooner the more slowly it grows here. The two curves are
+    // fitted to uniform and normal rows of 7 to 14 columns, on a GPU and on the CPU.
+    const double slope =
+        std::clamp(std::log(large.pairs_per_query / small.pairs_per_query) / std::log(thinning), 0.0, 1.0);
+    const double growth = hides_latency ? std::lerp(std::pow(slope, 16), slope, 0.37) : slope * slope;
     // Where the work has levelled off it is nearly proportional to k, and where all rows are measured,
     // constant.
     const double more_neighbors = std::pow(static_cast<double>(shape.question.k) / k, 0.7 * (1 - growth));

@@ -11,8 +11,8 @@ struct Reach {
 };
 
 /// Searches trees of the samples, and sees how the work grows with their size. Without enough valid rows, it
-/// assumes that the rows fill their space.
-Reach sample_reach(const Shape& shape, RowsView train, RowsView queries);
+/// assumes that the rows fill their space. `hides_latency` is as in Speeds.
+Reach sample_reach(const Shape& shape, RowsView train, RowsView queries, bool hides_latency);
 
 /// About how many rows a query measures where a great many fill their space.
 double widest_reach(const Shape& shape);

@@ -120,8 +120,8 @@ Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView quer
     const bool may_prune = forecast_sample(question, shape.columns).train > 0 && forced_ != Method::filter;
     Forecast costs;
     if (question.needs_trees() || may_prune) {
-        const Reach reach = sample_reach(shape, train, queries);
         const Speeds speeds = engine_for(shape).speeds();
+        const Reach reach = sample_reach(shape, train, queries, speeds.hides_latency);
         const auto k = static_cast<double>(question.k);
         costs.tree = {.row_seconds = speeds.ordering_seconds,
                       .query_seconds =
