@@ -10,7 +10,7 @@ function(join_kernels variable)
 endfunction()
 
 join_kernels(FLOAT32_KERNELS layout.cl certificate.cl filter.cl settle.cl)
-join_kernels(FLOAT64_KERNELS distance.cl prepare.cl lists.cl)
+join_kernels(FLOAT64_KERNELS distance.cl prepare.cl lists.cl shortcuts.cl)
 join_kernels(TREE_KERNELS tree.cl)
 configure_file(text.cpp.in text.cpp @ONLY)
 

@@ -59,6 +59,13 @@ float4 query_cut_terms(Parameters p, float4 query, float threshold) {
     return (float4)(-reach * reach * stretch - UNDERFLOW_SLACK, 2 * reach * stretch, 0, 1);
 }
 
+// The threshold of a query that is to be searched again without shortcuts.
+#define SET_ASIDE (-INFINITY)
+
+float4 terms_under(Parameters p, float4 query, float threshold) {
+    return threshold == SET_ASIDE ? (float4)(INFINITY, 0, 0, 1) : query_cut_terms(p, query, threshold);
+}
+
 float4 train_cut_terms(Parameters p, float4 train) {
     const float error = p.error + ROUNDING_SLACK;
     if (p.metric == INNER_PRODUCT) return (float4)(0, train.RESIDUAL, rounded_length(train), 1);

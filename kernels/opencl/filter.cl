@@ -34,12 +34,14 @@ __attribute__((always_inline)) uint8 own_values(local const uint4* slab, int col
 
 // Tests each pair against its own row's cut, so that an outlier does not let its neighbours through.
 void append_hits(Parameters p, int query, float4 terms, float8 scores, int first_slot, int item,
-                 global const float4* train_terms, global int* counts, global int* places, global uint2* values) {
+                 global const float4* train_terms, global const int* train_copies, global int* counts,
+                 global int* places, global uint2* values) {
     float each[8];
     vstore8(scores, 0, each);
     for (int j = 0; j < 8; ++j) {
         const int slot = first_slot + own_row(item, j);
         if (train_terms[slot].w == 0 || each[j] < cut(terms, train_terms[slot])) continue;
+        if (is_spare(p, train_copies, slot)) continue;
         const int index = atomic_inc(&counts[query]);
         if (index >= p.capacity) return;
         places[(long)query * p.capacity + index] = slot;
@@ -47,10 +49,17 @@ void append_hits(Parameters p, int query, float4 terms, float8 scores, int first
     }
 }
 
+__attribute__((always_inline)) float4 weakest_of_own(global const float4* train_terms, int first_slot, int item) {
+    float4 weakest = train_terms[first_slot + own_row(item, 0)];
+    for (int j = 1; j < 8; ++j) weakest = weakest_terms(weakest, train_terms[first_slot + own_row(item, j)]);
+    return weakest;
+}
+
 #define EACH_QUERY(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
 
 __attribute__((always_inline)) void filter(int kind, Parameters p, global const uint* train_operand,
-                                           global const float4* train_terms, global const uint* query_operand,
+                                           global const float4* train_terms, global const int* train_copies,
+                                           global const uint* query_operand,
                                            global const float4* query_terms, global int* counts, global int* places,
                                            global uint2* values, global const int* rosters, local int* queries,
                                            local uint4* query_slab, local uint4* train_slab) {
@@ -88,21 +97,31 @@ __attribute__((always_inline)) void filter(int kind, Parameters p, global const 
         }
     }
 
-    float4 weakest = train_terms[first_slot + own_row(row_item, 0)];
-    for (int j = 1; j < 8; ++j) weakest = weakest_terms(weakest, train_terms[first_slot + own_row(row_item, j)]);
-#define TEST(i)                                                                                            \
-    if (first_member + own_row(query_item, i) < p.count) {                                                 \
-        const int query = queries[own_row(query_item, i)];                                                 \
-        const float4 terms = query_terms[query];                                                           \
-        const float8 sums = kind == BITS ? convert_float8(as_uint8(sums##i)) : sums##i;                    \
-        const float8 scores = kind == PRODUCTS ? sums : -sums;                                             \
-        const float4 best4 = fmax(scores.lo, scores.hi);                                                   \
-        const float2 best2 = fmax(best4.lo, best4.hi);                                                     \
-        if (!(fmax(best2.x, best2.y) < cut(terms, weakest)) && counts[query] <= p.capacity) {              \
-            append_hits(p, query, terms, scores, first_slot, row_item, train_terms, counts, places, values); \
-        }                                                                                                  \
+#define TEST(query, raw_sums, first, item)                                                              \
+    {                                                                                                        \
+        const float4 terms = query_terms[query];                                                             \
+        const float8 sums = kind == BITS ? convert_float8(as_uint8(raw_sums)) : raw_sums;          \
+        const float8 scores = kind == PRODUCTS ? sums : -sums;                                               \
+        const float4 best4 = fmax(scores.lo, scores.hi);                                                     \
+        const float2 best2 = fmax(best4.lo, best4.hi);                                                       \
+        if (!(fmax(best2.x, best2.y) < cut(terms, weakest)) && counts[query] <= p.capacity)                  \
+            append_hits(p, query, terms, scores, first, item, train_terms, train_copies, counts, places, values); \
     }
-    EACH_QUERY(TEST)
+
+    float4 weakest = weakest_of_own(train_terms, first_slot, row_item);
+#define TEST_QUERY(i) \
+    if (first_member + own_row(query_item, i) < p.count) TEST(queries[own_row(query_item, i)], sums##i, first_slot, row_item)
+    EACH_QUERY(TEST_QUERY)
+    if (first_slot < p.first_mirrored) return;
+
+    // A row has the same numbers as a query as it has in its slot, so the sums serve with the roles exchanged.
+    // The queries are whole tiles, in their own order.
+    weakest = weakest_of_own(train_terms, p.first + first_member, query_item);
+#define COLUMN(j) (float8)(sums0.s##j, sums1.s##j, sums2.s##j, sums3.s##j, sums4.s##j, sums5.s##j, sums6.s##j, sums7.s##j)
+#define TEST_ROW(j)                                             \
+    if (train_terms[first_slot + own_row(row_item, j)].w != 0) \
+    TEST(first_slot + own_row(row_item, j), COLUMN(j), p.first + first_member, query_item)
+    EACH_QUERY(TEST_ROW)
 }
 
 // They declare no group size, since NVIDIA's compiler would then ignore the limit on registers.
@@ -111,8 +130,8 @@ __attribute__((always_inline)) void filter(int kind, Parameters p, global const 
         local int queries[BLOCK];                                                                             \
         local uint4 query_slab[SLAB * BLOCK / 4];                                                             \
         local uint4 train_slab[SLAB * BLOCK / 4];                                                             \
-        filter(kind, p, train_operand, train_terms, query_operand, query_terms, counts, places, values, rosters, \
-               queries, query_slab, train_slab);                                                              \
+        filter(kind, p, train_operand, train_terms, train_copies, query_operand, query_terms, counts, places,  \
+               values, rosters, queries, query_slab, train_slab);                                             \
     }
 
 FILTER_KERNEL(filter_products, PRODUCTS)

@@ -32,6 +32,11 @@ typedef struct {
     int begin;
     int end;
     int grouping;
+
+    int useful_copies;   // a row with more earlier copies than this is spare; INT_MAX if none is
+    int first_mirrored;  // in a self-join, rows from this slot on are offered the queries in turn
+    int sets_aside;      // a query that overflows is set aside, and joins no roster
+    int shares_scale;    // inner-product queries take the frame's scale, and not each its own
 } Parameters;
 
 // Counters of 64 bits are two words, since 64-bit atomic functions are optional.
@@ -53,8 +58,8 @@ typedef struct {
         global float4 *train_terms, global uint *query_operand, global float4 *query_rounded,               \
         global float *thresholds, global float4 *query_terms, global int *counts, global int *settled_counts, \
         global int *places, global uint2 *values, global int *rosters, global int *train_groups,            \
-        global int *query_groups, global uchar *centre,                                                     \
-        global uchar *train_rows, global uchar *train_factors, global uchar *query_rows,                    \
+        global int *query_groups, global uchar *centre, global uchar *train_rows,                           \
+        global int *train_copies, global uchar *train_factors, global uchar *query_rows,                    \
         global uchar *query_factors, global uchar *key_maps, global uchar *limits, global uchar *lists
 
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
@@ -63,6 +68,11 @@ typedef struct {
 bool admits(Parameters p, global const int* query_groups, global const int* train_groups, int query, int slot) {
     if (p.first_own_row >= 0 && p.row_offset + slot == p.first_own_row + query) return false;
     return p.grouping == ANY_GROUP || (query_groups[query] == train_groups[slot]) == (p.grouping == SAME_GROUP);
+}
+
+// Ties go by row number, so such a row can be in no list.
+bool is_spare(Parameters p, global const int* train_copies, int slot) {
+    return p.useful_copies < INT_MAX && train_copies[slot] > p.useful_copies;
 }
 
 int query_of(Parameters p, global const int* rosters, int member) {

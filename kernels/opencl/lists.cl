@@ -32,7 +32,7 @@ GROUP_KERNEL reset_lists(ARGUMENTS) {
     counts[query] = 0;
     settled_counts[query] = 0;
     thresholds[query] = level_of_key(p, key_maps, query, limit->key);
-    query_terms[query] = query_cut_terms(p, query_rounded[query], thresholds[query]);
+    query_terms[query] = terms_under(p, query_rounded[query], thresholds[query]);
 }
 
 // One or more groups take a query, and a work-item a candidate.
@@ -59,11 +59,11 @@ GROUP_KERNEL exact_scan(ARGUMENTS) {
     // Padding comes last in a tile, so its last row knows how many there are.
     if (slot % TILE_ROWS == TILE_ROWS - 1 || train_terms[slot + 1].w == 0) add_wide(tally->reranked_pairs, slot % TILE_ROWS + 1);
 
+    if (!admits(p, query_groups, train_groups, query, slot) || is_spare(p, train_copies, slot)) return;
     const Neighbor entry = {key_of(p.metric, point_of(p, query_rows, p.query_type, query_factors, query),
                                    point_of(p, train_rows, p.train_type, train_factors, slot)),
                             p.row_offset + slot};
     if (!precedes(entry, ((global const Neighbor*)limits)[query])) return;
-    if (!admits(p, query_groups, train_groups, query, slot)) return;
     const long candidate = (long)query * p.capacity + atomic_inc(&counts[query]);
     places[candidate] = slot;
     values[candidate] = as_uint2(entry.key);
@@ -148,6 +148,6 @@ GROUP_KERNEL merge(ARGUMENTS) {
         counts[query] = 0;
         settled_counts[query] = 0;
         thresholds[query] = fmin(thresholds[query], level_of_key(p, key_maps, query, lowered.key));
-        query_terms[query] = query_cut_terms(p, query_rounded[query], thresholds[query]);
+        query_terms[query] = terms_under(p, query_rounded[query], thresholds[query]);
     }
 }

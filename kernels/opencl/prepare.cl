@@ -109,7 +109,7 @@ GROUP_KERNEL prepare_queries(ARGUMENTS) {
             shift += products;
             magnitude += fabs(products);
         }
-        map = (double2)(unit_scale(largest), total(MANHATTAN, shift));
+        map = (double2)(p.shares_scale ? frame_scale : unit_scale(largest), total(MANHATTAN, shift));
         margin = float_above(terms * (total(MANHATTAN, magnitude) * 0x1p-51 + 0x1p-1072) * map.x * frame_scale);
     }
     float4 rounded = (float4)(0, INFINITY, 1, 0);

@@ -13,8 +13,9 @@ GROUP_KERNEL settle(ARGUMENTS) {
     const int settled = settled_counts[query];
     const int found = counts[query];
     const bool overflow = found > p.capacity;
+    const bool is_aside = p.sets_aside && (overflow || thresholds[query] == SET_ASIDE);
     // With nothing to do, the loops are empty: some compilers mistreat a barrier after a return.
-    const int count = overflow || found == settled ? 0 : found;
+    const int count = overflow || is_aside || found == settled ? 0 : found;
     global int* own_places = places + (long)query * p.capacity;
     global uint2* own_values = values + (long)query * p.capacity;
     const float4 rounded = query_rounded[query];
@@ -61,7 +62,7 @@ GROUP_KERNEL settle(ARGUMENTS) {
         low = total < p.k ? middle + 1 : (total <= p.k + p.k / 64 ? high : low);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    const float threshold = as_float(ordered(high));
+    const float threshold = is_aside ? SET_ASIDE : as_float(ordered(high));
 
     for (int first = 0; first < count; first += GROUP) {
         const int i = min(first + item, count - 1);
@@ -77,13 +78,14 @@ GROUP_KERNEL settle(ARGUMENTS) {
     barrier(CLK_LOCAL_MEM_FENCE);
 
     if (item == 0 && found != settled) {
-        const int left = overflow ? settled : kept;
+        const int left = overflow && !is_aside ? settled : kept;
         const int hits = overflow ? p.capacity : found - settled;
-        if (overflow) rosters[(long)p.next_roster + atomic_inc(&tally->overflows)] = query;
+        const int place = overflow ? atomic_inc(&tally->overflows) : 0;
+        if (overflow && !is_aside) rosters[(long)p.next_roster + place] = query;
         counts[query] = left;
         settled_counts[query] = left;
         thresholds[query] = threshold;
-        query_terms[query] = query_cut_terms(p, rounded, threshold);
+        query_terms[query] = terms_under(p, rounded, threshold);
         add_wide(tally->hits, hits);
         if (hits > tally->most_hits) atomic_max(&tally->most_hits, hits);
         if (left > tally->most_kept) atomic_max(&tally->most_kept, left);

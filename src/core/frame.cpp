@@ -62,6 +62,15 @@ Frame choose_frame(Metric metric, RowsView sample) {
     return frame;
 }
 
+bool make_symmetric(Metric metric, Frame& frame) {
+    if (metric != Metric::inner_product) return true;
+    const std::vector<double> origin(frame.centre.size());
+    const double length = std::sqrt(reference_key(Metric::sqeuclidean, origin, frame.centre));
+    // That is the length of about two rows.
+    if (length * frame.scale <= std::sqrt(static_cast<double>(origin.size())) / 2) frame.centre = origin;
+    return frame.centre == origin;
+}
+
 std::vector<double> choose_local_centres(Metric metric, RowsView sample, const Frame& frame,
                                          double tightness) {
     constexpr int least_others = 3;

@@ -25,6 +25,10 @@ inline int64_t most_frame_rows(int64_t columns) {
 /// Bits cannot be moved or scaled: under hamming the centre is zero and the scale is 1.
 Frame choose_frame(Metric metric, RowsView sample);
 
+/// Whether a pair's score can serve both its rows. Under the inner product that needs the origin as the
+/// centre, so this moves the centre there if that blunts the filter little.
+bool make_symmetric(Metric metric, Frame& frame);
+
 inline constexpr int most_local_centres = 63;
 
 /// A point of each tight cluster in the sample, one after another. A cluster is tight if its squared

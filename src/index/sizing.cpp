@@ -108,8 +108,8 @@ Holding Sizing::with_wider_ring(Holding holding, int64_t queries) const {
     const Bytes used = for_rows(holding);
     const auto batch = static_cast<double>(batch_rows(holding, queries) + 1);
     const Bytes with_batch{used.host + batch * for_query().host, used.device + batch * for_query().device};
-    const int64_t more =
-        std::min(fitting(with_batch, row, 1), fitting(used, row, 0.5 - least_query_share / 2));
+    const int64_t more = std::min(fitting(with_batch, row, 1),
+                                  fitting(used, row, (0.5 - least_query_share) / (1 - least_query_share)));
     int64_t& rows = holding.sizes.device_rows;
     rows =
         std::min(rows + more / multiple * multiple, std::max(rows, round_up(holding.part.size(), multiple)));

@@ -1,5 +1,6 @@
 add_library(knn_scan STATIC
     collector.cpp
+    copies.cpp
     filter/device_backend.cpp
     filter/quick_sweep.cpp
     filter/sweep.cpp

@@ -64,8 +64,9 @@ std::vector<BackendVariant> filter_variants() {
     variants.push_back(cuda("float32", {.kernel = CudaKernel::float32}));
     variants.push_back(cuda("exact", {.kernel = CudaKernel::exact}));
     variants.push_back(cuda("auto", {}));
-    variants.push_back(cuda("shortcuts", {.shortcuts = CudaShortcuts::on}));
+    variants.push_back(cuda("shortcuts", {.shortcuts = true}));
     variants.push_back(opencl("float64", {}));
+    variants.push_back(opencl("shortcuts", {.shortcuts = true}));
     variants.push_back(opencl("float32_small_groups", {.use_float64 = false, .max_group_size = 16}));
     return variants;
 }

@@ -6,9 +6,9 @@
 #include <thread>
 #include <utility>
 
-#include "backends/cpu/copies.hpp"
 #include "backends/cpu/cpu_backend.hpp"
 #include "core/merge.hpp"
+#include "scan/copies.hpp"
 #include "tests/backends/harness.hpp"
 
 namespace knn::test {
@@ -94,14 +94,16 @@ TEST_P(FilterTest, ALateCopyMayBeTheOnlyOneInItsGroup) {
 }
 
 TEST_P(FilterTest, BothListsOfAPairSurviveHardRows) {
+    // A GPU joins nothing less than two tiles.
+    const int64_t count = GetParam().name.ends_with("shortcuts") ? 530 : 200;
     int64_t turn = 0;
     for (const std::string_view kind : hard_kinds()) {
         SCOPED_TRACE(kind);
-        const Table rows = hard_rows(kind, 200, 0, 17).train;
+        const Table rows = hard_rows(kind, count, 0, 17).train;
         expect_exact(joined(Metric::inner_product, 3, rows));
         expect_exact(joined(numeric_metrics.at(turn++ % numeric_metrics.size()), 3, rows));
     }
-    expect_exact(joined(Metric::hamming, 5, random_rows(ElementType::uint8, 300, 2, 1)));
+    expect_exact(joined(Metric::hamming, 5, random_rows(ElementType::uint8, count + 100, 2, 1)));
     // More ties than there is room for, and none of them copies.
     expect_exact(joined(Metric::euclidean, 2,
                         {ElementType::float32, 330, 330,
@@ -162,7 +164,7 @@ TEST_P(FilterTest, ASelfJoinThatEndsEarlyCoversItsFrontForEveryQuery) {
 
 TEST(CpuBackend, CopiesAreCountedAndNeverOvercounted) {
     const Table rows = with_copies(3000);
-    cpu::Copies copies;
+    Copies copies;
     copies.count(rows.view(), 2);
     std::array<int64_t, 2> earlier{};
     for (int64_t row = 0; row < rows.rows(); ++row) {
@@ -172,15 +174,11 @@ TEST(CpuBackend, CopiesAreCountedAndNeverOvercounted) {
     }
 }
 
-TEST(CpuBackend, CopiesAreNotReranked) {
+TEST_P(FilterTest, CopiesAreNotReranked) {
     const Problem problem = joined(Metric::euclidean, 2, with_copies(2000));
-    for (const bool joins_eagerly : {false, true}) {
-        const std::unique_ptr<Backend> backend = make_cpu_backend(3, {.joins_eagerly = joins_eagerly});
-        backend->configure(problem.shape(), {2000, 2000}, problem.train.view());
-        std::vector<Neighbor> lists = stale_lists(2000, 2);
-        TestRun run(problem, problem.rows(), 2000);
-        EXPECT_LT(backend->scan({problem.batch(), {}, lists}, run).reranked_pairs, 2000 * 10);
-        EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), 2));
+    const Totals totals = expect_exact(problem);
+    if (GetParam().has_filter && !GetParam().name.starts_with("opencl_float32")) {
+        EXPECT_LT(totals.reranked_pairs, 2000 * 10);
     }
 }
 

@@ -1,5 +1,5 @@
-// Searches on which a guessed threshold, a self-join or the rule for equal rows could go wrong. The variant
-// cuda_shortcuts takes those paths at any size.
+// Searches on which a guessed threshold, a self-join or the rule for equal rows could go wrong. The variants
+// cuda_shortcuts and opencl_shortcuts take those paths at any size.
 
 #include "tests/backends/harness.hpp"
 

@@ -71,6 +71,25 @@ TEST_F(Chunks, ArriveWholeAndInOrderFromManyReaders) {
     EXPECT_EQ(wide_source.rows_read, 3 * 97);
 }
 
+TEST_F(Chunks, LendTheirReadersToAnotherSource) {
+    const Table wide = random_rows(ElementType::uint8, 40, 100'000, 2);
+    ProbeSource other(wide.view());
+    Holding many_threads = plan(7, 4);
+    many_threads.reader_threads = 5;
+    ChunkStream stream(source, backend, many_threads);
+    std::vector<std::byte> rows(31 * other.row_bytes());
+    other.before_read = [](RowRange piece) {
+        if (piece.begin == 3) throw InputError("truncated");
+    };
+    EXPECT_THROW(stream.read_other(other, {3, 34}, rows.data()), InputError);
+
+    other.before_read = [](RowRange piece) { EXPECT_LE(piece.size(), 7); };
+    std::future<void> read = std::async([&] { stream.read_other(other, {3, 34}, rows.data()); });
+    drain(stream, {10, 110}, 7);
+    read.get();
+    EXPECT_EQ(std::memcmp(rows.data(), wide.view().row(3), rows.size()), 0);
+}
+
 TEST_F(Chunks, CostNothingUntilAskedFor) {
     ChunkStream stream(source, backend, plan(7, 4));
     EXPECT_EQ(ChunkStream::Run(stream, {10, 110}).rows().size(), 100);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "backends/cpu/copies.hpp"
 #include "backends/cpu/filter_choice.hpp"
 #include "backends/cpu/sketch.hpp"
 #include "core/buffer.hpp"
 #include "core/frame.hpp"
+#include "scan/copies.hpp"
 
 namespace knn::cpu {
 

@@ -46,9 +46,6 @@ enum class CudaKernel {
 
 enum class CudaOperand { float16, int8 };
 
-/// Guessed thresholds, self-joins that score each pair once, and int8 where a trial finds it quicker.
-enum class CudaShortcuts { off, on };
-
 /// The most stages in the ring of the mma kernel.
 enum class CudaRing { one_stage, two_stages };
 
@@ -56,12 +53,13 @@ enum class CudaRing { one_stage, two_stages };
 struct CudaOptions {
     std::optional<CudaKernel> kernel;
     std::optional<CudaOperand> operand;
-    std::optional<CudaShortcuts> shortcuts;
+    /// Whether device::Shortcuts are taken at any size, or never.
+    std::optional<bool> shortcuts;
     std::optional<CudaRing> ring;
 };
 
-/// Reads KNN_CUDA_KERNEL, KNN_CUDA_OPERAND and KNN_CUDA_SHORTCUTS, whose values are the names above, and
-/// KNN_CUDA_RING, which is 1 or 2. Throws InputError.
+/// Reads KNN_CUDA_KERNEL and KNN_CUDA_OPERAND, whose values are the names above, KNN_SHORTCUTS, which is on
+/// or off, and KNN_CUDA_RING, which is 1 or 2. Throws InputError.
 CudaOptions cuda_options_from_environment();
 
 /// Tests the tensor cores' error model on the device. Throws Error if it cannot run what is asked.

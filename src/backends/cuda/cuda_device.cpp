@@ -11,35 +11,26 @@
 namespace knn::cuda {
 namespace {
 
-/// In launches of the whole product. A shorter self-join would not repay its extra steps. A longer one could
-/// not be saved for too long, since a join is one piece.
-constexpr double least_joined_launches = 0.25;
-constexpr double most_joined_launches = 4000;
-
 class ShortcutLauncher final : public Launcher, private device::Shortcuts {
 public:
     using Launcher::Launcher;
 
     [[nodiscard]] device::Shortcuts* shortcuts() override {
-        return has_filter() && options_.shortcuts != CudaShortcuts::off ? this : nullptr;
+        return has_filter() && options_.shortcuts.value_or(true) ? this : nullptr;
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         Footprint footprint = Launcher::footprint(shape);
         const Filter filter = choose_filter(shape, kernel_, options_);
-        if (filter.kernel == CudaKernel::exact || options_.shortcuts == CudaShortcuts::off) return footprint;
-        const auto rows_in = [&](double launches) {
-            return static_cast<int64_t>(std::sqrt(launches * filtered_pairs(filter, shape.columns)));
-        };
-        const int64_t least =
-            are_forced() ? 2 * tile_rows : std::max(rows_in(least_joined_launches), 256 * shape.question.k);
-        footprint.joined_rows = {least,
-                                 std::min<int64_t>(rows_in(most_joined_launches), device::max_prepared_rows)};
+        if (filter.kernel != CudaKernel::exact && options_.shortcuts.value_or(true)) {
+            footprint.joined_rows = device::rows_to_join(filtered_pairs(filter, shape.columns), 0.25,
+                                                         shape.question.k, are_forced());
+        }
         return footprint;
     }
 
 private:
-    [[nodiscard]] bool are_forced() const override { return options_.shortcuts == CudaShortcuts::on; }
+    [[nodiscard]] bool are_forced() const override { return options_.shortcuts.value_or(false); }
 
     void guess(Members members, int64_t rank) override {
         settle_as(members, {.rank = rank, .optimism = optimism(), .sets_aside = true});
@@ -77,7 +68,7 @@ private:
 
     [[nodiscard]] bool is_symmetric() const override { return is_symmetric_; }
 
-    [[nodiscard]] const std::byte* stored_rows(int64_t first_slot) const override {
+    const std::byte* stored_rows(int64_t first_slot) override {
         return held_->train.points.rows.row(first_slot);
     }
 

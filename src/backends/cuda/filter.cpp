@@ -94,15 +94,7 @@ Tuning tune(const Shape& shape, Filter filter, CudaOptions options, RowsView sam
         }
     }
     Tuning tuning{filter, choose_frame(metric, sample)};
-    if (metric == Metric::inner_product) {
-        // A centre that is no longer than about two rows sharpens the filter little, and would rule out
-        // joins.
-        const std::vector<double> origin(shape.columns);
-        const double length = std::sqrt(reference_key(Metric::sqeuclidean, origin, tuning.frame.centre));
-        if (length * tuning.frame.scale <= std::sqrt(static_cast<double>(shape.columns)) / 2)
-            tuning.frame.centre = origin;
-        tuning.is_symmetric = tuning.frame.centre == origin;
-    }
+    tuning.is_symmetric = make_symmetric(metric, tuning.frame);
     if (filter.uses_tensor_cores() && sums_squares(metric))
         tuning.local_centres = choose_local_centres(metric, sample, tuning.frame, tightness(shape.columns));
     // The GPUs that take the other kernel are mostly slow to re-rank.

@@ -35,12 +35,13 @@ std::array<BufferSize, buffer_count> buffer_sizes(const Shape& shape, int operan
         4;
     of(Buffer::places).per_query = capacity * 4;
     of(Buffer::values).per_query = capacity * 8;
-    of(Buffer::rosters).per_query = 2 * sizeof(int);
+    of(Buffer::rosters).per_query = 3 * sizeof(int);
     of(Buffer::train_groups).per_row = of(Buffer::query_groups).per_query = sizeof(int32_t);
     if (!has_float64) return sizes;
 
     of(Buffer::centre).fixed = round_up(shape.columns, distance_lanes) * 8;
     of(Buffer::train_rows).per_row = shape.columns * element_bytes(shape.train_type);
+    of(Buffer::train_copies).per_row = sizeof(int32_t);
     of(Buffer::query_rows).per_query = shape.columns * element_bytes(shape.query_type);
     if (shape.question.metric == Metric::cosine)
         of(Buffer::train_factors).per_row = of(Buffer::query_factors).per_query = sizeof(UnitFactors);
@@ -112,6 +113,7 @@ std::string FilteringDevice::filter_name() const {
 
 int64_t FilteringDevice::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {
     frame_ = choose_frame(shape.question.metric, sample);
+    is_symmetric_ = gpu_->has_float64() && make_symmetric(shape.question.metric, frame_);
     certificate_ = choose_certificate(shape);
     parameters_ = {.frame_scale = frame_.scale,
                    .metric = static_cast<int>(certificate_.metric),
@@ -151,12 +153,16 @@ device::LaunchBudget FilteringDevice::budget() const {
             std::max(read_values, first_exact_work / 2), gpu_->sizes().merge_piece()};
 }
 
+int FilteringDevice::roster_start(device::Roster roster) const {
+    return roster == device::Roster::all ? -1 : (static_cast<int>(roster) - 1) * batch_rows_;
+}
+
 Parameters FilteringDevice::parameters(device::Members members, device::TileSet tiles) const {
     Parameters parameters = parameters_;
-    parameters.roster = members.roster == device::Roster::all       ? -1
-                        : members.roster == device::Roster::retried ? 0
-                                                                    : batch_rows_;
-    parameters.next_roster = members.roster == device::Roster::all ? 0 : batch_rows_;
+    using device::Roster;
+    parameters.roster = roster_start(members.roster);
+    parameters.next_roster =
+        roster_start(members.roster == Roster::retried ? Roster::hopeless : Roster::retried);
     parameters.first = members.first;
     parameters.count = members.count;
     parameters.span_first = tiles.span_first;
@@ -177,6 +183,10 @@ void FilteringDevice::begin(const ScanRequest& request, Admission admission, int
     parameters_.has_limits = request.limits.empty() ? 0 : 1;
     parameters_.first_own_row = admission.first_own_row;
     parameters_.grouping = static_cast<int>(admission.grouping);
+    parameters_.shares_scale = is_symmetric_ && request.is_self_join ? 1 : 0;
+    const bool keeps_all = !gpu_->has_float64() || request.collector != nullptr || admission.is_grouped();
+    // One of k + 1 equal rows may be the query itself.
+    parameters_.useful_copies = keeps_all ? INT_MAX : parameters_.k;
     if (admission.is_grouped())
         gpu_->write(Buffer::query_groups, 0, std::span(admission.query_groups, request.batch.rows.rows));
 }
@@ -201,16 +211,26 @@ void FilteringDevice::begin_stage() {
 }
 
 void FilteringDevice::filter(device::Members members, device::TileSet tiles) {
+    filter_mirrored(members, tiles, INT_MAX);
+}
+
+void FilteringDevice::filter_mirrored(device::Members members, device::TileSet tiles, int first_mirrored) {
+    Parameters launch = parameters(members, tiles);
+    launch.first_mirrored = first_mirrored;
     const int block_rows = gpu_->sizes().block_rows();
     const int64_t query_blocks = divide_up(members.count, block_rows);
-    gpu_->run(filter_kernel(certificate_), parameters(members, tiles),
-              query_blocks * tiles.count * (tile_rows / block_rows), &filter_sizer_,
-              work({.count = static_cast<int>(query_blocks * block_rows)}, tiles));
+    gpu_->run(filter_kernel(certificate_), launch, query_blocks * tiles.count * (tile_rows / block_rows),
+              &filter_sizer_, work({.count = static_cast<int>(query_blocks * block_rows)}, tiles));
 }
 
 void FilteringDevice::settle(device::Members members) {
+    settle_at(members, parameters_.k, false);
+}
+
+void FilteringDevice::settle_at(device::Members members, int64_t rank, bool sets_aside) {
     Parameters launch = parameters(members);
-    if (request_->collector != nullptr) launch.k = INT_MAX;
+    launch.k = request_->collector != nullptr ? INT_MAX : static_cast<int>(rank);
+    launch.sets_aside = sets_aside ? 1 : 0;
     gpu_->run(Kernel::settle, launch, members.count);
 }
 

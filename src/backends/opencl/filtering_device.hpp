@@ -46,6 +46,15 @@ protected:
     [[nodiscard]] Certificate certificate() const { return certificate_; }
     [[nodiscard]] Parameters parameters(device::Members members = {}, device::TileSet tiles = {}) const;
 
+    /// Where it begins in Buffer::rosters.
+    [[nodiscard]] int roster_start(device::Roster roster) const;
+    [[nodiscard]] bool has_symmetric_frame() const { return is_symmetric_; }
+
+    /// As filter(). In a self-join, the rows from that slot on are queries too, and get these as candidates.
+    void filter_mirrored(device::Members members, device::TileSet tiles, int first_mirrored);
+    /// As settle(), or as Shortcuts::guess().
+    void settle_at(device::Members members, int64_t rank, bool sets_aside);
+
     /// For exact_scan(), whose launches are sized by their own times.
     LaunchSizer& exact_sizer() { return exact_sizer_; }
     [[nodiscard]] double work(device::Members members, device::TileSet tiles) const;
@@ -58,6 +67,7 @@ private:
     Shape shape_;
     const ScanRequest* request_ = nullptr;
     Frame frame_;
+    bool is_symmetric_ = false;
     Certificate certificate_{};
     Parameters parameters_;
     int batch_rows_ = 0;
@@ -66,8 +76,8 @@ private:
     LaunchSizer exact_sizer_{first_exact_work};
 };
 
-/// Does every step on the device.
-std::unique_ptr<device::Device> make_float64_device(std::unique_ptr<Gpu> gpu);
+/// Does every step on the device. `shortcuts` is as in OpenclOptions.
+std::unique_ptr<device::Device> make_float64_device(std::unique_ptr<Gpu> gpu, std::optional<bool> shortcuts);
 
 /// Prepares, re-ranks and merges on the host.
 std::unique_ptr<device::Device> make_float32_device(std::unique_ptr<Gpu> gpu, int threads);

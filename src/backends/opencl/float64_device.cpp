@@ -1,6 +1,8 @@
 // An OpenCL device with float64: every step is a kernel.
 
 #include "backends/opencl/filtering_device.hpp"
+#include "scan/copies.hpp"
+#include "scan/filter/shortcuts.hpp"
 
 namespace knn::opencl {
 namespace {
@@ -8,15 +10,25 @@ namespace {
 using device::Members;
 using device::tile_rows;
 
-class Float64Device final : public FilteringDevice {
+class Float64Device final : public FilteringDevice, private device::Shortcuts {
 public:
-    using FilteringDevice::FilteringDevice;
+    Float64Device(std::unique_ptr<Gpu> gpu, std::optional<bool> shortcuts)
+        : FilteringDevice(std::move(gpu)), shortcuts_(shortcuts) {}
+
+    [[nodiscard]] device::Shortcuts* shortcuts() override {
+        return has_filter() && shortcuts_.value_or(true) ? this : nullptr;
+    }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         Footprint footprint = FilteringDevice::footprint(shape);
         if (shape.aim != Aim::nearest) footprint.host_fixed_bytes += window_candidates * 44;
-        footprint.device_bytes_per_row +=
-            divide_up(2 * shape.columns * element_bytes(shape.train_type), rows_per_staged_row);
+        footprint.host_fixed_bytes += Copies::sample_bytes();
+        footprint.host_bytes_per_chunk_row += Copies::bytes_per_row;
+        footprint.device_bytes_per_row += divide_up(2 * staged_row_bytes(shape), rows_per_staged_row);
+        if (operand_columns(shape) > 0 && shortcuts_.value_or(true)) {
+            footprint.joined_rows = device::rows_to_join(LaunchSizer::wanted_seconds / pair_seconds(shape), 4,
+                                                         shape.question.k, are_forced());
+        }
         return footprint;
     }
 
@@ -25,8 +37,7 @@ public:
         FilteringDevice::configure(shape, sizes, sample);
         staged_rows_ = std::min(sizes.device_rows / rows_per_staged_row, sizes.chunk_rows);
         for (Staging& staging : staging_)
-            staging.memory =
-                gpu().make_buffer(staged_rows_ * shape.columns * element_bytes(shape.train_type));
+            staging.memory = gpu().make_buffer(staged_rows_ * staged_row_bytes(shape));
         std::vector<double> centre = frame().centre;
         centre.resize(round_up(shape.columns, distance_lanes));
         gpu().write<double>(Buffer::centre, 0, centre);
@@ -37,20 +48,32 @@ public:
     // cross the bus into a staging buffer while kernels run, and the kernels' own queue copies them on from
     // there.
     void upload_train(int64_t first_slot, RowsView rows) override {
+        Copies copies;
+        copies.count(rows, 1);
+        const std::vector<int32_t> none(copies.are_found() ? 0 : rows.rows);
+        const std::span counts = copies.are_found() ? copies.counts() : none;
         for (int64_t done = 0; done < rows.rows; done += staged_rows_) {
             const RowsView piece = rows.slice({done, std::min(done + staged_rows_, rows.rows)});
             std::swap(staging_[0], staging_[1]);
             Staging& staging = staging_[0];
             cl_event event = staging.emptied.get();
             if (event != nullptr) check(cl().WaitForEvents(1, &event), "uploading rows");
-            check(cl().EnqueueWriteBuffer(upload_queue_.get(), staging.memory.get(), CL_TRUE, 0,
-                                          piece.bytes(), piece.data, 0, nullptr, nullptr),
-                  "uploading rows");
+            const auto write = [&](int64_t offset, const void* data, int64_t bytes) {
+                check(cl().EnqueueWriteBuffer(upload_queue_.get(), staging.memory.get(), CL_TRUE, offset,
+                                              bytes, data, 0, nullptr, nullptr),
+                      "uploading rows");
+            };
+            write(0, piece.data, piece.bytes());
+            write(piece.bytes(), &counts[done], piece.rows * Copies::bytes_per_row);
             check(cl().Finish(upload_queue_.get()), "uploading rows");
-            check(cl().EnqueueCopyBuffer(
-                      gpu().queue(), staging.memory.get(), gpu().buffer(Buffer::train_rows), 0,
-                      (first_slot + done) * rows.row_bytes(), piece.bytes(), 0, nullptr, &event),
-                  "uploading rows");
+            const auto pass_on = [&](int64_t offset, Buffer to, int64_t row_bytes, cl_event* passed) {
+                check(cl().EnqueueCopyBuffer(gpu().queue(), staging.memory.get(), gpu().buffer(to), offset,
+                                             (first_slot + done) * row_bytes, piece.rows * row_bytes, 0,
+                                             nullptr, passed),
+                      "uploading rows");
+            };
+            pass_on(0, Buffer::train_rows, rows.row_bytes(), nullptr);
+            pass_on(piece.bytes(), Buffer::train_copies, Copies::bytes_per_row, &event);
             staging.emptied.reset(event);
             check(cl().Flush(gpu().queue()), "uploading rows");
         }
@@ -62,8 +85,14 @@ public:
     }
 
     void upload_queries(Members members, RowsView batch) override {
-        gpu().write(Buffer::query_rows, members.first * batch.row_bytes(),
-                    std::span(batch.row(members.first), members.count * batch.row_bytes()));
+        const int64_t offset = members.first * batch.row_bytes();
+        const int64_t bytes = members.count * batch.row_bytes();
+        if (batch.data != nullptr)
+            return gpu().write(Buffer::query_rows, offset, std::span(batch.data + offset, bytes));
+        check(cl().EnqueueCopyBuffer(
+                  gpu().queue(), gpu().buffer(Buffer::train_rows), gpu().buffer(Buffer::query_rows),
+                  first_query_slot_ * batch.row_bytes() + offset, offset, bytes, 0, nullptr, nullptr),
+              "copying queries");
     }
 
     void prepare_queries(Members members) override {
@@ -144,6 +173,46 @@ private:
 
     [[nodiscard]] int group() const { return gpu().sizes().group; }
 
+    /// The row, and the count of its earlier copies.
+    static int64_t staged_row_bytes(const Shape& shape) {
+        return shape.columns * element_bytes(shape.train_type) + Copies::bytes_per_row;
+    }
+
+    [[nodiscard]] bool are_forced() const override { return shortcuts_.value_or(false); }
+    void guess(Members members, int64_t rank) override { settle_at(members, rank, true); }
+
+    void find_missed(int queries) override {
+        Parameters launch = parameters({.count = queries});
+        launch.next_roster = roster_start(device::Roster::missed);
+        gpu().run(Kernel::find_missed, launch, divide_up(queries, group()));
+    }
+
+    void gather_missed(int /*count*/) override {}
+    std::vector<int> download_missed(int /*count*/, std::span<Neighbor> /*lists*/) override { return {}; }
+    [[nodiscard]] bool is_symmetric() const override { return has_symmetric_frame(); }
+
+    const std::byte* stored_rows(int64_t first_slot) override {
+        first_query_slot_ = first_slot;
+        return nullptr;
+    }
+
+    void keep_only_thresholds(int queries, double share) override {
+        Parameters launch = parameters({.count = queries});
+        launch.min_count = static_cast<int>(share * launch.capacity);
+        gpu().run(Kernel::keep_only_thresholds, launch, divide_up(queries, group()));
+    }
+
+    // Beside float32 arithmetic a second cut costs little, so the rows keep their order.
+    void filter_band(RowRange band, device::TileSet tiles) override {
+        filter_mirrored({.first = static_cast<int>(band.begin), .count = static_cast<int>(band.size())},
+                        tiles, static_cast<int>(band.end));
+    }
+
+    void settle_offers(Members members) override { guess(members, shape().question.k); }
+
+    std::optional<bool> shortcuts_;
+    /// For a batch without data.
+    int64_t first_query_slot_ = 0;
     Queue upload_queue_ = gpu().make_queue();
     std::array<Staging, 2> staging_;
     int64_t staged_rows_ = 1;
@@ -151,8 +220,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<device::Device> make_float64_device(std::unique_ptr<Gpu> gpu) {
-    return std::make_unique<Float64Device>(std::move(gpu));
+std::unique_ptr<device::Device> make_float64_device(std::unique_ptr<Gpu> gpu, std::optional<bool> shortcuts) {
+    return std::make_unique<Float64Device>(std::move(gpu), shortcuts);
 }
 
 }  // namespace knn::opencl

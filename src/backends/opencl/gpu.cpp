@@ -11,9 +11,10 @@ namespace knn::opencl {
 namespace {
 
 /// In the order of Kernel.
-constexpr std::array kernel_names{"filter_products", "filter_squares", "filter_magnitudes", "filter_largest",
-                                  "filter_bits",     "settle",         "prepare_train",     "prepare_queries",
-                                  "reset_lists",     "rerank",         "exact_scan",        "merge"};
+constexpr std::array kernel_names{
+    "filter_products", "filter_squares", "filter_magnitudes",    "filter_largest", "filter_bits",
+    "settle",          "prepare_train",  "prepare_queries",      "reset_lists",    "rerank",
+    "exact_scan",      "merge",          "keep_only_thresholds", "find_missed"};
 
 /// The constants that the kernels share with the host.
 std::string definitions(GroupSizes sizes, cl_device_fp_config float32) {

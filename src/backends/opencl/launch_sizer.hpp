@@ -8,12 +8,13 @@ namespace knn::opencl {
 /// display's watchdog kills a launch that takes too long, so it starts small and grows in steps.
 class LaunchSizer {
 public:
+    static constexpr double wanted_seconds = 0.025;
+
     explicit LaunchSizer(double first_work) : work_(first_work) {}
 
     [[nodiscard]] double work() const { return work_; }
 
     void record(double work, double seconds) {
-        constexpr double wanted_seconds = 0.025;
         constexpr double most_growth = 4;
         const double fitting = work * wanted_seconds / std::max(seconds, 1e-9);
         // A small launch understates the rate, so it is a safe reason to grow, and no reason to shrink.

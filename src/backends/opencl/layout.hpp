@@ -36,6 +36,11 @@ struct Parameters {
     int begin = 0;
     int end = 0;
     int grouping = 0;
+
+    int useful_copies = INT_MAX;
+    int first_mirrored = INT_MAX;
+    int sets_aside = 0;
+    int shares_scale = 0;
 };
 
 struct KernelTally {
@@ -69,6 +74,7 @@ enum class Buffer {
     query_groups,
     centre,
     train_rows,
+    train_copies,
     train_factors,
     query_rows,
     query_factors,
@@ -92,6 +98,8 @@ enum class Kernel {
     rerank,
     exact_scan,
     merge,
+    keep_only_thresholds,
+    find_missed,
 };
 
 }  // namespace knn::opencl

@@ -15,8 +15,9 @@ std::unique_ptr<Backend> make_opencl_backend(int device_index, int threads, Open
             std::move(on_host));
     }
     auto engine = opencl::make_tree_engine(*gpu, gpu->sizes().group, threads);
-    return tree::with_trees(device::make_device_backend(opencl::make_float64_device(std::move(gpu))),
-                            std::move(engine), std::move(on_host));
+    return tree::with_trees(
+        device::make_device_backend(opencl::make_float64_device(std::move(gpu), options.shortcuts)),
+        std::move(engine), std::move(on_host));
 }
 
 }  // namespace knn

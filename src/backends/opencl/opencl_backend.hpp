@@ -4,6 +4,7 @@
 // why.
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "scan/backend.hpp"
@@ -24,9 +25,11 @@ struct OpenclOptions {
     bool use_float64 = true;
     /// Lowers the device's own limit on the work-items of a group. 0 leaves it.
     int max_group_size = 0;
+    /// Whether device::Shortcuts are taken at any size, or never.
+    std::optional<bool> shortcuts;
 };
 
-/// Reads KNN_OPENCL_FLOAT64, which may be 0 or 1. Throws InputError.
+/// Reads KNN_OPENCL_FLOAT64, which may be 0 or 1, and KNN_SHORTCUTS. Throws InputError.
 OpenclOptions opencl_options_from_environment();
 
 /// Builds the kernels. `threads` build trees, and serve a device without float64. Throws Error.

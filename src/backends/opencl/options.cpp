@@ -4,7 +4,8 @@
 namespace knn {
 
 OpenclOptions opencl_options_from_environment() {
-    return {.use_float64 = read_choice<bool>("KNN_OPENCL_FLOAT64", {"0", "1"}).value_or(true)};
+    return {.use_float64 = read_choice<bool>("KNN_OPENCL_FLOAT64", {"0", "1"}).value_or(true),
+            .shortcuts = read_choice<bool>("KNN_SHORTCUTS", {"off", "on"})};
 }
 
 }  // namespace knn

@@ -5,7 +5,8 @@
 namespace knn::device {
 
 /// What a Device may provide so that a large batch costs less than the plain steps. docs/exactness.md says
-/// why each leaves the result alone. Its functions are ordered with the device's.
+/// why each leaves the result alone. Its functions are ordered with the device's. Those that have a body are
+/// optional.
 class Shortcuts {
 public:
     virtual ~Shortcuts() = default;
@@ -32,46 +33,51 @@ public:
 
     /// Whether a pair's score serves both its rows.
     [[nodiscard]] virtual bool is_symmetric() const = 0;
-    /// In the device's memory.
-    [[nodiscard]] virtual const std::byte* stored_rows(int64_t first_slot) const = 0;
+    /// What Device::upload_queries() takes for the address of these rows, until the next call.
+    virtual const std::byte* stored_rows(int64_t first_slot) = 0;
     /// Queries that keep the device busy in seed(). 0 if it has none.
-    [[nodiscard]] virtual int seeded_queries() const = 0;
+    [[nodiscard]] virtual int seeded_queries() const { return 0; }
     /// In place of Device::filter(), and quicker, for queries without candidates. They get seeds_per_run for
     /// each `run` of tiles: each stands for the nearest of an equal part of the rows, and is good only for
     /// guess().
-    virtual void seed(Members members, TileSet tiles, int run) = 0;
+    virtual void seed(Members /*members*/, TileSet /*tiles*/, int /*run*/) {}
     /// Empties all candidates, which came from this share of the rows. Sets aside the queries that would have
     /// too many among all rows. The tally counts every query that is aside as an overflow.
     virtual void keep_only_thresholds(int queries, double share) = 0;
-    /// Orders the rows in bands of falling thresholds. Only prepare_train() undoes that.
-    virtual void order_in_bands(int rows, int band_rows) = 0;
-    /// Filters these tiles for the rows at these positions, and offers each hit to both its rows. An overflow
-    /// in the tally means that some offers were lost.
+    /// May order the rows in bands of falling thresholds, so that one cut serves both rows of a pair. Only
+    /// prepare_train() undoes that.
+    virtual void order_in_bands(int /*rows*/, int /*band_rows*/) {}
+    /// Filters these tiles for the rows at these positions, and offers each pair to whichever of its rows may
+    /// want it. An overflow in the tally means that some offers were lost.
     virtual void filter_band(RowRange band, TileSet tiles) = 0;
     /// As guess(), with the rank k, for the candidates that were offered.
     virtual void settle_offers(Members members) = 0;
 
     // A tight cluster far from the frame's centre, which is number 0, has a *local centre* numbered from 1.
 
-    [[nodiscard]] virtual int local_centres() const = 0;
+    [[nodiscard]] virtual int local_centres() const { return 0; }
     /// Gives each prepared query a *home*: the local centre that it lies close to, or else 0.
-    virtual void find_homes(int queries) = 0;
+    virtual void find_homes(int /*queries*/) {}
     /// Until the next begin(), rows and queries are prepared about this centre. Thresholds and settled
     /// candidates hold under any.
-    virtual void move_to(int centre) = 0;
+    virtual void move_to(int /*centre*/) {}
     /// Fills Roster::missed with the queries whose home has its bit in `centres`, and aims them as they were
     /// last prepared. The tally counts them as overflows.
-    virtual void call_home(int queries, uint64_t centres) = 0;
+    virtual void call_home(int /*queries*/, uint64_t /*centres*/) {}
 
     // A *coarse* operand is multiplied twice as fast, and lets more rows through.
 
     /// What each row that it lets through costs, in filtered pairs. Empty where there is no such choice.
-    [[nodiscard]] virtual std::optional<double> coarse_candidate_pairs() const = 0;
-    [[nodiscard]] virtual bool is_coarse() const = 0;
+    [[nodiscard]] virtual std::optional<double> coarse_candidate_pairs() const { return std::nullopt; }
+    [[nodiscard]] virtual bool is_coarse() const { return false; }
     /// All rows and queries must then be prepared again.
-    virtual void set_coarse(bool is_coarse) = 0;
+    virtual void set_coarse(bool /*is_coarse*/) {}
     /// Until the next begin(), queries are prepared with the doubt that the coarse operand would bring.
-    virtual void feign_coarse() = 0;
+    virtual void feign_coarse() {}
 };
+
+/// Footprint::joined_rows, for a device whose launch of about 25 ms takes so many pairs. A join of fewer than
+/// `least_launches` would not repay its extra steps.
+RowRange rows_to_join(double launch_pairs, double least_launches, int64_t k, bool is_forced);
 
 }  // namespace knn::device

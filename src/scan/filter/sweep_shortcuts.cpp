@@ -28,6 +28,16 @@ TileSet shortest_last(TileSet tiles) {
 
 }  // namespace
 
+RowRange rows_to_join(double launch_pairs, double least_launches, int64_t k, bool is_forced) {
+    // A join is one piece, so a longer one could not be saved for too long.
+    constexpr double most_launches = 4000;
+    const auto rows_in = [&](double launches) {
+        return static_cast<int64_t>(std::sqrt(launches * launch_pairs));
+    };
+    return {is_forced ? 2 * tile_rows : std::max(rows_in(least_launches), 256 * k),
+            std::min<int64_t>(rows_in(most_launches), max_prepared_rows)};
+}
+
 int Sweep::guess_stages(TileSet tiles, int end, int64_t pairs) {
     const auto rank_after = [&](int done) {
         return guessed_rank(k_, static_cast<double>(done) / tiles.count);
@@ -148,8 +158,7 @@ void Sweep::filter_by_parties(int first_slot, int rows) {
     }
 }
 
-// With the rows in the order of falling thresholds, a pair that either of its rows wants passes the threshold
-// of the earlier one. So each band meets only itself and the bands after it.
+// Each band meets only itself and the bands after it.
 std::optional<bool> Sweep::join() {
     Shortcuts& shortcuts = *device_.shortcuts();
     const int rows = all_.count;

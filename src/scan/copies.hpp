@@ -1,10 +1,11 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "core/rows.hpp"
 
-namespace knn::cpu {
+namespace knn {
 
 /// For each of some rows, a number of earlier ones that have the same bytes. It may be too low, but never too
 /// high. Only the rows of a sample are looked for, and only if the sample repeats itself.
@@ -19,6 +20,8 @@ public:
     /// The rows that were counted. Those after them pass for distinct.
     [[nodiscard]] int64_t size() const { return size_; }
     [[nodiscard]] bool are_found() const { return !earlier_.empty(); }
+    /// One for each row, or none if no copies were found.
+    [[nodiscard]] std::span<const int32_t> counts() const { return earlier_; }
 
     /// Ties go by row number, so such a row loses to k others, even if one of its copies is left out.
     [[nodiscard]] bool is_surplus(int64_t row, int64_t k) const {
@@ -30,4 +33,4 @@ private:
     std::vector<int32_t> earlier_;
 };
 
-}  // namespace knn::cpu
+}  // namespace knn

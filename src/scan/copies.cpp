@@ -1,4 +1,4 @@
-#include "backends/cpu/copies.hpp"
+#include "scan/copies.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -6,7 +6,7 @@
 
 #include "core/parallel.hpp"
 
-namespace knn::cpu {
+namespace knn {
 namespace {
 
 constexpr int64_t most_specimens = 2048;
@@ -67,4 +67,4 @@ void Copies::count(RowsView rows, int threads) {
     for (int32_t& entry : earlier_) entry = entry == none ? 0 : seen[entry]++;
 }
 
-}  // namespace knn::cpu
+}  // namespace knn
