@@ -55,6 +55,12 @@ __attribute__((always_inline)) float4 weakest_of_own(global const float4* train_
     return weakest;
 }
 
+__attribute__((always_inline)) float best_of(float8 scores) {
+    const float4 four = fmax(scores.lo, scores.hi);
+    const float2 two = fmax(four.lo, four.hi);
+    return fmax(two.x, two.y);
+}
+
 #define EACH_QUERY(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
 
 __attribute__((always_inline)) void filter(int kind, Parameters p, global const uint* train_operand,
@@ -97,31 +103,46 @@ __attribute__((always_inline)) void filter(int kind, Parameters p, global const 
         }
     }
 
-#define TEST(query, raw_sums, first, item)                                                              \
-    {                                                                                                        \
-        const float4 terms = query_terms[query];                                                             \
-        const float8 sums = kind == BITS ? convert_float8(as_uint8(raw_sums)) : raw_sums;          \
-        const float8 scores = kind == PRODUCTS ? sums : -sums;                                               \
-        const float4 best4 = fmax(scores.lo, scores.hi);                                                     \
-        const float2 best2 = fmax(best4.lo, best4.hi);                                                       \
-        if (!(fmax(best2.x, best2.y) < cut(terms, weakest)) && counts[query] <= p.capacity)                  \
-            append_hits(p, query, terms, scores, first, item, train_terms, train_copies, counts, places, values); \
+#define SCORE(i) sums##i = kind == PRODUCTS ? sums##i : kind == BITS ? -convert_float8(as_uint8(sums##i)) : -sums##i;
+    EACH_QUERY(SCORE)
+
+    // Bit i: query i may want one of the rows. Bit 8 + j: row j, as a query, may want one of the queries.
+    uint wanting = 0;
+    float4 weakest = weakest_of_own(train_terms, first_slot, row_item);
+#define TEST_QUERY(i)                                                                        \
+    wanting |= first_member + own_row(query_item, i) < p.count &&                            \
+                       !(best_of(sums##i) < cut(query_terms[queries[own_row(query_item, i)]], weakest)) \
+                   ? 1 << i                                                                  \
+                   : 0;
+    EACH_QUERY(TEST_QUERY)
+    // In a self-join a row has the same numbers on either side, so a score serves with the roles exchanged. The
+    // queries are then whole tiles, in their own order.
+    const int first_query = p.first + first_member;
+    if (first_slot >= p.first_mirrored) {
+        weakest = weakest_of_own(train_terms, first_query, query_item);
+        const float8 best = fmax(fmax(fmax(sums0, sums1), fmax(sums2, sums3)), fmax(fmax(sums4, sums5), fmax(sums6, sums7)));
+#define TEST_ROW(j) \
+    wanting |= best.s##j < cut(query_terms[min(first_slot + own_row(row_item, j), p.end - 1)], weakest) ? 0 : 256 << j;
+        EACH_QUERY(TEST_ROW)
     }
 
-    float4 weakest = weakest_of_own(train_terms, first_slot, row_item);
-#define TEST_QUERY(i) \
-    if (first_member + own_row(query_item, i) < p.count) TEST(queries[own_row(query_item, i)], sums##i, first_slot, row_item)
-    EACH_QUERY(TEST_QUERY)
-    if (first_slot < p.first_mirrored) return;
-
-    // A row has the same numbers as a query as it has in its slot, so the sums serve with the roles exchanged.
-    // The queries are whole tiles, in their own order.
-    weakest = weakest_of_own(train_terms, p.first + first_member, query_item);
-#define COLUMN(j) (float8)(sums0.s##j, sums1.s##j, sums2.s##j, sums3.s##j, sums4.s##j, sums5.s##j, sums6.s##j, sums7.s##j)
-#define TEST_ROW(j)                                             \
-    if (train_terms[first_slot + own_row(row_item, j)].w != 0) \
-    TEST(first_slot + own_row(row_item, j), COLUMN(j), p.first + first_member, query_item)
-    EACH_QUERY(TEST_ROW)
+    // One loop for all sixteen. With a copy of append_hits() for each, narrow rows take twice as long.
+    while (wanting != 0) {
+        const int bit = 31 - clz(wanting);
+        wanting ^= 1 << bit;
+        float8 scores = 0;
+#define PICK(i)                                                                                                       \
+    case i: scores = sums##i; break;                                                                                  \
+    case 8 + i:                                                                                                       \
+        scores = (float8)(sums0.s##i, sums1.s##i, sums2.s##i, sums3.s##i, sums4.s##i, sums5.s##i, sums6.s##i, sums7.s##i); \
+        break;
+        switch (bit) { EACH_QUERY(PICK) }
+        const bool is_mirrored = bit >= 8;
+        const int query = is_mirrored ? first_slot + own_row(row_item, bit - 8) : queries[own_row(query_item, bit)];
+        if ((is_mirrored && query >= p.end) || counts[query] > p.capacity) continue;
+        append_hits(p, query, query_terms[query], scores, is_mirrored ? first_query : first_slot,
+                    is_mirrored ? query_item : row_item, train_terms, train_copies, counts, places, values);
+    }
 }
 
 // They declare no group size, since NVIDIA's compiler would then ignore the limit on registers.

@@ -34,7 +34,7 @@ typedef struct {
     int grouping;
 
     int useful_copies;   // a row with more earlier copies than this is spare; INT_MAX if none is
-    int first_mirrored;  // in a self-join, rows from this slot on are offered the queries in turn
+    int first_mirrored;  // in a self-join, the rows from this slot up to `end` are offered the queries in turn
     int sets_aside;      // a query that overflows is set aside, and joins no roster
     int shares_scale;    // inner-product queries take the frame's scale, and not each its own
 } Parameters;

@@ -217,6 +217,7 @@ void FilteringDevice::filter(device::Members members, device::TileSet tiles) {
 void FilteringDevice::filter_mirrored(device::Members members, device::TileSet tiles, int first_mirrored) {
     Parameters launch = parameters(members, tiles);
     launch.first_mirrored = first_mirrored;
+    launch.end = static_cast<int>(request_->batch.rows.rows);
     const int block_rows = gpu_->sizes().block_rows();
     const int64_t query_blocks = divide_up(members.count, block_rows);
     gpu_->run(filter_kernel(certificate_), launch, query_blocks * tiles.count * (tile_rows / block_rows),
