@@ -61,8 +61,6 @@ ScanOutcome Scanner::scan(const Question& question, ScanRequest request, RowRang
     for (size_t i = 0; i < limits.size() && !request.limits.empty(); ++i)
         limits[i] = std::min(limits[i], request.limits[i]);
     if (question.radius) request.limits = limits;
-    const RowRange asking{request.batch.first_row, request.batch.first_row + request.batch.rows.rows};
-    request.is_self_join = request.is_self_join || (question.exclude_self && asking == rows);
     try {
         if (BatchRun own(request.batch, holding_.sizes.chunk_rows); is_the_run)
             return backend_.scan(request, own);

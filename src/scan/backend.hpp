@@ -134,8 +134,8 @@ struct ScanRequest {
     /// only if it is urged to.
     const Collector* collector = nullptr;
 
-    /// The queries are exactly the run's rows, whether or not each is left out of its own list. If a back end
-    /// with a device has them among its Footprint::joined_rows, the batch needs no data.
+    /// The queries are exactly the run's rows. Under Question::exclude_self their numbers tell as much. If a
+    /// back end with a device has them among its Footprint::joined_rows, the batch needs no data.
     bool is_self_join = false;
 
     /// Optional. A back end may call it, on the scan's thread, with queries whose lists have arrived, and

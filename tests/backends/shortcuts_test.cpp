@@ -48,6 +48,21 @@ TEST_P(FilterTest, SelfJoinsGuessFromSeeds) {
         expect_exact(self_join_of(random_rows(ElementType::float32, 6500, columns, 1), Metric::euclidean, 5));
 }
 
+TEST_P(FilterTest, ADeviceTakesTheQueriesOfAJoinFromItsRows) {
+    Problem problem = self_join_of(uneven_rows(1300, 12), Metric::euclidean, 3);
+    const bool joins = GetParam().has_device && backend().footprint(problem.shape()).joins(1300);
+    EXPECT_EQ(joins, GetParam().name.ends_with("shortcuts"));
+    if (!joins) return;
+    problem.question.exclude_self = false;
+    configure(problem);
+    std::vector<Neighbor> lists = stale_lists(1300, 3);
+    ScanRequest request{.batch = problem.batch(), .lists = lists, .is_self_join = true};
+    request.batch.rows.data = nullptr;
+    TestRun run(problem, problem.rows(), 500);
+    backend().scan(request, run);
+    EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), 3));
+}
+
 TEST_P(FilterTest, SelfJoinsKeepToLimits) {
     const Problem problem = self_join_of(uneven_rows(1300, 12), Metric::euclidean, 9);
     const std::vector<Neighbor>& lists = expected_lists(problem, problem.rows());

@@ -149,6 +149,8 @@ ScanOutcome DeviceBackend::scan(const ScanRequest& request, ChunkRun& run) {
 
 void DeviceBackend::search(ScanRequest request, ChunkRun& run, ScanOutcome& outcome) {
     const int64_t rows = run.rows().size();
+    const RowRange asking{request.batch.first_row, request.batch.first_row + request.batch.rows.rows};
+    request.is_self_join = request.is_self_join || (shape_.question.exclude_self && asking == run.rows());
     Residence::Stay& stay = residence_.admit(run.rows());
     device_->set_row_offset(outcome.finished.begin - stay.first_slot);
     const bool has_queries = request.batch.rows.data != nullptr;
