@@ -95,8 +95,9 @@ private:
     void run_stages(Members members, Pace& pace, TileSet tiles, int64_t pairs);
     /// With a rank, thresholds are guessed.
     StageTally run_stage(Members members, TileSet tiles, std::optional<int64_t> rank = std::nullopt);
-    /// Takes all queries through the first `end` tiles. Returns how many were set aside.
-    int guess_stages(TileSet tiles, int end, int64_t pairs);
+    /// Takes all queries through the first `end` tiles, or as many as the time allows. Returns how many were
+    /// set aside.
+    int guess_stages(TileSet tiles, int end, int64_t pairs, double most_seconds = HUGE_VAL);
     /// Merges what a shortcut found, and searches again for the queries that it failed.
     void mend(TileSet tiles, bool is_last);
     /// Guesses a join's thresholds from the first `end` tiles. False if guess_stages() has to.

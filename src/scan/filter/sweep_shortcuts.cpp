@@ -17,6 +17,9 @@ constexpr int least_band_tiles = 144;
 /// The pairs within a band are scored twice, and all its hits must fit in a fixed share of the memory.
 constexpr int least_bands = 14;
 
+/// Beyond this the device is much slower than was thought, and its join would be too long a piece.
+constexpr double most_seeding_seconds = 25;
+
 /// Parties forgo the other shortcuts, which does not pay for fewer than one query in so many.
 constexpr int most_queries_per_partaker = 64;
 
@@ -38,12 +41,13 @@ RowRange rows_to_join(double launch_pairs, double least_launches, int64_t k, boo
             std::min<int64_t>(rows_in(most_launches), max_prepared_rows)};
 }
 
-int Sweep::guess_stages(TileSet tiles, int end, int64_t pairs) {
+int Sweep::guess_stages(TileSet tiles, int end, int64_t pairs, double most_seconds) {
+    const Stopwatch clock;
     const auto rank_after = [&](int done) {
         return guessed_rank(k_, static_cast<double>(done) / tiles.count);
     };
     int set_aside = 0;
-    for (int done = 0; done < end && !watch_.is_given_up();) {
+    for (int done = 0; done < end && !watch_.is_given_up() && clock.seconds() < most_seconds;) {
         // A stage that multiplies the rows by g finds about g times the rank.
         const int64_t growth = rank_after(done) <= 8 ? 5 : 2;
         const int64_t wanted = std::clamp<int64_t>(done * growth, 1, tiles_per_launch(all_.count));
@@ -174,8 +178,11 @@ std::optional<bool> Sweep::join() {
     const bool has_thresholds =
         !request_.limits.empty() &&
         std::ranges::none_of(request_.limits, [](Neighbor limit) { return limit.row == no_neighbor().row; });
-    if (!has_thresholds && !seed(shortest_last(tiles), seed_tiles))
-        guess_stages(shortest_last(tiles), seed_tiles, 0);
+    if (!has_thresholds && !seed(shortest_last(tiles), seed_tiles)) {
+        const Stopwatch clock;
+        guess_stages(shortest_last(tiles), seed_tiles, 0, most_seeding_seconds);
+        if (clock.seconds() >= most_seeding_seconds) return std::nullopt;
+    }
     device_.begin_stage();
     shortcuts.keep_only_thresholds(rows, static_cast<double>(seed_tiles) / tiles.count);
     if (wait().stage.overflows > rows / 4) return std::nullopt;
