@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ceilings
@@ -199,12 +199,13 @@ def scaling(settings: Settings) -> Tables:
 
 def through_opencl(settings: Settings) -> Tables:
     table, k = [], 10
-    for columns in (10, 128):
-        workload = synthetic.clustered(f"{columns} columns", 1_000_000, columns, 1_000_000)
+    narrow, wide = (synthetic.clustered(f"{n} columns", 1_000_000, n, 1_000_000) for n in (10, 128))
+    for workload in (narrow, wide, replace(wide, name="a self-join", queries=wide.train, is_self_join=True)):
         checked = checked_queries(workload)
         with ours.Library("opencl") as library:
             outcome = library.measure(workload, k)
-        wrong = wrong_lists(outcome.neighbors[checked], truth.true_neighbors(workload, checked, k))
+        right = truth.true_neighbors(workload, checked, k + workload.is_self_join)
+        wrong = wrong_lists(outcome.neighbors[checked], right[:, -k:])
         row = {"data": workload.name, **_details(outcome), "wrong in 1,000": str(wrong)}
         for peer in (peers.TORCH_FLOAT32, peers.FAISS):
             row[f"× {peer.name}"] = "absent"

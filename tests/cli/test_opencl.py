@@ -81,3 +81,20 @@ def test_ranks_with_different_back_ends_share_a_job():
     subprocess.run([MPIEXEC, *rank, "cpu", ":", *rank, "opencl"], env=ENVIRONMENT, check=True, timeout=300)
     assert_nearest("out.h5", TRAIN, QUERY, 5)
     assert [rank["backend"] for rank in report()["ranks"]] == ["cpu", "opencl"]
+
+
+@pytest.mark.parametrize(
+    ("question", "ranks", "order"),
+    [
+        ("--train train.h5 -k 6", 2, "2"),
+        ("--train train.h5 --radius 22 --count", None, "off"),
+        ("components --train train.h5 --radius 18", None, "off"),
+    ],
+)
+def test_a_join_gives_the_bytes_of_the_cpu(question, ranks, order):
+    rows = TRAIN.copy()
+    rows[::3] = rows[1]
+    write_rows("train.h5", rows)
+    knn(f"{question} -o cpu.h5 --backend cpu")
+    knn(f"{question} -o out.h5 --backend opencl", ranks, KNN_SHORTCUTS="on", KNN_TOURNAMENT=order)
+    assert Path("out.h5").read_bytes() == Path("cpu.h5").read_bytes()
