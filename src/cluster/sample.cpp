@@ -38,7 +38,8 @@ private:
 
 Forecast forecast_together(const Group& group, const Backend& backend, const Shape& shape, UsedRows train,
                            UsedRows queries, const Budget& budget) {
-    const SampleRows wanted = forecast_sample(shape.question, shape.columns);
+    const SampleRows wanted =
+        forecast_sample(shape.question, shape.columns, train.rows.size(), queries.rows.size());
     const int64_t scratch_bytes = train.source.scratch_bytes(1) + queries.source.scratch_bytes(1);
     const int64_t spare_bytes =
         group.reduce(Reduction::min, std::max<int64_t>(budget.memory_bytes - scratch_bytes, 0));

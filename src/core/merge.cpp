@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/distance.hpp"
-#include "core/parallel.hpp"
 
 namespace knn {
 
@@ -31,14 +30,11 @@ void drop_rows_from(int64_t first_row, std::span<Neighbor> lists, int64_t k) {
     }
 }
 
-void split_lists(Metric metric, std::span<const Neighbor> lists, double* distances, int64_t* rows,
-                 int threads) {
-    parallel_ranges(threads, std::ssize(lists), 65536, [&](RowRange part) {
-        for (int64_t i = part.begin; i < part.end; ++i) {
-            distances[i] = distance_of_key(metric, lists[i].key);
-            rows[i] = stored_row(lists[i]);
-        }
-    });
+void split_lists(Metric metric, std::span<const Neighbor> lists, double* distances, int64_t* rows) {
+    for (size_t i = 0; i < lists.size(); ++i) {
+        distances[i] = distance_of_key(metric, lists[i].key);
+        rows[i] = stored_row(lists[i]);
+    }
 }
 
 }  // namespace knn

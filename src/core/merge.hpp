@@ -18,7 +18,6 @@ void merge_lists_into(std::span<Neighbor> best, std::span<const Neighbor> others
 void drop_rows_from(int64_t first_row, std::span<Neighbor> lists, int64_t k);
 
 /// Writes each entry's distance_of_key() and stored_row().
-void split_lists(Metric metric, std::span<const Neighbor> lists, double* distances, int64_t* rows,
-                 int threads);
+void split_lists(Metric metric, std::span<const Neighbor> lists, double* distances, int64_t* rows);
 
 }  // namespace knn

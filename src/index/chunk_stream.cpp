@@ -13,25 +13,27 @@ constexpr int64_t cache_block_bytes = 64 * mebibyte;
 constexpr int64_t cache_read_ahead_chunks = 4;
 constexpr int64_t least_piece_bytes = 256 * kibibyte;
 
+int reader_count(const RowSource& source, const Holding& plan) {
+    // A source's own threads wait for the slowest of them after every chunk, and independent readers do not.
+    // But a source with scratch memory keeps what one read decoded for the next, so it gets whole chunks.
+    if (plan.in_place || plan.cached || source.scratch_bytes(plan.reader_threads) > 0) return 1;
+    // With a device, one core feeds it and one directs it, and a reader beside either would hold up its
+    // chunk.
+    const bool spare_two = plan.sizes.device_rows > 0 && plan.reader_threads >= 8;
+    return plan.reader_threads - (spare_two ? 2 : 0);
+}
+
 }  // namespace
 
 ChunkStream::ChunkStream(const RowSource& source, Backend& backend, const Holding& plan)
     : source_(source),
       plan_(plan),
       origin_(plan.cached ? plan.part.begin
-                          : plan.part.begin % plan.sizes.chunk_rows - plan.sizes.chunk_rows) {
+                          : plan.part.begin % plan.sizes.chunk_rows - plan.sizes.chunk_rows),
+      readers_(reader_count(source, plan)) {
     const int64_t chunk_bytes = plan.sizes.chunk_rows * source.row_bytes();
     if (plan.in_place) return;
     if (!plan.cached) {
-        // A source's own threads wait for the slowest of them after every chunk, and independent readers do
-        // not. But a source with scratch memory keeps what one read decoded for the next, so it gets whole
-        // chunks.
-        if (source.scratch_bytes(plan.reader_threads) == 0) {
-            // With a device, one core feeds it and one directs it, and a reader beside either would hold up
-            // its chunk.
-            const bool spare_two = plan.sizes.device_rows > 0 && plan.reader_threads >= 8;
-            readers_ = plan.reader_threads - (spare_two ? 2 : 0);
-        }
         allocating_.resize(plan.ring_chunks);
         for (int64_t slot = 0; slot < plan.ring_chunks; ++slot) buffers_.emplace_back(backend, chunk_bytes);
         return;
@@ -54,26 +56,16 @@ RowRange ChunkStream::rows_of(int64_t chunk) const {
     return {begin, plan_.cached ? std::min(end, plan_.part.end) : end};
 }
 
-Worker& ChunkStream::reader() {
-    std::call_once(started_, [this] { reader_.emplace(readers_); });
-    return *reader_;
-}
-
 int64_t ChunkStream::pieces_of(int64_t rows, int64_t row_bytes) const {
-    return std::min({int64_t{readers_}, rows, divide_up(rows * row_bytes, least_piece_bytes)});
+    return std::min({int64_t{readers_.threads()}, rows, divide_up(rows * row_bytes, least_piece_bytes)});
 }
 
 void ChunkStream::read_other(const RowSource& source, RowRange rows, std::byte* out) {
-    if (readers_ == 1 || source.scratch_bytes(plan_.reader_threads) > 0)
+    if (readers_.threads() == 1 || source.scratch_bytes(plan_.reader_threads) > 0)
         return source.read(rows, out, plan_.reader_threads);
-    const int64_t pieces = pieces_of(rows.size(), source.row_bytes());
-    Tasks tasks;
-    for (int64_t i = 0; i < pieces; ++i) {
-        tasks.start(reader(), [&, piece = even_part(rows, pieces, i)] {
-            source.read(piece, out + (piece.begin - rows.begin) * source.row_bytes(), 1);
-        });
-    }
-    tasks.finish();
+    readers_.share(rows, pieces_of(rows.size(), source.row_bytes()), [&](RowRange piece) {
+        source.read(piece, out + (piece.begin - rows.begin) * source.row_bytes(), 1);
+    });
 }
 
 std::byte* ChunkStream::ring_slot(int64_t chunk) {
@@ -86,7 +78,7 @@ std::byte* ChunkStream::ring_slot(int64_t chunk) {
 const std::byte* ChunkStream::read_into_ring(RowRange rows, RowRange piece) {
     std::byte* slot = ring_slot(chunk_of(rows.begin));
     source_.read(piece, slot + (piece.begin - rows.begin) * source_.row_bytes(),
-                 plan_.reader_threads / readers_);
+                 plan_.reader_threads / readers_.threads());
     return slot;
 }
 
@@ -127,8 +119,8 @@ void ChunkStream::Run::read_ahead() {
         Pending& pending = pending_.emplace_back();
         pending.chunk = take_chunk();
         // Pinning is slow, so the ring's buffers are made side by side, ahead of all the reading.
-        if (submitted == 0 && stream_.readers_ > 1)
-            pending.pieces.start(stream_.reader(), [this, chunk] { stream_.ring_slot(chunk); });
+        if (submitted == 0 && stream_.readers_.threads() > 1)
+            pending.pieces.start(stream_.readers_.get(), [this, chunk] { stream_.ring_slot(chunk); });
     }
     for (size_t i = submitted; i < pending_.size(); ++i) submit(pending_[i]);
 }
@@ -138,7 +130,7 @@ void ChunkStream::Run::submit(Pending& pending) {
     const RowRange rows{chunk.first_row, chunk.first_row + chunk.rows.rows};
     const int64_t pieces = stream_.pieces_of(rows.size(), chunk.rows.row_bytes());
     for (int64_t i = 0; i < pieces; ++i) {
-        pending.pieces.start(stream_.reader(), [this, rows, pieces, i, &chunk] {
+        pending.pieces.start(stream_.readers_.get(), [this, rows, pieces, i, &chunk] {
             if (abandoned_) return;
             const std::byte* data = stream_.plan_.cached
                                         ? stream_.read_into_cache(rows)

@@ -20,8 +20,7 @@ class ChunkStream {
 public:
     ChunkStream(const RowSource& source, Backend& backend, const Holding& plan);
 
-    /// Reads rows of another source, on the stream's threads where it has several. An OpenMP team would spin
-    /// afterwards, on the cores that those need. It may overlap a run.
+    /// Reads rows of another source, on the stream's threads where it has several. It may overlap a run.
     void read_other(const RowSource& source, RowRange rows, std::byte* out);
 
     /// Some of the part's rows or, unless the part is cached, any others. A stream serves one run at a time,
@@ -58,8 +57,6 @@ public:
 private:
     [[nodiscard]] int64_t chunk_of(int64_t row) const;
     [[nodiscard]] RowRange rows_of(int64_t chunk) const;
-
-    Worker& reader();
     [[nodiscard]] int64_t pieces_of(int64_t rows, int64_t row_bytes) const;
 
     // On a reader's thread. `rows` and `piece` lie within one chunk. They return where `rows` begin.
@@ -77,11 +74,9 @@ private:
     std::vector<bool> is_cached_;
     /// One for each buffer of the ring.
     std::deque<std::mutex> allocating_;
-    /// Above 1, that many readers take pieces of the ring's chunks, each on its own.
-    int readers_ = 1;
-    std::once_flag started_;
-    /// Last, so that it ends before anything that it uses.
-    std::optional<Worker> reader_;
+    /// Several readers take pieces of the ring's chunks, each on its own. Last, so that it ends before
+    /// anything that it uses.
+    LazyWorker readers_;
 };
 
 }  // namespace knn

@@ -112,7 +112,8 @@ private:
 
 Engine::Engine(Site site, const IndexOptions& options)
     : own_(std::move(site), options),
-      free_bytes_(default_memory_bytes(std::array{detect_resources(this_machine())}, 0)) {}
+      free_bytes_(default_memory_bytes(std::array{detect_resources(this_machine())}, 0)),
+      writers_(own_.budget().threads) {}
 
 void Engine::answer(const Task& task, const SearchOptions& options, Statistics& statistics) {
     if (!task.range.empty()) own_.answer(task, options.progress, statistics);
@@ -176,9 +177,11 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
         double* distances = output.distances + queries.begin * k;
         int64_t* neighbors = output.neighbors + queries.begin * k;
         if (output.device) return own_.device_arrays()->split(metric, lists, distances, neighbors);
-        const int threads = std::ssize(lists) <= least_parallel_entries ? 1 : own_.budget().threads;
-        if (call.question.k == k) return split_lists(metric, lists, distances, neighbors, threads);
-        const auto drop_own_rows = [&](RowRange part) {
+        const auto write = [&](RowRange part) {
+            const int64_t first = part.begin * k;
+            if (call.question.k == k)
+                return split_lists(metric, lists.subspan(first, part.size() * k), distances + first,
+                                   neighbors + first);
             for (int64_t query = part.begin; query < part.end; ++query) {
                 const int64_t own_row = call.own_row(queries.begin + query);
                 const Neighbor* entry = &lists[query * (k + 1)];
@@ -189,8 +192,10 @@ void Engine::find_nearest(Call& call, int64_t k, const Output& output) {
                 }
             }
         };
-        if (threads == 1) return drop_own_rows({0, queries.size()});
-        parallel_ranges(threads, queries.size(), divide_up(task_rows, k), drop_own_rows);
+        if (std::ssize(lists) <= least_parallel_entries) return write({0, queries.size()});
+        if (own_.budget().device_bytes > 0)
+            return writers_.share({0, queries.size()}, std::ssize(lists) / task_rows, write);
+        parallel_ranges(own_.budget().threads, queries.size(), divide_up(task_rows, k), write);
     };
     call.run(task);
 }
@@ -230,7 +235,7 @@ Ragged Engine::within(const Asking& asking, double radius, Page* page) {
     };
     const auto write = [&](int64_t first, std::span<const Neighbor> entries) {
         split_lists(call.question.metric, entries, found.distances.data() + first,
-                    found.neighbors.data() + first, 1);
+                    found.neighbors.data() + first);
         if (page != nullptr && !entries.empty()) page->after = entries.back();
     };
     const Renumbering own_row =

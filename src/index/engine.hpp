@@ -88,6 +88,8 @@ private:
     OwnRows own_;
     /// What the machine had free, which bounds an answer that is not in the caller's memory.
     int64_t free_bytes_;
+    /// They copy a device's lists into the caller's arrays.
+    LazyWorker writers_;
 };
 
 /// Replaces each parent by the lowest row of its set, or by −1 where the set has fewer than `min_size` rows.

@@ -21,10 +21,6 @@ constexpr int64_t counted_pairs = 2;
 constexpr int64_t least_landing_pairs = 32;
 constexpr int64_t most_landing_pairs = 2 << 20;
 
-Worker& started(std::optional<Worker>& worker) {
-    return worker ? *worker : worker.emplace();
-}
-
 }  // namespace
 
 void ResidentRows::start(const Arrangement& rows) {
@@ -87,7 +83,7 @@ bool ResidentRows::suits(const Shape& shape) const {
 
 ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_t queries) const {
     const int64_t rows = size();
-    const SampleRows wanted = forecast_sample(shape.question, shape.columns);
+    const SampleRows wanted = forecast_sample(shape.question, shape.columns, rows, queries);
     const SampleRows sampled{std::min(wanted.train, rows),
                              std::min(wanted.queries, errand.queries.range().size())};
     const std::vector<std::byte> of_train = read_sample(rows_->lens(), {0, rows}, sampled.train, 1);
@@ -214,7 +210,7 @@ void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meeting
         const bool is_last = number + 1 == meetings.size();
         number == 0 ? stage(0) : staged.finish();
         ScanRequest request{next};
-        if (!is_last) staged.start(started(stager_), [&stage, number] { stage(number + 1); });
+        if (!is_last) staged.start(stager_.get(), [&stage, number] { stage(number + 1); });
 
         if (!errand.limits.empty())
             request.limits =
@@ -255,7 +251,7 @@ void ResidentRows::run(const Errand& errand, const std::vector<Meeting>& meeting
         if (collector) continue;
         delivered.finish();
         if (!rest.empty())
-            is_last ? deliver(rest) : delivered.start(started(deliverer_), [=] { deliver(rest); });
+            is_last ? deliver(rest) : delivered.start(deliverer_.get(), [=] { deliver(rest); });
     }
     if (!meetings.empty()) setup_->seen_rows = meetings.back().rows.end;
 }

@@ -123,8 +123,8 @@ private:
     /// Where a mirror's rows are gathered, on their way to the device's stage.
     Stage gathered_;
     /// They start with the first errand of several batches.
-    std::optional<Worker> stager_;
-    std::optional<Worker> deliverer_;
+    LazyWorker stager_;
+    LazyWorker deliverer_;
 };
 
 }  // namespace knn

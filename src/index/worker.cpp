@@ -49,6 +49,18 @@ void Worker::serve() {
     }
 }
 
+Worker& LazyWorker::get() {
+    std::call_once(started_, [this] { worker_.emplace(threads_); });
+    return *worker_;
+}
+
+void LazyWorker::share(RowRange whole, int64_t most_parts, const std::function<void(RowRange)>& body) {
+    const int64_t parts = std::min(whole.size(), most_parts);
+    Tasks tasks;
+    for (int64_t i = 0; i < parts; ++i) tasks.start(get(), [&, i] { body(even_part(whole, parts, i)); });
+    tasks.finish();
+}
+
 void Tasks::start(Worker& worker, std::function<void()> task) {
     // The room comes first: a task whose future could not be stored would not be waited for.
     std::future<void>& done = started_.emplace_back();

@@ -5,8 +5,11 @@
 #include <functional>
 #include <future>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
+
+#include "core/rows.hpp"
 
 namespace knn {
 
@@ -33,6 +36,24 @@ private:
     std::deque<std::packaged_task<void()>> tasks_;
     bool ending_ = false;
     std::vector<std::thread> threads_;
+};
+
+/// A Worker that starts when it is first needed, on any thread.
+class LazyWorker {
+public:
+    explicit LazyWorker(int threads = 1) : threads_(threads) {}
+
+    [[nodiscard]] int threads() const { return threads_; }
+    Worker& get();
+
+    /// Calls body(part) for even parts of `whole`, none of them empty, and waits. The threads then
+    /// sleep. An OpenMP team would spin for many milliseconds, on the cores that feed a device.
+    void share(RowRange whole, int64_t most_parts, const std::function<void(RowRange)>& body);
+
+private:
+    int threads_;
+    std::once_flag started_;
+    std::optional<Worker> worker_;
 };
 
 /// Tasks of workers that are waited for even when an exception passes.

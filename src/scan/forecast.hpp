@@ -2,6 +2,7 @@
 
 // How long a back end expects to take. It steers choices that affect only the speed.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -50,10 +51,18 @@ struct SampleRows {
 /// Trees are weighed against the filter in up to this many columns.
 inline constexpr int64_t max_pruned_columns = 16;
 
+inline bool may_prune(const Question& question, int64_t columns) {
+    return question.metric != Metric::hamming && columns <= max_pruned_columns;
+}
+
 /// What Backend::forecast() would like to see. Nothing, where the rows cannot change the method.
-inline SampleRows forecast_sample(const Question& question, int64_t columns) {
-    if (question.metric == Metric::hamming || columns > max_pruned_columns) return {};
-    return {8192, 64};
+inline SampleRows forecast_sample(const Question& question, int64_t columns, int64_t rows, int64_t queries) {
+    if (!may_prune(question, columns)) return {};
+    // Queries differ so much that 64 can misjudge the trees by a quarter. A long search can afford more: each
+    // costs at most a fiftieth of what a GPU takes to filter these pairs.
+    constexpr double pairs_per_query = 0x1p36;
+    const double affordable = static_cast<double>(rows) * static_cast<double>(queries) / pairs_per_query;
+    return {8192, static_cast<int64_t>(std::clamp(affordable, 64.0, 1024.0))};
 }
 
 }  // namespace knn

@@ -176,5 +176,23 @@ TEST(TreeForecast, FollowsTheDimensionsThatTheRowsFill) {
     EXPECT_FALSE(favours_trees("line", 17));
 }
 
+TEST(TreeForecast, DependsLessOnChanceInALongSearch) {
+    const std::unique_ptr<Backend> backend = make_cpu_backend(1);
+    const Shape shape{{.k = 10}, 10};
+    // The highest forecast of one search over the lowest, from the samples that so many queries would get.
+    const auto spread = [&](int64_t queries) {
+        const SampleRows wanted = forecast_sample(shape.question, shape.columns, 2'000'000, queries);
+        const Table rows = points("uniform", ElementType::float32, wanted.train, shape.columns, 1);
+        std::vector<double> seconds;
+        for (int seed = 2; seed < 14; ++seed) {
+            const Table sample = points("uniform", ElementType::float32, wanted.queries, shape.columns, seed);
+            const Forecast forecast = backend->forecast(shape, rows.view(), sample.view());
+            seconds.push_back(forecast.tree.value_or(Cost{}).seconds(2e6, 1e7));
+        }
+        return std::log(std::ranges::max(seconds) / std::ranges::min(seconds));
+    };
+    EXPECT_LT(spread(10'000'000), 0.75 * spread(10'000));
+}
+
 }  // namespace
 }  // namespace knn::test

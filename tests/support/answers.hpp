@@ -41,7 +41,7 @@ inline testing::AssertionResult are_exact(const Neighbors& found, const Question
     const std::vector<Neighbor> lists = reference.lists();
     std::vector<double> distances(lists.size());
     std::vector<int64_t> neighbors(lists.size());
-    split_lists(question.metric, lists, distances.data(), neighbors.data(), 1);
+    split_lists(question.metric, lists, distances.data(), neighbors.data());
 
     if (found.queries != own.size() || found.k != question.k || found.neighbors.size() != lists.size())
         return testing::AssertionFailure() << found.queries << " lists of " << found.k;

@@ -117,9 +117,9 @@ double TreeBackend::pair_seconds(const Shape& shape) const {
 
 Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView queries) const {
     const Question& question = shape.question;
-    const bool may_prune = forecast_sample(question, shape.columns).train > 0 && forced_ != Method::filter;
+    const bool weighs_trees = may_prune(question, shape.columns) && forced_ != Method::filter;
     Forecast costs;
-    if (question.needs_trees() || may_prune) {
+    if (question.needs_trees() || weighs_trees) {
         const Speeds speeds = engine_for(shape).speeds();
         const Reach reach = sample_reach(shape, train, queries, speeds.hides_latency);
         const auto k = static_cast<double>(question.k);
@@ -129,7 +129,7 @@ Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView quer
                       .search_seconds = reach.factor * pair_seconds(shape),
                       .growth = reach.growth};
     }
-    if (!question.needs_trees() && !(may_prune && forced_ == Method::tree))
+    if (!question.needs_trees() && !(weighs_trees && forced_ == Method::tree))
         costs.filter = filter_->forecast(shape, train, queries).filter;
     return costs;
 }
