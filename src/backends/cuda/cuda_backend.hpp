@@ -58,8 +58,8 @@ struct CudaOptions {
     std::optional<CudaRing> ring;
 };
 
-/// Reads KNN_CUDA_KERNEL and KNN_CUDA_OPERAND, whose values are the names above, KNN_SHORTCUTS, which is on
-/// or off, and KNN_CUDA_RING, which is 1 or 2. Throws InputError.
+/// Reads KNN_CUDA_KERNEL and KNN_CUDA_OPERAND, whose values are the names above, KNN_SHORTCUTS, and
+/// KNN_CUDA_RING, which is 1 or 2. Throws InputError.
 CudaOptions cuda_options_from_environment();
 
 /// Tests the tensor cores' error model on the device. Throws Error if it cannot run what is asked.

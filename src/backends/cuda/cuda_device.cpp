@@ -13,25 +13,23 @@ namespace {
 
 class ShortcutLauncher final : public Launcher, private device::Shortcuts {
 public:
-    using Launcher::Launcher;
+    ShortcutLauncher(int index, CudaOptions options)
+        : Launcher(index, options), Shortcuts(options.shortcuts) {}
 
     [[nodiscard]] device::Shortcuts* shortcuts() override {
-        return has_filter() && options_.shortcuts.value_or(true) ? this : nullptr;
+        return has_filter() && are_allowed() ? this : nullptr;
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
         Footprint footprint = Launcher::footprint(shape);
         const Filter filter = choose_filter(shape, kernel_, options_);
-        if (filter.kernel != CudaKernel::exact && options_.shortcuts.value_or(true)) {
-            footprint.joined_rows = device::rows_to_join(filtered_pairs(filter, shape.columns), 0.25,
-                                                         shape.question.k, are_forced());
-        }
+        if (filter.kernel != CudaKernel::exact)
+            footprint.joined_rows =
+                rows_to_join(filtered_pairs(filter, shape.columns), 0.25, shape.question.k);
         return footprint;
     }
 
 private:
-    [[nodiscard]] bool are_forced() const override { return options_.shortcuts.value_or(false); }
-
     void guess(Members members, int64_t rank) override {
         settle_as(members, {.rank = rank, .optimism = optimism(), .sets_aside = true});
     }

@@ -13,10 +13,10 @@ using device::tile_rows;
 class Float64Device final : public FilteringDevice, private device::Shortcuts {
 public:
     Float64Device(std::unique_ptr<Gpu> gpu, std::optional<bool> shortcuts)
-        : FilteringDevice(std::move(gpu)), shortcuts_(shortcuts) {}
+        : FilteringDevice(std::move(gpu)), Shortcuts(shortcuts) {}
 
     [[nodiscard]] device::Shortcuts* shortcuts() override {
-        return has_filter() && shortcuts_.value_or(true) ? this : nullptr;
+        return has_filter() && are_allowed() ? this : nullptr;
     }
 
     [[nodiscard]] Footprint footprint(const Shape& shape) const override {
@@ -25,9 +25,9 @@ public:
         footprint.host_fixed_bytes += Copies::sample_bytes();
         footprint.host_bytes_per_chunk_row += Copies::bytes_per_row;
         footprint.device_bytes_per_row += divide_up(2 * staged_row_bytes(shape), rows_per_staged_row);
-        if (operand_columns(shape) > 0 && shortcuts_.value_or(true)) {
-            footprint.joined_rows = device::rows_to_join(LaunchSizer::wanted_seconds / pair_seconds(shape), 4,
-                                                         shape.question.k, are_forced());
+        if (operand_columns(shape) > 0) {
+            footprint.joined_rows =
+                rows_to_join(LaunchSizer::wanted_seconds / pair_seconds(shape), 4, shape.question.k);
         }
         return footprint;
     }
@@ -178,7 +178,6 @@ private:
         return shape.columns * element_bytes(shape.train_type) + Copies::bytes_per_row;
     }
 
-    [[nodiscard]] bool are_forced() const override { return shortcuts_.value_or(false); }
     void guess(Members members, int64_t rank) override { settle_at(members, rank, true); }
 
     void find_missed(int queries) override {
@@ -187,8 +186,6 @@ private:
         gpu().run(Kernel::find_missed, launch, divide_up(queries, group()));
     }
 
-    void gather_missed(int /*count*/) override {}
-    std::vector<int> download_missed(int /*count*/, std::span<Neighbor> /*lists*/) override { return {}; }
     [[nodiscard]] bool is_symmetric() const override { return has_symmetric_frame(); }
 
     const std::byte* stored_rows(int64_t first_slot) override {
@@ -210,7 +207,6 @@ private:
 
     void settle_offers(Members members) override { guess(members, shape().question.k); }
 
-    std::optional<bool> shortcuts_;
     /// For a batch without data.
     int64_t first_query_slot_ = 0;
     Queue upload_queue_ = gpu().make_queue();

@@ -9,10 +9,19 @@ namespace knn::device {
 /// optional.
 class Shortcuts {
 public:
+    /// For tests, `wish` has them taken however small the search is, or never.
+    explicit Shortcuts(std::optional<bool> wish) : wish_(wish) {}
     virtual ~Shortcuts() = default;
 
-    /// For tests: they are to be taken however small the search is.
-    [[nodiscard]] virtual bool are_forced() const = 0;
+    /// Reads KNN_SHORTCUTS, which is on or off. Throws InputError.
+    static std::optional<bool> wish_from_environment();
+
+    [[nodiscard]] bool are_allowed() const { return wish_.value_or(true); }
+    [[nodiscard]] bool are_forced() const { return wish_.value_or(false); }
+
+    /// Footprint::joined_rows, for a device whose launch of about 25 ms takes so many pairs. A join of fewer
+    /// than `least_launches` would not repay its extra steps.
+    [[nodiscard]] RowRange rows_to_join(double launch_pairs, double least_launches, int64_t k) const;
 
     // Guessed thresholds. A query that meets trouble is *set aside*: it has no candidates and gets none.
 
@@ -24,10 +33,10 @@ public:
     /// overflows.
     virtual void find_missed(int queries) = 0;
     /// As Device::gather_retried(), and into the same memory.
-    virtual void gather_missed(int count) = 0;
+    virtual void gather_missed(int /*count*/) {}
     /// As Device::download(), and waits. Returns the queries, or none if `lists` is out of the device's
     /// reach.
-    virtual std::vector<int> download_missed(int count, std::span<Neighbor> lists) = 0;
+    virtual std::vector<int> download_missed(int /*count*/, std::span<Neighbor> /*lists*/) { return {}; }
 
     // A self-join. Its rows lie in the slots from 0 on, as one span.
 
@@ -74,10 +83,9 @@ public:
     virtual void set_coarse(bool /*is_coarse*/) {}
     /// Until the next begin(), queries are prepared with the doubt that the coarse operand would bring.
     virtual void feign_coarse() {}
-};
 
-/// Footprint::joined_rows, for a device whose launch of about 25 ms takes so many pairs. A join of fewer than
-/// `least_launches` would not repay its extra steps.
-RowRange rows_to_join(double launch_pairs, double least_launches, int64_t k, bool is_forced);
+private:
+    std::optional<bool> wish_;
+};
 
 }  // namespace knn::device

@@ -1,5 +1,6 @@
 // The steps of a scan that takes Shortcuts.
 
+#include "core/environment.hpp"
 #include "scan/filter/sweep.hpp"
 
 namespace knn::device {
@@ -31,13 +32,18 @@ TileSet shortest_last(TileSet tiles) {
 
 }  // namespace
 
-RowRange rows_to_join(double launch_pairs, double least_launches, int64_t k, bool is_forced) {
+std::optional<bool> Shortcuts::wish_from_environment() {
+    return read_choice<bool>("KNN_SHORTCUTS", {"off", "on"});
+}
+
+RowRange Shortcuts::rows_to_join(double launch_pairs, double least_launches, int64_t k) const {
+    if (!are_allowed()) return {};
     // A join is one piece, so a longer one could not be saved for too long.
     constexpr double most_launches = 4000;
     const auto rows_in = [&](double launches) {
         return static_cast<int64_t>(std::sqrt(launches * launch_pairs));
     };
-    return {is_forced ? 2 * tile_rows : std::max(rows_in(least_launches), 256 * k),
+    return {are_forced() ? 2 * tile_rows : std::max(rows_in(least_launches), 256 * k),
             std::min<int64_t>(rows_in(most_launches), max_prepared_rows)};
 }
 
