@@ -89,7 +89,7 @@ void append_kernels(std::vector<Kernels>& all) {
                     .largest_difference = float_filter<Metric::chebyshev>(2),
                     .bit_count = {1, bit_words, nullptr, run_bit_filter}};
 #if HWY_TARGET != HWY_SCALAR
-    kernels.shorts = {round_to_shorts, short_dot, add_shorts};
+    kernels.shorts = {round_to_shorts, short_dot, short_dots<4>, add_shorts};
 #endif
 #if HWY_TARGET == HWY_AVX3
     if (__builtin_cpu_supports("avx512vnni")) {

@@ -6,6 +6,7 @@
 // interleaved word by word: queries in *tiles* of tile_queries, training rows in *panels* of
 // Kernels::panel_rows.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -79,12 +80,17 @@ struct Filter {
     Hit* (*run)(const FilterJob& job, Hit* hits);
 };
 
+template <typename T>
+using Four = std::array<T, 4>;
+
 /// Rows of 16-bit integers, each in one piece.
 struct ShortKernels {
     /// Rounds padded coordinates.
     RoundedRow (*round)(Metric metric, std::span<const double> coordinates, int16_t* out);
     /// Exact, for any two rows that are no longer than round() makes them. `count` includes their padding.
     int32_t (*dot)(const int16_t* a, const int16_t* b, int64_t count);
+    /// The same with each of `others`. That loads `a` only once.
+    Four<int32_t> (*dots)(const int16_t* a, const Four<const int16_t*>& others, int64_t count);
     /// Adds a multiple of the row to the sums.
     void (*add)(double weight, const int16_t* row, std::span<double> sums);
 };

@@ -32,18 +32,34 @@ RoundedRow round_to_shorts(Metric metric, std::span<const double> coordinates, i
     return meter.finish(scale);
 }
 
-int32_t short_dot(const int16_t* a, const int16_t* b, int64_t count) {
+template <size_t rows>
+std::array<int32_t, rows> short_dots(const int16_t* a, const std::array<const int16_t*, rows>& others,
+                                     int64_t count) {
     constexpr int64_t lanes = hn::MaxLanes(shorts);
-    IntVector some = hn::Zero(ints);
-    IntVector other = hn::Zero(ints);
+    Vectors<IntVector, rows> some;
+    Vectors<IntVector, rows> rest;
+    KNN_UNROLL
+    for (size_t row = 0; row < rows; ++row) some[row] = rest[row] = hn::Zero(ints);
     for (int64_t at = 0; at < count; at += short_multiple) {
         KNN_UNROLL
         for (int64_t i = 0; i < short_multiple; i += lanes) {
-            some = hn::ReorderWidenMulAccumulate(ints, hn::LoadU(shorts, a + at + i),
-                                                 hn::LoadU(shorts, b + at + i), some, other);
+            const ShortVector values = hn::LoadU(shorts, a + at + i);
+            KNN_UNROLL
+            for (size_t row = 0; row < rows; ++row) {
+                some[row] = hn::ReorderWidenMulAccumulate(
+                    ints, values, hn::LoadU(shorts, others[row] + at + i), some[row], rest[row]);
+            }
         }
     }
-    return hn::GetLane(hn::SumOfLanes(ints, hn::RearrangeToOddPlusEven(some, other)));
+    std::array<int32_t, rows> dots{};
+    KNN_UNROLL
+    for (size_t row = 0; row < rows; ++row)
+        dots[row] = hn::GetLane(hn::SumOfLanes(ints, hn::RearrangeToOddPlusEven(some[row], rest[row])));
+    return dots;
+}
+
+HWY_FLATTEN int32_t short_dot(const int16_t* a, const int16_t* b, int64_t count) {
+    return short_dots<1>(a, {b}, count)[0];
 }
 
 void add_shorts(double weight, const int16_t* HWY_RESTRICT row, std::span<double> sums) {

@@ -53,6 +53,27 @@ TEST_P(FilterTest, NeighboursThatDifferOnlyOffTheMainAxes) {
     }
 }
 
+TEST(CpuBackend, SeedsLeaveRoomForTheLastNeighbour) {
+    // Clusters of k rows lie whole in most groups. A seed that counted the query itself, or one row too few,
+    // would shut out the last neighbour, which is in another cluster.
+    for (const int64_t k : {1, 2, 5, 33, 128}) {
+        const int64_t count = 6 * k + 331;
+        const Table centres = low_rank_rows(count, 2, 0, 1, 2);
+        Random random(k);
+        const Table rows(ElementType::float32, count, sketched_columns, [&](int64_t row, int64_t column) {
+            return centres.at(row % (count / k), column) + 1e-3 * random.normal();
+        });
+        const Problem problem{{k == 2 ? Metric::cosine : Metric::euclidean, k, true}, rows, rows};
+        const std::unique_ptr<Backend> backend =
+            make_cpu_backend(2, {.filter = CpuFilter::sketch, .joins_eagerly = true});
+        backend->configure(problem.shape(), {count, count}, rows.view());
+        std::vector<Neighbor> lists = stale_lists(count, k);
+        TestRun run(problem, problem.rows(), 150);
+        backend->scan({problem.batch(), {}, lists}, run);
+        EXPECT_TRUE(same_lists(lists, expected_lists(problem, problem.rows()), k)) << k;
+    }
+}
+
 TEST(CpuBackend, ASketchLengthensNoRow) {
     std::vector<Table> tables{low_rank_rows(300, 1, 0, 1, 2), low_rank_rows(300, 5, 1e-7, 1, 2)};
     for (const std::string_view kind : hard_kinds())
@@ -60,7 +81,6 @@ TEST(CpuBackend, ASketchLengthensNoRow) {
     const Frame frame{std::vector<double>(round_up(sketched_columns, cpu::column_multiple)), 1};
     std::vector<double> coordinates(frame.centre.size());
     std::vector<int16_t> shorts(round_up(sketched_columns, cpu::short_multiple));
-    std::vector<double> sketched(cpu::Sketch::axes_for(sketched_columns));
     for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
         for (size_t i = 0; i < tables.size() && kernels.byte_dot; ++i) {
             const cpu::Sketch sketch(kernels, Metric::euclidean, frame, tables[i].view(), 2);
@@ -71,7 +91,9 @@ TEST(CpuBackend, ASketchLengthensNoRow) {
                 const int64_t whole =
                     std::inner_product(shorts.begin(), shorts.end(), shorts.begin(), int64_t{0});
                 ASSERT_EQ(kernels.shorts.dot(shorts.data(), shorts.data(), std::ssize(shorts)), whole);
-                sketch.project(shorts.data(), 1, sketched);
+                const int16_t* same = shorts.data();
+                const cpu::Sketch::Coordinates sketched =
+                    sketch.project({same, same, same, same}).at(row % 4);
                 ASSERT_LE(std::inner_product(sketched.begin(), sketched.end(), sketched.begin(), 0.0),
                           static_cast<double>(whole))
                     << kernels.name << i;

@@ -1,4 +1,4 @@
-add_library(knn_cpu STATIC cpu_backend.cpp filter_choice.cpp prepared_rows.cpp search.cpp sketch.cpp worker.cpp)
+add_library(knn_cpu STATIC cpu_backend.cpp filter_choice.cpp prepared_rows.cpp search.cpp seeds.cpp sketch.cpp worker.cpp)
 knn_layer(knn_cpu)
 target_link_libraries(knn_cpu PUBLIC knn_scan)
 target_compile_options(knn_cpu PRIVATE -fno-math-errno -fno-semantic-interposition)

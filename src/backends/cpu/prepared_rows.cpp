@@ -77,12 +77,15 @@ void PreparedRows::prepare_from(int64_t begin, RowsView rows, int64_t first_row)
         round_up(divide_up(values_per_task, rows.columns), is_filtered ? group_rows_ : 1);
     parallel_for(setting_.threads, divide_up(rows.rows - begin, task_rows), [&](int64_t task, int thread) {
         const int64_t first = begin + task * task_rows;
-        for (int64_t row = first; row < std::min(first + task_rows, rows.rows); ++row) {
+        const int64_t end = std::min(first + task_rows, rows.rows);
+        for (int64_t row = first; row < end; ++row) {
             if (!setting_.kernels->inspect(setting_.shape.question.metric, rows, row, factors_[row])) {
                 throw InvalidRow(side_, first_row + row);
             }
             if (is_filtered) pack_row(row, thread);
         }
+        for (int64_t row = first; row < end && is_sketched(); row += 4)
+            sketch_rows({row, std::min(row + 4, end)}, thread);
     });
     for (int64_t row = rows.rows; is_filtered && row % group_rows_ != 0; ++row) pad_row(row);
     // A few rows that were added are not worth a pass over all.
@@ -110,15 +113,15 @@ void PreparedRows::pack_row(int64_t row, int thread) {
         rounded_[row] = row_of_bits();
     } else {
         rounded_[row] = round_row(row, thread, words, map);
-        if (is_sketched()) sketched_[row] = sketch_row(row, rounded_[row], words);
     }
+    if (side_ == Side::query) key_maps_[row] = map;
+    if (!is_sketched()) store_row(row, words);
+}
+
+void PreparedRows::store_row(int64_t row, const uint32_t* words) {
     uint32_t* first = first_word(row);
     for (int64_t i = 0; i < setting_.choice.words; ++i) first[i * group_rows_] = words[i];
-    if (side_ == Side::query) {
-        key_maps_[row] = map;
-    } else {
-        store_terms(row, train_cut_terms(setting_.choice.certificate, packed(row)));
-    }
+    if (side_ == Side::train) store_terms(row, train_cut_terms(setting_.choice.certificate, packed(row)));
 }
 
 RoundedRow PreparedRows::round_row(int64_t row, int thread, uint32_t* words, KeyMap& map) {
@@ -140,17 +143,23 @@ RoundedRow PreparedRows::round_row(int64_t row, int thread, uint32_t* words, Key
     return rounded;
 }
 
-RoundedRow PreparedRows::sketch_row(int64_t row, RoundedRow rounded, uint32_t* words) const {
-    std::array<double, Sketch::max_axes> room{};
-    const std::span coordinates(room.data(), Sketch::axes_for(rows_.columns));
-    setting_.sketch->project(shorts(row), rounded.scale, coordinates);
-    RoundedRow sketched =
-        setting_.choice.filter->round(setting_.shape.question.metric, side_, coordinates, words);
-    // The map does not lengthen what the first rounding lost. The last term is for project()'s own.
-    sketched.residual = float_above(double{sketched.residual} + rounded.residual +
-                                    std::sqrt(double{sketched.squared_norm}) * 0x1p-50);
-    sketched.margin = rounded.margin;
-    return sketched;
+void PreparedRows::sketch_rows(RowRange rows, int thread) {
+    uint32_t* words = &scratch_words_[thread * scratch_columns_];
+    Four<const int16_t*> whole{};
+    for (int64_t i = 0; i < 4; ++i) whole[i] = shorts(std::min(rows.begin + i, rows.end - 1));
+    Four<Sketch::Coordinates> projected = setting_.sketch->project(whole);
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const RoundedRow rounded = rounded_[row];
+        const std::span coordinates(projected[row - rows.begin].data(), Sketch::axes_for(rows_.columns));
+        for (double& value : coordinates) value *= rounded.scale;
+        RoundedRow& sketched = sketched_[row];
+        sketched = setting_.choice.filter->round(setting_.shape.question.metric, side_, coordinates, words);
+        // The map does not lengthen what the first rounding lost. The last term is for the two in float64.
+        sketched.residual = float_above(double{sketched.residual} + rounded.residual +
+                                        std::sqrt(double{sketched.squared_norm}) * 0x1p-50);
+        sketched.margin = rounded.margin;
+        store_row(row, words);
+    }
 }
 
 void PreparedRows::pad_row(int64_t row) {

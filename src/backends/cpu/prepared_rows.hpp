@@ -89,7 +89,9 @@ private:
     void prepare_from(int64_t begin, RowsView rows, int64_t first_row);
     void pack_row(int64_t row, int thread);
     RoundedRow round_row(int64_t row, int thread, uint32_t* words, KeyMap& map);
-    RoundedRow sketch_row(int64_t row, RoundedRow rounded, uint32_t* words) const;
+    /// Up to four, which pack_row() has only rounded to shorts().
+    void sketch_rows(RowRange rows, int thread);
+    void store_row(int64_t row, const uint32_t* words);
     void pad_row(int64_t row);
     void store_terms(int64_t row, CutTerms terms);
     [[nodiscard]] uint32_t* first_word(int64_t row) const;

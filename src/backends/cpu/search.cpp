@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/cpu/seeds.hpp"
 #include "backends/cpu/selection.hpp"
 #include "core/merge.hpp"
 #include "core/parallel.hpp"
@@ -13,7 +14,7 @@ namespace knn::cpu {
 namespace {
 
 /// A panel comes from memory once for this many queries, whose tiles stay in the second-level cache.
-constexpr int64_t full_block_queries = 40 * tile_queries;
+constexpr int64_t full_block_queries = 80 * tile_queries;
 /// Sooner than make blocks smaller than this, threads divide the rows.
 constexpr int64_t small_block_queries = 8 * tile_queries;
 /// Beyond one tile a thread, workers have room for one query in this many, so small budgets can be met.
@@ -122,7 +123,7 @@ Footprint Search::footprint(const Setting& setting, const std::vector<FilterChoi
     return {
         .host_fixed_bytes = bytes_of<Search> + std::max(frame_bytes, sketch_bytes) + Copies::sample_bytes() +
                             (panel_rows + tile_queries) * row_bytes + setting.threads * thread_bytes,
-        .host_bytes_per_query = row_bytes + slot_bytes_per_query(setting),
+        .host_bytes_per_query = row_bytes + bytes_of<float> + slot_bytes_per_query(setting),
         .host_bytes_per_chunk_row = row_bytes,
         .preferred_chunk_rows = preferred_step_rows(columns),
         .preferred_batch_rows = std::max<int64_t>(16384, 2 * full_block_queries * setting.threads),
@@ -140,7 +141,13 @@ ScanOutcome Search::scan(const ScanRequest& request, ChunkRun& run) {
     share_frame(!joined.empty());
     queries_->prepare(request.batch.rows, request.batch.first_row);
     join_.reset();
+    lists_.seeds = std::vector<float>();
     if (!joined.empty()) {
+        // Seeding is over before the mirror takes its room.
+        const int64_t room_bytes =
+            mirror_room(queries_->size()) * Mirror::bytes_per_query(setting_.shape.question.k);
+        if (setting_.choice.kind == CpuFilter::sketch)
+            lists_.seeds = seed_thresholds(setting_, *queries_, joined, lists_.admission, room_bytes);
         const int64_t room = std::min({mirror_room(queries_->size()), joined.size(), stretch_rows_});
         join_ = Join{joined, {}, joined.begin, Mirror(room, setting_.shape.question.k)};
         if (lists_.can_spare_copies())

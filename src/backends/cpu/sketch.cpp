@@ -13,6 +13,7 @@ namespace {
 /// The sample has so many rows an axis, and then some to try the axes on.
 constexpr int64_t sampled_per_axis = 4;
 constexpr int64_t trial_rows = 32;
+static_assert(Sketch::main_axes <= column_multiple);
 
 /// Rows from all over `rows`, rounded and without their scales, so that outliers weigh no more than others.
 AlignedArray<int16_t> short_sample(const Kernels& kernels, Metric metric, const Frame& frame, RowsView rows,
@@ -83,14 +84,15 @@ int64_t Sketch::axes_for(int64_t columns) {
 int64_t Sketch::bytes(int64_t columns) {
     const int64_t axes = axes_for(columns);
     return round_up(columns, short_multiple) *
-           (((sampled_per_axis + 1) * axes + trial_rows) * bytes_of<int16_t> + (axes + 1) * bytes_of<double>);
+           (((sampled_per_axis + 1) * axes + main_axes + trial_rows) * bytes_of<int16_t> +
+            (axes + 1) * bytes_of<double>);
 }
 
 Sketch::Sketch(const Kernels& kernels, Metric metric, const Frame& frame, RowsView rows, int threads)
     : kernels_(&kernels.shorts),
       axes_(axes_for(rows.columns)),
       stride_(round_up(rows.columns, short_multiple)),
-      directions_(axes_ * stride_) {
+      directions_((axes_ + main_axes) * stride_) {
     const int64_t sampled = sampled_per_axis * axes_;
     const AlignedArray<int16_t> sample = short_sample(kernels, metric, frame, rows, sampled + trial_rows);
     const auto dot = [&](int64_t a, int64_t b) {
@@ -109,22 +111,23 @@ Sketch::Sketch(const Kernels& kernels, Metric metric, const Frame& frame, RowsVi
     });
     const int64_t rank = orthonormalise(vectors, stride_, threads);
     std::ranges::fill(std::span(vectors).subspan(rank * stride_), 0);
+    // All need the same scale. Truncated, none is longer than ShortKernels::dot allows.
+    const auto to_short = [](double value) { return static_cast<int16_t>(value * INT16_MAX); };
+    std::ranges::transform(std::span(vectors).first(main_axes * stride_), &directions_[axes_ * stride_],
+                           to_short);
     mix(std::span(vectors).first(rank * stride_), stride_);
-    for (int64_t axis = 0; axis < axes_; ++axis) {
-        // All need the same scale. Truncated, none is longer than ShortKernels::dot allows.
-        std::ranges::transform(vector_of(axis), &directions_[axis * stride_],
-                               [](double value) { return static_cast<int16_t>(value * INT16_MAX); });
-    }
+    std::ranges::transform(vectors, directions_.data(), to_short);
     measure_stretch();
 
     double kept = 0;
     double whole = 0;
-    std::vector<double> sketched(axes_);
-    for (int64_t row = sampled; row < sampled + trial_rows; ++row) {
-        project(&sample[row * stride_], 1, sketched);
-        kept += dot_of(sketched, sketched);
-        whole += dot(row, row);
+    for (int64_t row = sampled; row < sampled + trial_rows; row += 4) {
+        const int16_t* first = &sample[row * stride_];
+        for (const Coordinates& sketched :
+             project({first, first + stride_, first + 2 * stride_, first + 3 * stride_}))
+            kept += dot_of(sketched, sketched);
     }
+    for (int64_t row = sampled; row < sampled + trial_rows; ++row) whole += dot(row, row);
     kept_share_ = kept / std::max(whole, 1.0);
 }
 
@@ -141,9 +144,18 @@ void Sketch::measure_stretch() {
     scale_ = (1 - 0x1p-30) / std::sqrt(static_cast<double>(greatest));
 }
 
-void Sketch::project(const int16_t* row, float scale, std::span<double> out) const {
-    for (int64_t axis = 0; axis < axes_; ++axis)
-        out[axis] = kernels_->dot(row, &directions_[axis * stride_], stride_) * (scale * scale_);
+Four<Sketch::Coordinates> Sketch::project(const Four<const int16_t*>& rows) const {
+    Four<Coordinates> projected{};
+    for (int64_t axis = 0; axis < axes_; ++axis) {
+        const Four<int32_t> dots = kernels_->dots(&directions_[axis * stride_], rows, stride_);
+        for (size_t i = 0; i < rows.size(); ++i) projected[i][axis] = dots[i] * scale_;
+    }
+    return projected;
+}
+
+void Sketch::locate(const int16_t* row, float scale, std::span<double, main_axes> out) const {
+    for (int64_t axis = 0; axis < main_axes; ++axis)
+        out[axis] = kernels_->dot(row, &directions_[(axes_ + axis) * stride_], stride_) * double{scale};
 }
 
 }  // namespace knn::cpu

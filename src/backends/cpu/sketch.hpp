@@ -11,6 +11,8 @@ namespace knn::cpu {
 class Sketch {
 public:
     static constexpr int64_t max_axes = 192;
+    /// Those along which the sample is spread most widely of all.
+    static constexpr int64_t main_axes = 16;
 
     /// A multiple of column_multiple.
     static int64_t axes_for(int64_t columns);
@@ -23,8 +25,13 @@ public:
     /// Of the squared lengths of rows that were not in the sample.
     [[nodiscard]] double kept_share() const { return kept_share_; }
 
-    /// Writes a coordinate an axis, for a row from ShortKernels::round with that scale.
-    void project(const int16_t* row, float scale, std::span<double> out) const;
+    using Coordinates = std::array<double, max_axes>;
+
+    /// A coordinate an axis, for each of these rows from ShortKernels::round, and then zeros. Several rows at
+    /// a time, since the map does not fit the first cache.
+    [[nodiscard]] Four<Coordinates> project(const Four<const int16_t*>& rows) const;
+    /// Where a row of that scale lies along the main axes: roughly, and in any unit.
+    void locate(const int16_t* row, float scale, std::span<double, main_axes> out) const;
 
 private:
     void measure_stretch();
@@ -33,6 +40,7 @@ private:
     int64_t axes_;
     /// Of a row or an axis.
     int64_t stride_;
+    /// The main axes follow those of the map.
     AlignedArray<int16_t> directions_;
     /// The map is this times the directions.
     double scale_ = 0;

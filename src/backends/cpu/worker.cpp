@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "backends/cpu/selection.hpp"
@@ -43,6 +44,7 @@ Worker::Worker(const Setting& setting, const PreparedRows& queries, SharedLists&
       mirrored_row_terms_(setting.kernels->panel_rows * bytes_of<CutTerms> / bytes_of<float>),
       candidates_(max_queries * capacity_),
       hits_(max_queries * setting.kernels->panel_rows),
+      hits_by_row_(max_queries * setting.kernels->panel_rows),
       levels_(2 * capacity_),
       rows_(capacity_),
       keys_(capacity_),
@@ -57,7 +59,7 @@ int64_t Worker::fixed_bytes(int64_t k, int64_t panel_rows) {
 
 int64_t Worker::bytes_per_query(int64_t k, int64_t panel_rows) {
     return bytes_of<Slot> + 2 * bytes_of<CutTerms> + bytes_of<uint8_t> +
-           slot_capacity(k) * bytes_of<Candidate> + panel_rows * bytes_of<Hit>;
+           slot_capacity(k) * bytes_of<Candidate> + 2 * panel_rows * bytes_of<Hit>;
 }
 
 void Worker::begin(Watch& watch, const Task& task) {
@@ -220,10 +222,12 @@ bool Worker::filter_panel(RowRange rows) {
 
 std::span<Hit> Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
     const PreparedRows& train = *task_.train;
-    uint64_t hit_rows = 0;
-    for (const Hit& hit : hits) hit_rows |= uint64_t{1} << hit.row;
-    for (; hit_rows != 0; hit_rows &= hit_rows - 1)
-        train.prefetch_shorts(first_row + std::countr_zero(hit_rows));
+    // Row after row, so that each stays in the first cache, and the next arrives from memory meanwhile.
+    std::array<int32_t, 65> ends{};
+    for (const Hit& hit : hits) ++ends[hit.row + 1];
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    for (const Hit& hit : hits) hits_by_row_[ends[hit.row]++] = hit;
+    hits = {hits_by_row_.data(), hits.size()};
     // The mirror's hits die away as its thresholds settle, which a pilot is too short to see.
     for (; next_counted_hit_ < hits.size(); next_counted_hit_ += hits_per_count) {
         const Hit& hit = hits[next_counted_hit_];
@@ -231,10 +235,13 @@ std::span<Hit> Worker::score_in_full(std::span<Hit> hits, int64_t first_row) {
             tally_.looked_at += hits_per_count;
     }
     next_counted_hit_ -= hits.size();
-    for (Hit& hit : hits) {
-        hit.accumulator = static_cast<float>(
-            setting_.kernels->shorts.dot(queries_.shorts(first_query_ + hit.query),
-                                         train.shorts(first_row + hit.row), setting_.choice.shorts));
+    for (int64_t i = 0; i < std::ssize(hits);) {
+        const int64_t end = ends[hits[i].row];
+        if (end < std::ssize(hits)) train.prefetch_shorts(first_row + hits[end].row);
+        for (const int16_t* row = train.shorts(first_row + hits[i].row); i < end; ++i) {
+            hits[i].accumulator = static_cast<float>(setting_.kernels->shorts.dot(
+                queries_.shorts(first_query_ + hits[i].query), row, setting_.choice.shorts));
+        }
     }
     // Most now prove too far. This loop has no branch that the processor would have to guess.
     size_t kept = 0;
@@ -296,6 +303,7 @@ void Worker::take_mirrored_hit(int64_t query, int64_t row, LevelBounds bounds) {
 
 void Worker::open_slot(Slot& slot, float threshold) {
     schedule_review(slot);
+    if (!lists_.seeds.empty()) threshold = std::min(threshold, lists_.seeds[slot.query]);
     const std::scoped_lock lock(lists_.lock(slot.query));
     slot.threshold = std::min(threshold, level(slot, bar_of(slot.query).key));
 }

@@ -13,6 +13,8 @@ struct SharedLists {
     std::span<const Neighbor> limits;
     std::span<Neighbor> lists;
     Admission admission;
+    /// Empty, or a threshold for each query that rows of the run bear out.
+    std::vector<float> seeds;
     /// In place of the limits and the lists.
     const Collector* collector = nullptr;
     std::array<std::mutex, 256> locks;
@@ -124,6 +126,7 @@ private:
     AlignedArray<float> mirrored_row_terms_;
     AlignedArray<Candidate> candidates_;
     AlignedArray<Hit> hits_;
+    AlignedArray<Hit> hits_by_row_;
     /// As ordinals.
     AlignedArray<int32_t> levels_;
     AlignedArray<int32_t> rows_;
