@@ -115,6 +115,7 @@ Shape shape_of(const Job& job) {
     constexpr int64_t most_collected_pairs = 16;
     shape.question.k = job.goal.aim == Aim::nearest ? job.question.k + 1 : most_collected_pairs;
     shape.aim = job.goal.aim;
+    if (shape.aim != Aim::nearest) shape.collected_key = job.question.limit().key;
     return shape;
 }
 

@@ -54,6 +54,7 @@ Shape ResidentRows::shape_of(const Errand& errand) const {
                 setup_ ? setup_->method : Method::filter};
     if (errand.collector == nullptr) return shape;
     shape.aim = errand.collector->aim;
+    shape.collected_key = errand.collector->limit().key;
     shape.question.k = shape.aim == Aim::pairs ? listed_pairs : counted_pairs;
     return shape;
 }
@@ -113,16 +114,27 @@ ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_
     const bool is_provisional =
         !sizes.holds_rows() && !has_run_ && queries == errand.queries.range().size() &&
         sizes.most_batch_rows(holding(false)) > 0 && sizes.batch_rows(holding(false), queries) == queries;
-    const Setup setup{shape.method, (shape.method == Method::tree ? forecast.tree : forecast.filter).value(),
-                      sizes.with_wider_ring(holding(!is_provisional), queries), shape.train_type,
-                      is_provisional};
+    const Setup setup{shape.method,
+                      (shape.method == Method::tree ? forecast.tree : forecast.filter).value(),
+                      sizes.with_wider_ring(holding(!is_provisional), queries),
+                      shape.train_type,
+                      is_provisional,
+                      shape.collected_key};
     sizes.check(setup.holding);
     return setup;
 }
 
+bool ResidentRows::outgrows_filter(const Shape& shape, const Errand& errand, int64_t queries) {
+    if (!setup_ || setup_->method != Method::filter || !may_prune(shape.question, shape.columns) ||
+        shape.collected_key <= setup_->collected_key)
+        return false;
+    setup_->collected_key = shape.collected_key;
+    return plan(shape, errand, queries).method == Method::tree;
+}
+
 int64_t ResidentRows::ready(const Errand& errand, int64_t queries, int64_t expected_queries) {
     Shape shape = shape_of(errand);
-    const bool is_new = !suits(shape);
+    const bool is_new = !suits(shape) || outgrows_filter(shape, errand, expected_queries);
     if (is_new) forget();
     Setup setup = is_new ? plan(shape, errand, expected_queries) : *setup_;
     shape.method = setup.method;

@@ -28,6 +28,8 @@ struct Shape {
     Method method = Method::filter;
     /// With a Collector's aim, k says only how many pairs a query has room for on their way to it.
     Aim aim = Aim::nearest;
+    /// With a Collector's aim, the greatest key that it takes. Only forecasts use it.
+    std::optional<double> collected_key;
 };
 
 /// A back end's own memory needs and preferences, from which the plan is made. The caller's buffers for

@@ -25,6 +25,8 @@ struct Cost {
     /// Beyond that, a query takes search_seconds · rows^growth.
     double search_seconds = 0;
     double growth = 1;
+    /// What a filter pays for each pair that it hands to a Collector.
+    double collected_seconds = 0;
 
     [[nodiscard]] double seconds_per_query(double rows) const {
         return query_seconds + search_seconds * std::pow(rows, growth);

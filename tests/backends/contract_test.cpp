@@ -35,6 +35,13 @@ TEST_P(BackendTest, FootprintIsPlausible) {
     }
 }
 
+TEST_P(BackendTest, ForecastsWhatACollectedPairCosts) {
+    const RowsView none{nullptr, 0, 32, ElementType::float32};
+    const Cost cost =
+        backend().forecast({.columns = 32, .aim = Aim::counts}, none, none).filter.value_or(Cost{});
+    EXPECT_GT(cost.collected_seconds, 0);
+}
+
 TEST_P(BackendTest, AnyChunkSize) {
     expect_exact(random_problem({Metric::euclidean, 10}, 300, 9, 20), {.chunk_rows = 1});
     expect_exact(random_problem({Metric::cosine, 10}, 300, 9, 20), {.chunk_rows = 1, .device_multiples = 2});

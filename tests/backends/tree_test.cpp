@@ -176,6 +176,22 @@ TEST(TreeForecast, FollowsTheDimensionsThatTheRowsFill) {
     EXPECT_FALSE(favours_trees("line", 17));
 }
 
+TEST(TreeForecast, ChargesTheFilterForWhatARadiusTakesIn) {
+    const std::unique_ptr<Backend> backend = make_cpu_backend(1);
+    const Table rows = points("uniform", ElementType::float32, 8192, 16, 1);
+    const auto seconds = [&](std::optional<double> key) {
+        const Shape shape{.question = {.k = 2}, .columns = 16, .aim = Aim::counts, .collected_key = key};
+        const Forecast forecast = backend->forecast(shape, rows.view(), rows.view().slice({0, 64}));
+        return std::pair(forecast.filter.value_or(Cost{}).seconds(1e5, 1e5),
+                         forecast.tree.value_or(Cost{}).seconds(1e5, 1e5));
+    };
+    const auto [filter, tree] = seconds(std::nullopt);
+    EXPECT_LT(filter, tree);
+    EXPECT_EQ(seconds(0), std::pair(filter, tree));
+    EXPECT_GT(seconds(1e6).first, tree);
+    EXPECT_EQ(seconds(1e6).second, tree);
+}
+
 TEST(TreeForecast, DependsLessOnChanceInALongSearch) {
     const std::unique_ptr<Backend> backend = make_cpu_backend(1);
     const Shape shape{{.k = 10}, 10};

@@ -54,6 +54,23 @@ TEST(Questions, EqualRowsAndDenseClustersAreNotMeasuredPairByPair) {
     EXPECT_LE(pairs_measured(random_rows(ElementType::float32, rows, 3, 1)), 100 * rows);
 }
 
+TEST(Questions, ARadiusThatTakesInMuchGetsTreesWhateverWasAskedBefore) {
+    constexpr int64_t rows = 3000;
+    const Table train = random_rows(ElementType::float32, rows, 16, 1);
+    for (const bool is_first : {true, false}) {
+        const Index index(rows_in(train), index_options());
+        Statistics statistics;
+        for (int call = 0; call < (is_first ? 0 : 2); ++call) {
+            (void)index.search(self_join, 1);
+            EXPECT_EQ(index.count(self_join, {0}, {.statistics = &statistics}),
+                      std::vector<int64_t>(rows, 0));
+        }
+        EXPECT_EQ(index.count(self_join, {100}, {.statistics = &statistics}),
+                  std::vector<int64_t>(rows, rows - 1));
+        EXPECT_TRUE(statistics.by_trees) << is_first;
+    }
+}
+
 TEST(Questions, PagesMakeUpAWholeList) {
     const Table train = random_rows(ElementType::uint8, 3000, 2, 1);
     const IndexOptions options = index_options();

@@ -87,10 +87,11 @@ double least_rows_to_join(const FilterChoice& choice, const Shape& shape) {
 
 Cost filter_cost(const FilterChoice& choice, const Shape& shape, int threads) {
     const double unit_seconds = 3e-11 / threads;
-    return {.row_seconds = 2 * rerank_cost(shape.columns) * unit_seconds,
-            .query_seconds =
-                8 * static_cast<double>(shape.question.k) * rerank_cost(shape.columns) * unit_seconds,
-            .search_seconds = choice.pair_cost * unit_seconds};
+    const double rerank_seconds = rerank_cost(shape.columns) * unit_seconds;
+    return {.row_seconds = 2 * rerank_seconds,
+            .query_seconds = 8 * static_cast<double>(shape.question.k) * rerank_seconds,
+            .search_seconds = choice.pair_cost * unit_seconds,
+            .collected_seconds = rerank_seconds};
 }
 
 std::string_view filter_label(CpuFilter kind) {

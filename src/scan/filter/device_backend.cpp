@@ -99,11 +99,14 @@ Forecast DeviceBackend::forecast(const Shape& shape, RowsView /*train*/, RowsVie
     const auto k = static_cast<double>(shape.question.k);
     // A candidate costs as much as this many filtered pairs, and a query has several for each neighbour.
     constexpr double pairs_per_neighbor = 4000;
+    // Fitted to an H100 under OpenCL, with every pair within the radius.
+    constexpr double pairs_per_collected = 13000;
     const auto row_bytes = static_cast<double>(shape.columns * element_bytes(shape.train_type));
     return {.filter = Cost{.row_seconds = row_bytes / copied_bytes_per_second,
                            .query_seconds = k * (pairs_per_neighbor * pair_seconds +
                                                  sizeof(Neighbor) / copied_bytes_per_second),
-                           .search_seconds = pair_seconds}};
+                           .search_seconds = pair_seconds,
+                           .collected_seconds = pairs_per_collected * pair_seconds}};
 }
 
 void DeviceBackend::configure(const Shape& shape, const Sizes& sizes, RowsView sample) {

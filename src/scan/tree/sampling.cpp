@@ -15,6 +15,8 @@ constexpr int thinning = 8;
 constexpr int least_sample_rows = 1024;
 /// More neighbours would take in much of the smaller tree.
 constexpr int64_t most_sampled_k = 16;
+/// A wide radius shows in a few queries, each of which measures much of the sample.
+constexpr double most_haul_pairs = 0x1p16;
 
 /// Loads the valid ones among every `stride`-th row, and returns their number.
 int load_valid(HostOrder& order, RowsView rows, int stride) {
@@ -30,16 +32,30 @@ int load_valid(HostOrder& order, RowsView rows, int stride) {
     return count;
 }
 
-/// A plain search, nearer child first, for the sake of its count.
+/// What a query looks for: its k nearest, and every row up to a key.
+struct Wanted {
+    int k = 1;
+    double key = -HUGE_VAL;
+};
+
+struct Count {
+    int measured = 0;
+    /// Up to Wanted::key.
+    int within = 0;
+};
+
+/// A plain search, nearer child first, for the sake of its counts.
 template <Form form>
 class PairCounter {
 public:
-    PairCounter(const Measure& measure, const BinaryTree& tree, const double* point, int k)
-        : measure_(measure), tree_(tree), point_(point), heap_(k, no_neighbor()) {}
+    PairCounter(const Measure& measure, const BinaryTree& tree, const double* point, Wanted wanted)
+        : measure_(measure),
+          tree_(tree),
+          point_(point),
+          wanted_key_(wanted.key),
+          heap_(wanted.k, no_neighbor()) {}
 
-    /// The pairs that it measures.
-    int search() {
-        int pairs = 0;
+    Count search() {
         std::vector<std::pair<Neighbor, int>> pending;
         const auto open = [&](int group) {
             pending.emplace_back(bound(group, 0), 2 * group);
@@ -49,14 +65,14 @@ public:
         for (open(0); !pending.empty();) {
             const auto [least, node] = pending.back();
             pending.pop_back();
-            if (!(least < heap_.front())) continue;
+            if (!(least < heap_.front()) && least.key > wanted_key_) continue;
             if (node < tree_.first_leaf) {
                 open(node + 1);
             } else {
-                pairs += search_leaf(node - tree_.first_leaf);
+                search_leaf(node - tree_.first_leaf);
             }
         }
-        return pairs;
+        return count_;
     }
 
 private:
@@ -74,7 +90,7 @@ private:
         return {key(add), first_index};
     }
 
-    int search_leaf(int leaf) {
+    void search_leaf(int leaf) {
         for (int i = 0; i < tree_.rows_in(leaf); ++i) {
             const auto add = [&](double partial, int column) {
                 return add_value<form>(measure_, column, partial, point_[column],
@@ -82,23 +98,29 @@ private:
             };
             const Neighbor entry{key(add), tree_.indexes[leaf * BinaryTree::leaf_rows + i]};
             if (entry < heap_.front()) Heap{heap_.data(), std::ssize(heap_)}.replace_top(entry);
+            if (entry.key <= wanted_key_) ++count_.within;
         }
-        return tree_.rows_in(leaf);
+        count_.measured += tree_.rows_in(leaf);
     }
 
     const Measure& measure_;
     const BinaryTree& tree_;
     const double* point_;
+    double wanted_key_;
     std::vector<Neighbor> heap_;
+    Count count_;
 };
 
 struct Trial {
     int rows = 0;
     double pairs_per_query = 0;
+    /// Up to Wanted::key, less one, which may be the query itself.
+    double within_per_query = 0;
 };
 
+/// It takes no more queries once it has measured `most_pairs`.
 Trial try_tree(const Shape& shape, RowsView train, int stride, const HostOrder& queries, int query_count,
-               int k) {
+               Wanted wanted, double most_pairs = HUGE_VAL) {
     const Question& question = shape.question;
     HostOrder rows(question, shape.columns, train.rows, 1);
     const Span span{.rows = load_valid(rows, train, stride)};
@@ -109,12 +131,17 @@ Trial try_tree(const Shape& shape, RowsView train, int stride, const HostOrder& 
 
     const Measure measure = Measure::on_host(question, shape.columns);
     double pairs = 0;
-    for (int query = 0; query < query_count; ++query) {
+    double within = 0;
+    int query = 0;
+    for (; query < query_count && pairs < most_pairs; ++query) {
         const double* point = queries.point(query);
-        pairs += question.is_periodic() ? PairCounter<Form::periodic>(measure, tree, point, k).search()
-                                        : PairCounter<Form::general>(measure, tree, point, k).search();
+        const Count count = question.is_periodic()
+                                ? PairCounter<Form::periodic>(measure, tree, point, wanted).search()
+                                : PairCounter<Form::general>(measure, tree, point, wanted).search();
+        pairs += count.measured;
+        within += std::max(count.within - 1, 0);
     }
-    return {span.rows, pairs / query_count};
+    return {span.rows, pairs / query, within / query};
 }
 
 }  // namespace
@@ -131,8 +158,8 @@ Reach sample_reach(const Shape& shape, RowsView train, RowsView queries, bool hi
     if (count == 0 || train.rows < least_sample_rows) return unsampled;
 
     const auto k = static_cast<int>(std::min(shape.question.k, most_sampled_k));
-    const Trial large = try_tree(shape, train, 1, points, count, k);
-    const Trial small = try_tree(shape, train, thinning, points, count, k);
+    const Trial large = try_tree(shape, train, 1, points, count, {k});
+    const Trial small = try_tree(shape, train, thinning, points, count, {k});
     if (large.rows < least_sample_rows || small.rows == 0) return unsampled;
 
     // The work levels off in larger trees, and the sooner the more slowly it grows here. The two curves are
@@ -144,6 +171,16 @@ Reach sample_reach(const Shape& shape, RowsView train, RowsView queries, bool hi
     // constant.
     const double more_neighbors = std::pow(static_cast<double>(shape.question.k) / k, 0.7 * (1 - growth));
     return {large.pairs_per_query * more_neighbors / std::pow(large.rows, growth), growth};
+}
+
+Haul sample_haul(const Shape& shape, RowsView train, RowsView queries) {
+    HostOrder points(shape.question, shape.columns, queries.rows, 1);
+    const int count = load_valid(points, queries, 1);
+    if (count == 0 || !shape.collected_key) return {};
+    const Trial trial =
+        try_tree(shape, train, 1, points, count, {.key = *shape.collected_key}, most_haul_pairs);
+    if (trial.rows == 0) return {};
+    return {trial.within_per_query / trial.rows, trial.pairs_per_query / trial.rows};
 }
 
 }  // namespace knn::tree

@@ -131,6 +131,12 @@ Forecast TreeBackend::forecast(const Shape& shape, RowsView train, RowsView quer
     }
     if (!question.needs_trees() && !(weighs_trees && forced_ == Method::tree))
         costs.filter = filter_->forecast(shape, train, queries).filter;
+    if (costs.filter && costs.tree && shape.collected_key) {
+        // The filter bears what the radius costs it beyond the most that it could cost the trees.
+        const Haul haul = sample_haul(shape, train, queries);
+        costs.filter->search_seconds += std::max(
+            haul.within * costs.filter->collected_seconds - haul.measured * pair_seconds(shape), 0.0);
+    }
     return costs;
 }
 
