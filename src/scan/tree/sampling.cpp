@@ -157,7 +157,9 @@ Reach sample_reach(const Shape& shape, RowsView train, RowsView queries, bool hi
     const int count = load_valid(points, queries, 1);
     if (count == 0 || train.rows < least_sample_rows) return unsampled;
 
-    const auto k = static_cast<int>(std::min(shape.question.k, most_sampled_k));
+    // The sample's search leaves out no row, so a query of a self-join may find itself.
+    const int64_t listed = shape.question.k + (shape.question.exclude_self ? 1 : 0);
+    const auto k = static_cast<int>(std::min(listed, most_sampled_k));
     const Trial large = try_tree(shape, train, 1, points, count, {k});
     const Trial small = try_tree(shape, train, thinning, points, count, {k});
     if (large.rows < least_sample_rows || small.rows == 0) return unsampled;
@@ -169,7 +171,7 @@ Reach sample_reach(const Shape& shape, RowsView train, RowsView queries, bool hi
     const double growth = hides_latency ? std::lerp(std::pow(slope, 16), slope, 0.37) : slope * slope;
     // Where the work has levelled off it is nearly proportional to k, and where all rows are measured,
     // constant.
-    const double more_neighbors = std::pow(static_cast<double>(shape.question.k) / k, 0.7 * (1 - growth));
+    const double more_neighbors = std::pow(static_cast<double>(listed) / k, 0.7 * (1 - growth));
     return {large.pairs_per_query * more_neighbors / std::pow(large.rows, growth), growth};
 }
 
