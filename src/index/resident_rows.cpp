@@ -124,17 +124,20 @@ ResidentRows::Setup ResidentRows::plan(Shape shape, const Errand& errand, int64_
     return setup;
 }
 
-bool ResidentRows::outgrows_filter(const Shape& shape, const Errand& errand, int64_t queries) {
-    if (!setup_ || setup_->method != Method::filter || !may_prune(shape.question, shape.columns) ||
-        shape.collected_key <= setup_->collected_key)
+bool ResidentRows::changes_method(const Shape& shape, const Errand& errand, int64_t queries) {
+    if (!setup_ || !may_prune(shape.question, shape.columns)) return false;
+    // The wider the radius, the better for trees. No radius counts as the narrowest.
+    const Method method = setup_->method;
+    if (method == Method::tree ? shape.collected_key >= setup_->collected_key
+                               : shape.collected_key <= setup_->collected_key)
         return false;
     setup_->collected_key = shape.collected_key;
-    return plan(shape, errand, queries).method == Method::tree;
+    return plan(shape, errand, queries).method != method;
 }
 
 int64_t ResidentRows::ready(const Errand& errand, int64_t queries, int64_t expected_queries) {
     Shape shape = shape_of(errand);
-    const bool is_new = !suits(shape) || outgrows_filter(shape, errand, expected_queries);
+    const bool is_new = !suits(shape) || changes_method(shape, errand, expected_queries);
     if (is_new) forget();
     Setup setup = is_new ? plan(shape, errand, expected_queries) : *setup_;
     shape.method = setup.method;

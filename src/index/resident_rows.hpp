@@ -68,7 +68,7 @@ private:
         ElementType type = ElementType::float32;
         /// Made for one search that may be the only one, and so without keeping the rows.
         bool is_provisional = false;
-        /// The greatest Shape::collected_key for which the method has been weighed.
+        /// The Shape::collected_key for which the method was last weighed.
         std::optional<double> collected_key;
         /// Rows that have been scanned since.
         int64_t seen_rows = 0;
@@ -94,9 +94,8 @@ private:
     [[nodiscard]] bool suits(const Shape& shape) const;
     /// Chooses the method and the holding that are best for so many queries.
     [[nodiscard]] Setup plan(Shape shape, const Errand& errand, int64_t queries) const;
-    /// Whether the errand's radius takes in so much that the filter, which suits it otherwise, should give
-    /// way to trees.
-    bool outgrows_filter(const Shape& shape, const Errand& errand, int64_t queries);
+    /// Whether the errand's radius makes the other method the better one. It weighs them only if it might.
+    bool changes_method(const Shape& shape, const Errand& errand, int64_t queries);
     /// Readies the back end for the errand, whose largest bundle has `queries`. Returns the size of its
     /// batches.
     int64_t ready(const Errand& errand, int64_t queries, int64_t expected_queries);

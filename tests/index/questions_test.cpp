@@ -71,6 +71,17 @@ TEST(Questions, ARadiusThatTakesInMuchGetsTreesWhateverWasAskedBefore) {
     }
 }
 
+TEST(Questions, AWideRadiusLeavesLaterSearchesTheirMethod) {
+    const Table train = random_rows(ElementType::float32, 3000, 16, 1);
+    const Index index(rows_in(train), index_options());
+    Statistics before;
+    Statistics after;
+    const Neighbors first = index.search(self_join, 1, {.statistics = &before});
+    (void)index.count(self_join, {100});
+    EXPECT_EQ(index.search(self_join, 1, {.statistics = &after}).neighbors, first.neighbors);
+    EXPECT_EQ(after.by_trees, before.by_trees);
+}
+
 TEST(Questions, PagesMakeUpAWholeList) {
     const Table train = random_rows(ElementType::uint8, 3000, 2, 1);
     const IndexOptions options = index_options();
